@@ -1,0 +1,36 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tinfer/export.h"
+
+namespace tinfer {
+
+/// The kind of a failure. The values are the exit statuses of the `tinfer` command.
+enum class ErrorCode {
+  usage = 2,        ///< An option or argument that makes no sense.
+  invalid = 3,      ///< A bad model, input or file.
+  unsupported = 4,  ///< Valid, but not something that tinfer implements.
+  limit = 5,        ///< Past a stated limit.
+};
+
+/// The one exception type of the library. Its message runs from the file through the node to the cause.
+class TINFER_API Error : public std::exception {
+ public:
+  Error(ErrorCode code, std::string message) : code_(code), message_(std::move(message)) {}
+
+  ErrorCode code() const noexcept { return code_; }
+  const char* what() const noexcept override { return message_.c_str(); }
+
+  /// The same failure, with `place` (a file, a node) put in front of its message.
+  Error within(std::string_view place) const { return {code_, std::string(place) + ": " + message_}; }
+
+ private:
+  ErrorCode code_;
+  std::string message_;
+};
+
+}  // namespace tinfer

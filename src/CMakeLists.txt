@@ -1,0 +1,13 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED GLOBAL)
+find_package(hwy REQUIRED GLOBAL)
+
+tinfer_layer(core LINKS Threads::Threads)
+tinfer_layer(inference USES core)
+tinfer_layer(graph USES core inference)
+tinfer_layer(kernels USES core LINKS hwy::hwy)
+tinfer_layer(ops USES core inference graph kernels)
+tinfer_layer(loaders USES core inference graph ops)
+tinfer_layer(optimizer USES core inference graph kernels ops)
+tinfer_layer(runtime USES core inference graph)
+tinfer_layer(api USES core inference graph ops loaders optimizer runtime)

@@ -1,0 +1,13 @@
+// Integer helpers for sizes.
+#pragma once
+
+#include <cstdint>
+
+namespace tinfer {
+
+/// Division that rounds towards minus infinity, as in Python.
+constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0); }
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace tinfer

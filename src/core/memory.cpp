@@ -1,0 +1,64 @@
+#include "core/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <new>
+
+#include "core/error.hpp"
+
+namespace tinfer {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kPage = 4096;
+
+size_t align_up(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+
+std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
+  // The kernel gives a huge page only to an aligned range, so map a spare one to align within.
+  const size_t mapped = align_up(bytes, kPage) + kHugePage;
+  void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) fail(ErrorCode::limit, "out of memory: could not allocate {} bytes", bytes);
+  void* start = base;
+  size_t room = mapped;
+  std::align(kHugePage, bytes, start, room);
+#ifdef MADV_HUGEPAGE
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  return {static_cast<std::byte*>(start), [base, mapped](std::byte*) { munmap(base, mapped); }};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  if (bytes > kMaxAllocation) fail(ErrorCode::limit, "{} bytes is over the limit of {}", bytes, kMaxAllocation);
+  // The C allocator recycles smaller blocks, which is faster than touching new pages of any size.
+  if (bytes >= 8 * kHugePage) return map_huge_pages(bytes);
+  auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
+  void* start = block.get();
+  size_t room = bytes + kAlignment;
+  std::align(kAlignment, bytes, start, room);
+  return {std::move(block), static_cast<std::byte*>(start)};
+}
+
+std::byte* Scratch::take_bytes(size_t bytes) {
+  const size_t start = used_;
+  const size_t end = start + align_up(bytes, kAlignment);
+  if (end > capacity_) {
+    const size_t capacity = std::max(end, 2 * capacity_);
+    auto block = allocate(capacity);
+    if (start > 0) outgrown_.push_back(block_);
+    block_ = std::move(block);
+    capacity_ = capacity;
+  }
+  used_ = end;
+  return block_.get() + start;
+}
+
+void Scratch::rewind(size_t used) {
+  used_ = used;
+  if (used == 0) outgrown_.clear();
+}
+
+}  // namespace tinfer

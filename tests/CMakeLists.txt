@@ -1,0 +1,18 @@
+find_package(doctest REQUIRED)
+get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
+
+# The tests reach inside the library, so they link its layers rather than the shared object.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tinfer_tests ${sources})
+target_link_libraries(tinfer_tests PRIVATE ${layers} doctest::doctest)
+target_include_directories(tinfer_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(tinfer_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# Tests take longer to optimise than to run.
+target_compile_options(tinfer_tests PRIVATE -O0)
+
+file(GLOB_RECURSE test_files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+foreach(file IN LISTS test_files)
+  string(REGEX REPLACE "_test.cpp$" "" name ${file})
+  string(REPLACE "/" "." name ${name})
+  add_test(NAME ${name} COMMAND tinfer_tests --source-file=*tests/${file} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
