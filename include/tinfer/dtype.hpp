@@ -40,6 +40,8 @@ enum class DType : uint8_t {
   float8_e8m0fnu,
   uint2,
   int2,
+  float6_e2m3fn,
+  float6_e3m2fn,
 };
 
 /// The bytes that one element takes in memory.

@@ -10,7 +10,7 @@
 
 namespace tinfer {
 
-inline constexpr DType kLastDType = DType::int2;
+inline constexpr DType kLastDType = DType::float6_e3m2fn;
 
 class DTypeSet {
  public:
@@ -42,7 +42,8 @@ inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 inline constexpr DTypeSet kIndices{DType::int32, DType::int64};
 inline constexpr DTypeSet kBool{DType::boolean};
 inline constexpr DTypeSet kTinyFloats{DType::float8_e4m3fn,   DType::float8_e4m3fnuz, DType::float8_e5m2,
-                                      DType::float8_e5m2fnuz, DType::float4_e2m1fn,   DType::float8_e8m0fnu};
+                                      DType::float8_e5m2fnuz, DType::float4_e2m1fn,   DType::float8_e8m0fnu,
+                                      DType::float6_e2m3fn,   DType::float6_e3m2fn};
 inline constexpr DTypeSet kTinyIntegers{DType::uint4, DType::int4, DType::uint2, DType::int2};
 
 /// The bits that one element takes when packed, as in a model file.
@@ -82,16 +83,11 @@ template <class Body>
 void dispatch_size(DType dtype, const Body& body) {
   if (dtype == DType::string) return body.template operator()<std::string>();
   switch (size_of(dtype)) {
-    case 1:
-      return body.template operator()<uint8_t>();
-    case 2:
-      return body.template operator()<uint16_t>();
-    case 4:
-      return body.template operator()<uint32_t>();
-    case 8:
-      return body.template operator()<uint64_t>();
-    default:
-      return body.template operator()<Bytes16>();
+    case 1: return body.template operator()<uint8_t>();
+    case 2: return body.template operator()<uint16_t>();
+    case 4: return body.template operator()<uint32_t>();
+    case 8: return body.template operator()<uint64_t>();
+    default: return body.template operator()<Bytes16>();
   }
 }
 
