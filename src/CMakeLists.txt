@@ -2,10 +2,20 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED GLOBAL)
 find_package(hwy REQUIRED GLOBAL)
 
+# Highway's headers without its library (see kernels/target.hpp), for AVX-512, AVX2 and the compiler's baseline.
+add_library(tinfer_highway INTERFACE)
+target_include_directories(tinfer_highway SYSTEM INTERFACE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(tinfer_highway INTERFACE
+    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|(HWY_AVX3-1))")
+else()
+  target_compile_definitions(tinfer_highway INTERFACE HWY_COMPILE_ONLY_STATIC)
+endif()
+
 tinfer_layer(core LINKS Threads::Threads)
 tinfer_layer(inference USES core)
 tinfer_layer(graph USES core inference)
-tinfer_layer(kernels USES core LINKS hwy::hwy)
+tinfer_layer(kernels USES core LINKS tinfer_highway)
 tinfer_layer(ops USES core inference graph kernels)
 tinfer_layer(loaders USES core inference graph ops)
 tinfer_layer(optimizer USES core inference graph kernels ops)

@@ -1,0 +1,82 @@
+// The float32 matrix product that serves MatMul, convolution, attention and recurrent cells.
+// An element of the result has the same bits however the rows and columns are divided among calls or threads.
+#pragma once
+
+#include <cstdint>
+
+#include "core/arithmetic.hpp"
+#include "core/thread_pool.hpp"
+#include "kernels/activation.hpp"
+
+namespace tinfer::kernels {
+
+/// A packed matrix can be cut at any multiple of this many columns.
+inline constexpr int64_t kPackedColumnStep = 64;
+/// Calls are most efficient on a multiple of this many rows.
+inline constexpr int64_t kGemmRowStep = 24;
+
+/// The right operand as it is given. Either stride being 1 is fast.
+struct StridedMatrix {
+  const float* data;
+  int64_t depth;
+  int64_t columns;
+  int64_t depth_stride;
+  int64_t column_stride;
+  const float* column_scale = nullptr;  ///< Optional factors, applied while packing.
+};
+
+/// The right operand in the order in which the kernel reads it.
+struct PackedMatrix {
+  const float* data;
+  int64_t depth;
+  int64_t columns;
+};
+
+/// The number of floats that a matrix takes when packed: the same on every CPU, and a whole number of cache lines.
+constexpr int64_t packed_size(int64_t depth, int64_t columns) { return depth * round_up(columns, 16); }
+
+/// Writes `packed_size` floats, preferably aligned to a cache line.
+PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed);
+PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed, ThreadPool& pool);
+
+/// The left operand, which is read where it lies.
+struct GemmRows {
+  const float* data = nullptr;
+  int64_t stride = 0;
+
+  /// In place of `data`, each row may be made of `segments` pieces of equal length, such as the pixels under the taps
+  /// of a convolution. Piece `s` of row `r` starts at `table[r * segments + s]`.
+  const float* const* table = nullptr;
+  int64_t segments = 1;
+};
+
+/// What becomes of the product before it leaves the cache: `activation(product + bias + residual)`.
+struct Epilogue {
+  const float* bias = nullptr;      ///< Optional, one for each column.
+  const float* residual = nullptr;  ///< Optional. It may be the result's own memory.
+  int64_t residual_stride = 0;
+  Activation activation;
+};
+
+/// `c = epilogue(a * b)`. Strides are in floats. Nothing is read or written outside the operands.
+struct Gemm {
+  int64_t rows;
+  GemmRows a;
+  PackedMatrix b;
+  float* c;
+  int64_t c_stride;
+  Epilogue epilogue;
+
+  /// The part that computes `count` rows from `first` on.
+  Gemm row_slice(int64_t first, int64_t count) const;
+  /// The part that computes `count` columns from `first` on. It is cut at multiples of `kPackedColumnStep`.
+  Gemm column_slice(int64_t first, int64_t count) const;
+};
+
+/// On the calling thread. It blocks for the cache by itself, and takes no memory.
+void gemm(const Gemm& problem);
+
+/// On as many threads as the size is worth.
+void gemm(const Gemm& problem, ThreadPool& pool);
+
+}  // namespace tinfer::kernels

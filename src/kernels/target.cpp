@@ -1,0 +1,23 @@
+#include "kernels/target.hpp"
+
+namespace tinfer::kernels {
+
+std::string_view to_string(Target target) {
+  constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
+  return kNames[static_cast<int>(target)];
+}
+
+Target best_target() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  if (avx2) return avx512 ? Target::avx512 : Target::avx2;
+#endif
+  return Target::baseline;
+}
+
+Target active_target = best_target();
+
+}  // namespace tinfer::kernels
