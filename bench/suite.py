@@ -1,0 +1,63 @@
+"""The benchmark models: their names, and the files that hold each in a cache folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+SUITE = (
+    "resnet50",
+    "resnet18",
+    "densenet121",
+    "mobilenetv2",
+    "mobilenetv3",
+    "efficientnet_b0",
+    "shufflenetv2",
+    "convnext_tiny",
+    "vit_small",
+    "minilm",
+    "bert_base",
+    "lstm",
+    "mlp",
+)
+PRETRAINED = ("resnet50_pretrained", "minilm_pretrained")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One model in a cache folder. A name that ends in ".dynamo" is written by PyTorch's newer exporter."""
+
+    name: str
+    cache: Path
+
+    @property
+    def architecture(self) -> str:
+        return self.name.removesuffix(".dynamo")
+
+    @property
+    def model(self) -> Path:
+        return self.cache / f"{self.name}.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        return self.cache / f"{self.name}.npz"
+
+    @property
+    def expected(self) -> Path:
+        """ONNX Runtime's outputs. They are written last, so they also mark a finished export."""
+        return self.cache / f"{self.name}.expected.npz"
+
+
+def load_arrays(path: Path) -> Arrays:
+    with np.load(path) as arrays:
+        return dict(arrays)
+
+
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The norm of the difference over the norm of `expected`; infinite for another shape or a NaN."""
+    if actual.shape != expected.shape or np.isnan(actual).any():
+        return float("inf")
+    reference = expected.astype(np.float64)
+    return float(np.linalg.norm(actual - reference) / np.linalg.norm(reference))
