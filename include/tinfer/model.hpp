@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tinfer/value.hpp"
+
+namespace tinfer {
+
+/// A size or count: an integer, or an expression over the model's symbols.
+struct Dimension {
+  std::optional<int64_t> value;
+  std::string text;  ///< The integer, a Python expression such as "(H+1)//2", or "?".
+};
+
+/// What is known of a value before a run. For a sequence, `dtype` and `shape` describe its items.
+struct ValueInfo {
+  std::string name;  ///< Empty for a value that the model does not name.
+  Value::Kind kind = Value::Kind::tensor;
+  bool optional = false;
+  DType dtype = DType::undefined;
+  std::optional<std::vector<Dimension>> shape;  ///< Empty if the rank is unknown.
+};
+
+/// The type and shape, as "float32[N,3,224,224]".
+TINFER_API std::string to_string(const ValueInfo& info);
+
+struct LoadOptions {
+  /// With `false`, the graph runs as written, on plain kernels.
+  bool optimize = true;
+  /// Optimizer passes to leave out, by name.
+  std::vector<std::string> skip_passes;
+  /// Threads that read and pack the weights; 0 for all that the process may use.
+  int threads = 0;
+  /// Any values of the model, by name, to compute in place of its own outputs.
+  std::vector<std::string> outputs;
+  /// Shapes that replace the declared ones of inputs. Each size is an integer or a symbol's name.
+  std::map<std::string, std::vector<std::string>> shapes;
+  /// Values for symbols in the inputs' shapes.
+  std::map<std::string, int64_t> sizes;
+  /// Receives a line on each stage of loading.
+  std::function<void(const std::string&)> log;
+};
+
+/// A model that is ready to run. It is immutable, cheap to copy and safe to share between threads, and it does not
+/// need its file once it is loaded.
+class TINFER_API Model {
+ public:
+  static Model load(const std::string& path, const LoadOptions& options = {});
+  static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  /// The format, producer, opsets and the model's own key-value pairs.
+  const std::map<std::string, std::string>& metadata() const;
+
+ private:
+  friend class Session;
+  struct State;
+
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tinfer

@@ -1,0 +1,139 @@
+#include "graph/graph.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tinfer {
+
+std::string to_string(const Node& node) { return format("node '{}' ({})", node.name, node.op->name()); }
+
+ValueId Graph::add_edge(Edge edge) {
+  edges_.push_back(std::move(edge));
+  uses_.emplace_back();
+  return value_count() - 1;
+}
+
+ValueId Graph::add_input(std::string name, Declaration declared) {
+  inputs_.push_back(add_edge({.name = std::move(name), .declared = std::move(declared)}));
+  return inputs_.back();
+}
+
+NodeId Graph::add_node(std::string name, OpPtr op, std::vector<ValueId> inputs, int output_count,
+                       std::vector<Subgraph> subgraphs) {
+  const NodeId id = node_count();
+  bool fixed = op->is_pure() && subgraphs.empty();
+  for (const ValueId input : inputs) {
+    if (input == kNoValue) continue;
+    fixed = fixed && edges_[input].fixed;
+    uses_[input].readers.push_back(id);
+    ++uses_[input].count;
+  }
+  Node& node = nodes_.emplace_back(Node{
+      .name = std::move(name), .op = std::move(op), .inputs = std::move(inputs), .subgraphs = std::move(subgraphs)});
+  for (int index = 0; index < output_count; ++index) node.outputs.push_back(add_edge({.producer = id, .fixed = fixed}));
+  return id;
+}
+
+void Graph::add_output(std::string name, ValueId value) {
+  outputs_.push_back({.name = std::move(name), .value = value});
+  ++uses_[value].count;
+  ++uses_[value].as_output;
+}
+
+void Graph::set_outputs(const std::vector<Output>& outputs) {
+  for (const Output& output : std::exchange(outputs_, {})) {
+    --uses_[output.value].count;
+    --uses_[output.value].as_output;
+  }
+  for (const Output& output : outputs) add_output(output.name, output.value);
+}
+
+const Fact& Graph::fact(ValueId id) const {
+  static const Fact kNothing;
+  return id == kNoValue ? kNothing : edges_[id].fact;
+}
+
+const Node* Graph::producer(ValueId id) const {
+  return id == kNoValue || edges_[id].producer == kNoNode ? nullptr : &nodes_[edges_[id].producer];
+}
+
+Facts Graph::facts(const std::vector<ValueId>& ids) const {
+  Facts facts;
+  facts.reserve(ids.size());
+  for (const ValueId id : ids) facts.push_back(fact(id));
+  return facts;
+}
+
+std::vector<NodeId> Graph::consumers(ValueId id) const {
+  std::vector<NodeId> live = uses_[id].readers;
+  std::erase_if(live, [&](NodeId reader) { return !nodes_[reader].op; });
+  return live;
+}
+
+const Node* Graph::sole_consumer(ValueId id) const {
+  return use_count(id) == 1 && !is_output(id) ? &nodes_[consumers(id)[0]] : nullptr;
+}
+
+std::vector<NodeId> Graph::order() const {
+  std::vector<NodeId> sorted;
+  std::vector<bool> seen(nodes_.size());
+  std::vector<std::pair<NodeId, size_t>> path;  // Each node on it, and how many of its inputs are done.
+  const auto enter = [&](ValueId value) {
+    const NodeId id = value == kNoValue ? kNoNode : edges_[value].producer;
+    if (id == kNoNode || seen[id]) return;
+    seen[id] = true;
+    path.emplace_back(id, 0);
+  };
+  for (const Output& output : outputs_) {
+    enter(output.value);
+    while (!path.empty()) {
+      auto& [id, done] = path.back();
+      if (done < nodes_[id].inputs.size()) {
+        enter(nodes_[id].inputs[done++]);
+      } else {
+        sorted.push_back(id);
+        path.pop_back();
+      }
+    }
+  }
+  return sorted;
+}
+
+void Graph::redirect(ValueId old_value, ValueId new_value) {
+  if (old_value == new_value) return;
+  Uses& uses = uses_[new_value];
+  for (const NodeId reader : consumers(old_value)) {
+    *std::ranges::find(nodes_[reader].inputs, old_value) = new_value;
+    uses.readers.push_back(reader);
+  }
+  if (is_output(old_value)) {
+    for (Output& output : outputs_) {
+      if (output.value == old_value) output.value = new_value;
+    }
+  }
+  const Uses moved = std::exchange(uses_[old_value], {});
+  uses.count += moved.count;
+  uses.as_output += moved.as_output;
+}
+
+void Graph::remove_if_unused(NodeId id) {
+  std::vector<NodeId> candidates{id};
+  while (!candidates.empty()) {
+    const NodeId candidate = candidates.back();
+    candidates.pop_back();
+    if (candidate == kNoNode) continue;
+    Node& node = nodes_[candidate];
+    if (!node.op || std::ranges::any_of(node.outputs, [&](ValueId value) { return use_count(value) > 0; })) continue;
+    node.op = nullptr;
+    node.subgraphs.clear();
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue && --uses_[input].count == 0) candidates.push_back(edges_[input].producer);
+    }
+  }
+}
+
+void Graph::remove_unused() {
+  for (NodeId id = node_count() - 1; id >= 0; --id) remove_if_unused(id);
+}
+
+}  // namespace tinfer

@@ -1,0 +1,160 @@
+#include "inference/solver.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace tinfer {
+namespace {
+
+// Newest first, so that of two equal symbols the one that the model named earlier is kept.
+std::vector<Symbol> symbols_in(const Dim& dim) {
+  std::vector<Symbol> symbols;
+  dim.for_each_symbol([&](const Symbol& symbol) {
+    if (std::ranges::find(symbols, symbol.id, &Symbol::id) == symbols.end()) symbols.push_back(symbol);
+  });
+  std::ranges::sort(symbols, std::greater{}, &Symbol::id);
+  return symbols;
+}
+
+// The first value in [low, high] at which `passes` is true, for a test that stays true from there on.
+int64_t first_passing(int64_t low, int64_t high, FunctionRef<bool(int64_t)> passes) {
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (passes(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace
+
+std::optional<bool> Condition::decide() const {
+  if (relation == Relation::at_most) return decide_at_most(left, right);
+  const auto same = decide_equal(left, right);
+  if (relation == Relation::equal || same == true) return same;
+  const auto unit = decide_equal(left, 1);
+  if (unit == true) return true;
+  return same == false && unit == false ? std::optional(false) : std::nullopt;
+}
+
+bool Condition::holds(std::span<const int64_t> symbol_values) const {
+  const int64_t a = left.evaluate(symbol_values);
+  const int64_t b = right.evaluate(symbol_values);
+  return a == b || (relation == Relation::at_most && a < b) || (relation == Relation::broadcasts_to && a == 1);
+}
+
+std::string to_string(const Condition& condition) {
+  const auto& [relation, left, right] = condition;
+  if (relation == Condition::Relation::broadcasts_to) return format("{} in (1, {})", left, right);
+  const bool equal = relation == Condition::Relation::equal;
+  if (left.is_constant() && !right.is_constant()) return format("{} {} {}", right, equal ? "==" : ">=", left);
+  return format("{} {} {}", left, equal ? "==" : "<=", right);
+}
+
+Dim Solver::add_symbol(const std::string& name, bool is_input) {
+  std::string unique = name;
+  for (int suffix = end_id(); !names_.insert(unique).second; ++suffix) unique = format("{}_{}", name, suffix);
+  symbols_.push_back({.meaning = Dim(Symbol{.id = end_id(), .name = unique}), .is_input = is_input});
+  return symbols_.back().meaning;
+}
+
+Solver::Entry* Solver::find(const Symbol& symbol) {
+  return symbol.id >= first_id_ && symbol.id < end_id() ? &symbols_[symbol.id - first_id_] : nullptr;
+}
+
+bool Solver::is_plannable(const Dim& dim) const {
+  bool plannable = dim.known();
+  if (plannable && !dim.is_constant()) {
+    dim.for_each_symbol([&](const Symbol& symbol) {
+      plannable = plannable && symbol.id >= first_id_ && symbols_[symbol.id - first_id_].is_input;
+    });
+  }
+  return plannable;
+}
+
+bool Solver::is_plannable(const Dims& dims) const {
+  return std::ranges::all_of(dims, [&](const Dim& dim) { return is_plannable(dim); });
+}
+
+Dim Solver::resolve(const Dim& dim) {
+  if (revision_ == 0 || !dim.known() || dim.is_constant()) return dim;
+  return dim.substitute([&](const Symbol& symbol) -> const Dim* {
+    Entry* entry = find(symbol);
+    if (entry == nullptr) return nullptr;
+    if (!entry->bound) {
+      const Range& range = entry->meaning.as_symbol()->range;
+      return range.low == symbol.range.low && range.high == symbol.range.high ? nullptr : &entry->meaning;
+    }
+    if (std::exchange(entry->revision, revision_) != revision_) entry->meaning = resolve(entry->meaning);
+    return &entry->meaning;
+  });
+}
+
+void Solver::resolve(Fact& fact) {
+  for (std::optional<Dims>* dims : {&fact.shape, &fact.elements}) {
+    if (!*dims) continue;
+    for (Dim& dim : **dims) dim = resolve(dim);
+  }
+  fact.length = resolve(fact.length);
+}
+
+Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> origin, bool assumed) {
+  using enum Condition::Relation;
+  condition.left = resolve(condition.left);
+  condition.right = resolve(condition.right);
+  auto& [relation, left, right] = condition;
+  if (!left.known() || !right.known()) return Verdict::deferred;
+  if (const auto truth = condition.decide()) return *truth ? Verdict::holds : Verdict::fails;
+  if (relation == broadcasts_to && (right.is(1) || decide_equal(left, 1) == false)) relation = equal;
+
+  const bool plannable = is_plannable(left) && is_plannable(right);
+  if (plannable && recorded_.insert(format("{} {}", condition, assumed)).second) {
+    requirements_.push_back({.condition = condition, .origin = origin(), .assumed = assumed});
+  }
+  if (!frozen_ && !assumed) {
+    if (relation == equal) eliminate_symbol(left - right);
+    if (relation == at_most && plannable) tighten_symbol(right - left);
+  }
+  return plannable ? Verdict::holds : Verdict::deferred;
+}
+
+void Solver::eliminate_symbol(const Dim& zero) {
+  const bool plannable = is_plannable(zero);
+  for (const Symbol& symbol : symbols_in(zero)) {
+    Entry* entry = find(symbol);
+    // An input's size is never explained by a size that depends on data.
+    if (entry == nullptr || (entry->is_input && !plannable)) continue;
+    const Dim value = zero.solve_for(symbol);
+    // Of `T == P + S`, keep T = P + S rather than S = T - P, whose sign would be lost.
+    if (!value.known() || value.range().low < 0) continue;
+    *entry = {.meaning = value, .is_input = entry->is_input, .bound = true, .revision = ++revision_};
+    return;
+  }
+}
+
+// Cuts from each end of the only symbol's range the values for which `non_negative` is provably negative.
+void Solver::tighten_symbol(const Dim& non_negative) {
+  const std::vector<Symbol> symbols = symbols_in(non_negative);
+  if (symbols.size() != 1) return;
+  Symbol symbol = symbols[0];
+  const auto may_hold = [&](int64_t low, int64_t high) {
+    const Dim part(Symbol{.id = symbol.id, .name = symbol.name, .range = {.low = low, .high = high}});
+    return non_negative.substitute([&](const Symbol&) { return &part; }).range().high >= 0;
+  };
+  const auto [low, high] = symbol.range;
+  if (!may_hold(low, low)) symbol.range.low = first_passing(low, high, [&](int64_t at) { return may_hold(low, at); });
+  if (!may_hold(high, high)) {
+    symbol.range.high = first_passing(symbol.range.low, high, [&](int64_t at) { return !may_hold(at + 1, high); });
+  }
+  if (symbol.range.low == low && symbol.range.high == high) return;
+  Entry& entry = *find(symbol);
+  entry.bound = symbol.range.low == symbol.range.high;
+  entry.meaning = entry.bound ? Dim(symbol.range.low) : Dim(symbol);
+  ++revision_;
+}
+
+}  // namespace tinfer

@@ -1,0 +1,30 @@
+// From a model file of any supported format to a graph.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace tinfer {
+
+struct LoadedModel {
+  /// Not yet analysed, with its nodes in an order in which they can run.
+  Graph graph;
+  /// The format, producer, opsets and the model's own key-value pairs.
+  std::map<std::string, std::string> metadata;
+  /// Each operator that tinfer lacks, with its domain and opset. Their nodes are in the graph, with no rules, so
+  /// that a dump can go on past them; evaluating one throws.
+  std::vector<std::string> unsupported;
+};
+
+/// Errors name the node and the cause; the caller adds the file.
+LoadedModel load_model(const std::string& path);
+
+/// The graph reads its weights from `bytes`, which must outlive it.
+LoadedModel load_model(std::span<const std::byte> bytes);
+
+}  // namespace tinfer

@@ -1,0 +1,11 @@
+// Each file of operators registers its own. They are listed explicitly because a static library would drop objects
+// that only register themselves.
+#pragma once
+
+#include "ops/registry.hpp"
+
+namespace tinfer {
+
+void register_lrn(Registry& registry);
+
+}  // namespace tinfer

@@ -1,0 +1,37 @@
+#include "ops/registry.hpp"
+
+#include "ops/families.hpp"
+
+namespace tinfer {
+namespace {
+
+Registry make_builtin_registry() {
+  Registry registry;
+  register_lrn(registry);
+  return registry;
+}
+
+}  // namespace
+
+OpPtr own(const Op* op) { return OpPtr(op); }
+
+const Registry& Registry::builtin() {
+  static const Registry kBuiltin = make_builtin_registry();
+  return kBuiltin;
+}
+
+void Registry::add(std::string_view name, Factory factory) { factories_[std::string(name)] = std::move(factory); }
+
+OpPtr Registry::create(std::string_view name, const Attributes& attributes) const {
+  const auto entry = factories_.find(name);
+  if (entry == factories_.end()) fail(ErrorCode::unsupported, "there is no operator named {}", name);
+  return entry->second(attributes);
+}
+
+Strings Registry::names() const {
+  Strings names;
+  for (const auto& [name, factory] : factories_) names.push_back(name);
+  return names;
+}
+
+}  // namespace tinfer
