@@ -80,6 +80,25 @@ To cast_number(From value) {
   }
 }
 
+class TinyInteger {
+ public:
+  explicit TinyInteger(DType dtype)
+      : mask_((1 << bits_of(dtype)) - 1), sign_(dtype == DType::int4 || dtype == DType::int2 ? (mask_ + 1) / 2 : 0) {}
+
+  int decode(int code) const { return ((code & mask_) ^ sign_) - sign_; }
+
+  /// Integers wrap. ONNX leaves a float that is out of range undefined; it gives 0 here, as in ONNX's own tests.
+  template <class T>
+  int encode(T value) const {
+    const auto whole = cast_number<int32_t>(value);
+    return std::is_integral_v<T> || decode(whole) == whole ? whole & mask_ : 0;
+  }
+
+ private:
+  int mask_;
+  int sign_;
+};
+
 template <class T>
 std::string print_number(T value) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -125,9 +144,8 @@ void widen_block(DType from, const void* source, Carrier* target, int64_t count)
   } else if (from == DType::boolean) {
     transform_as<uint8_t, Carrier>(source, target, count, [](uint8_t byte) { return byte != 0; });
   } else if (kTinyIntegers.contains(from)) {
-    const int mask = (1 << bits_of(from)) - 1;
-    const int sign = from == DType::int4 || from == DType::int2 ? (mask + 1) / 2 : 0;
-    transform_as<uint8_t, Carrier>(source, target, count, [=](uint8_t code) { return ((code & mask) ^ sign) - sign; });
+    const TinyInteger format(from);
+    transform_as<uint8_t, Carrier>(source, target, count, [=](uint8_t code) { return format.decode(code); });
   } else {
     dispatch<int8_t, uint8_t, int16_t, uint16_t>(
         from, [&]<class T>() { std::copy_n(static_cast<const T*>(source), count, target); });
@@ -140,8 +158,8 @@ void narrow_block(const Carrier* source, DType to, void* target, int64_t count, 
   if (to == DType::string) {
     transform_as<Carrier, std::string>(source, target, count, print_number<Carrier>);
   } else if (kTinyIntegers.contains(to)) {
-    const int mask = (1 << bits_of(to)) - 1;
-    transform_as<Carrier, uint8_t>(source, target, count, [=](Carrier x) { return cast_number<int32_t>(x) & mask; });
+    const TinyInteger format(to);
+    transform_as<Carrier, uint8_t>(source, target, count, [=](Carrier x) { return format.encode(x); });
   } else if (!(kHalfFloats | kTinyFloats).contains(to)) {
     dispatch<float, double, int64_t, int32_t, int16_t, int8_t, uint64_t, uint32_t, uint16_t, uint8_t, bool>(
         to, [&]<class T>() {

@@ -12,10 +12,16 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/simd-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
+/// Writes `f(vector)` for `count` elements of `x` to `y`, which may be the same memory.
+template <class Function>
+HWY_INLINE void map_vectors(const float* x, float* y, int64_t count, Function f) {
+  for_each_vector(count, [=](int64_t i, auto lanes) HWY_ATTR { store(f(load(x + i, lanes)), y + i, lanes); });
+}
 
 /// A vector like `V` with `value` in every lane.
 template <class V>
