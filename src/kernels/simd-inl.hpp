@@ -104,5 +104,7 @@ HWY_AFTER_NAMESPACE();
 
 /// Goes before a loop of constant length over an array of vectors, which stays in registers only if it is unrolled.
 #define TINFER_UNROLL _Pragma("GCC unroll 32")
+/// In place of HWY_ATTR, for a lambda that works on such an array.
+#define TINFER_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 #endif
