@@ -82,7 +82,7 @@ class TINFER_API Tensor {
   template <class T>
   std::vector<T> to_vector() const {
     const Tensor converted = cast(dtype_of<T>);
-    return {converted.data<T>(), converted.data<T>() + size_};
+    return std::vector<T>(converted.data<T>(), converted.data<T>() + size_);
   }
 
   /// The only element, converted to `T`. Throws unless there is exactly one.

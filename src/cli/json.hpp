@@ -1,0 +1,17 @@
+// Results for programs to read, on stdout.
+#pragma once
+
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+namespace tinfer::cli {
+
+/// Keeps its keys in the order in which they were added.
+using Json = nlohmann::ordered_json;
+
+/// Prints ASCII only, so a model's text cannot act on a terminal. Bytes that are not UTF-8 become U+FFFD.
+inline void print_json(const Json& json) {
+  std::puts(json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
+}
+
+}  // namespace tinfer::cli

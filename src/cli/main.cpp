@@ -1,0 +1,141 @@
+// The command line: its flags, and the exit status of each kind of failure.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "cli/log.hpp"
+#include "cli/options.hpp"
+#include "tinfer/error.hpp"
+
+namespace tinfer::cli {
+namespace {
+
+struct CommandLine {
+  CommonOptions common;
+  RunOptions run;
+  DumpOptions dump;
+  BenchOptions bench;
+  bool verbose = false;
+};
+
+CLI::Validator within(double least, double most) {
+  const auto check = [=](const std::string& text) {
+    double value = 0;
+    const bool valid = CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+    return valid ? ""
+                 : "expected a number from " + CLI::detail::to_string(least) + " to " + CLI::detail::to_string(most) +
+                       ", got " + text;
+  };
+  return {check, ""};
+}
+
+/// An option that may be repeated. Each use takes one value, so that it cannot swallow the input files after it.
+void add_list(CLI::App& app, const char* name, std::vector<std::string>& values, const char* form, const char* help) {
+  app.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, CommandLine& line) {
+  CLI::App& app = *parent.add_subcommand(name, help);
+  CommonOptions& options = line.common;
+  app.add_option("model", options.model, "An ONNX file")->type_name("FILE")->required();
+  add_list(app, "--set", options.symbols, "N=4", "Give a symbolic dimension a size");
+  add_list(app, "--shape", options.shapes, "x=1,3,H,W", "Give an input a shape");
+  app.add_option("--threads", options.threads, "Default: as many as the process may use")->check(within(1, 1024));
+  app.add_flag("--no-optimize", options.no_optimize, "Keep the graph as written, on the plain operators");
+  add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
+  app.add_flag("--json", options.json, "Print the result as JSON");
+  app.add_flag("-v,--verbose", line.verbose, "Log each step to stderr");
+  return app;
+}
+
+void add_input_options(CLI::App& app, InputOptions& options) {
+  app.add_option("inputs", options.files, "A .npy or .pb file, by position or as NAME=FILE; or a .npz, by key")
+      ->type_name("FILE");
+  app.add_flag("--random", options.random, "Make up the inputs that are not given");
+  app.add_option("--seed", options.seed, "The seed of --random")->capture_default_str();
+}
+
+void add_run_options(CLI::App& app, RunOptions& options) {
+  add_input_options(app, options.inputs);
+  app.add_option("-o", options.save_to, "Save the outputs as .npz, or a single one as .npy")->type_name("FILE");
+  add_list(app, "--output", options.outputs, "NAME", "Compute this tensor in place of the model's outputs");
+  app.add_option("--top", options.top, "Show the K highest scores along the last axis")
+      ->type_name("K")
+      ->check(within(1, 1e9));
+  app.add_option("--labels", options.labels, "Class names for --top, one a line")->type_name("FILE");
+  add_list(app, "--expect", options.expect, "FILE",
+           "Compare the outputs with this file, in any form that an input takes");
+  app.add_option("--rtol", options.rtol, "Relative tolerance of --expect")
+      ->capture_default_str()
+      ->check(within(0, 1e9));
+  app.add_option("--atol", options.atol, "Absolute tolerance of --expect")
+      ->capture_default_str()
+      ->check(within(0, 1e9));
+}
+
+void add_bench_options(CLI::App& app, BenchOptions& options) {
+  add_input_options(app, options.inputs);
+  auto* seconds = app.add_option("--seconds", options.seconds, "How long to measure")->capture_default_str();
+  seconds->check(within(0, 86400));
+  app.add_option("--runs", options.runs, "How many runs to measure")
+      ->check(within(1, BenchOptions::kMaxRuns))
+      ->excludes(seconds);
+  app.add_flag("--profile", options.profile, "Show the time and GFLOP/s of each node and operator");
+}
+
+int execute(int argc, char** argv) {
+  CommandLine line;
+  CLI::App app("Runs, inspects and times ONNX models.", "tinfer");
+  app.set_version_flag("--version", "tinfer " TINFER_VERSION);
+  app.footer(
+      "Exit status: 0 done, 1 a comparison failed, 2 usage, 3 bad model or input, 4 unsupported, 5 over a limit");
+  app.require_subcommand(0, 1);
+
+  CLI::App& run_app = add_subcommand(app, "run", "Run a model once and show its outputs", line);
+  add_run_options(run_app, line.run);
+  CLI::App& dump_app = add_subcommand(app, "dump", "Show the dtype and shape of every tensor", line);
+  dump_app.add_flag("--optimized", line.dump.optimized, "Show the graph that runs, after the optimizer");
+  CLI::App& bench_app = add_subcommand(app, "bench", "Measure load time, latency and memory", line);
+  add_bench_options(bench_app, line.bench);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    throw Error(ErrorCode::usage, std::string(error.what()) + " (see --help)");
+  }
+  if (line.verbose) enable_info_logs();
+  if (run_app.parsed()) return run(line.common, line.run);
+  if (dump_app.parsed()) return dump(line.common, line.dump);
+  if (bench_app.parsed()) return bench(line.common, line.bench);
+  std::fputs(app.help().c_str(), stderr);
+  return static_cast<int>(ErrorCode::usage);
+}
+
+int report(ErrorCode code, const char* message) {
+  log_error(message);
+  return static_cast<int>(code);
+}
+
+}  // namespace
+}  // namespace tinfer::cli
+
+int main(int argc, char** argv) {
+  using tinfer::ErrorCode;
+  using tinfer::cli::report;
+  tinfer::cli::start_logging();
+  try {
+    const int status = tinfer::cli::execute(argc, argv);
+    const bool written = std::fflush(stdout) == 0 && !std::ferror(stdout);
+    return written ? status : report(ErrorCode::invalid, "cannot write to stdout");
+  } catch (const tinfer::Error& error) {
+    return report(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(ErrorCode::limit, "out of memory");
+  } catch (const std::exception& error) {
+    return report(ErrorCode::invalid, error.what());
+  }
+}

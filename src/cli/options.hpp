@@ -1,0 +1,56 @@
+// The subcommands, and what the command line asks of each. Each returns its exit status or throws tinfer::Error.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tinfer::cli {
+
+/// The options that every subcommand takes.
+struct CommonOptions {
+  std::string model;
+  std::vector<std::string> symbols;  ///< "N=4"
+  std::vector<std::string> shapes;   ///< "x=1,3,H,W"
+  std::vector<std::string> skip_passes;
+  int threads = 0;  ///< 0 is as many as the process may use.
+  bool no_optimize = false;
+  bool json = false;
+};
+
+struct InputOptions {
+  std::vector<std::string> files;  ///< "file" or "name=file"
+  bool random = false;
+  uint32_t seed = 0;
+};
+
+struct RunOptions {
+  InputOptions inputs;
+  std::vector<std::string> outputs;
+  std::string save_to;
+  std::string labels;
+  std::vector<std::string> expect;
+  std::optional<int> top;
+  double rtol = 1e-3;
+  double atol = 1e-4;
+};
+
+struct DumpOptions {
+  bool optimized = false;
+};
+
+struct BenchOptions {
+  static constexpr int kMaxRuns = 10'000'000;
+
+  InputOptions inputs;
+  double seconds = 1;
+  std::optional<int> runs;
+  bool profile = false;
+};
+
+int run(const CommonOptions& common, const RunOptions& options);
+int dump(const CommonOptions& common, const DumpOptions& options);
+int bench(const CommonOptions& common, const BenchOptions& options);
+
+}  // namespace tinfer::cli

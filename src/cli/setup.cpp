@@ -1,0 +1,201 @@
+#include "cli/setup.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <random>
+#include <sstream>
+
+#include "cli/elements.hpp"
+#include "cli/log.hpp"
+#include "tinfer/arrays.hpp"
+#include "tinfer/error.hpp"
+
+namespace tinfer::cli {
+namespace {
+
+/// The two sides of "name=value". A model's names may hold an '=' themselves, so the last one counts.
+std::pair<std::string, std::string> split_assignment(const std::string& text, std::string_view usage) {
+  const size_t sign = text.rfind('=');
+  if (sign == 0 || sign == std::string::npos) throw Error(ErrorCode::usage, fmt::format("{}, got '{}'", usage, text));
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+int64_t parse_size(const std::string& text) {
+  int64_t size = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  if (error != std::errc() || end != text.data() + text.size() || size < 0) {
+    throw Error(ErrorCode::usage, fmt::format("expected a size of 0 or more, got '{}'", text));
+  }
+  return size;
+}
+
+std::vector<std::string> parse_dimensions(const std::string& text) {
+  std::vector<std::string> dimensions;
+  std::istringstream stream(text.empty() ? text : text + ",");
+  for (std::string dimension; std::getline(stream >> std::ws, dimension, ',');) {
+    const bool symbol = !dimension.empty() && (std::isalpha(uint8_t(dimension[0])) || dimension[0] == '_');
+    dimensions.push_back(symbol ? dimension : std::to_string(parse_size(dimension)));
+  }
+  return dimensions;
+}
+
+/// The port's name with its type, as "'x' (float32[N,3])".
+std::string describe_port(const ValueInfo& port) { return fmt::format("'{}' ({})", port.name, to_string(port)); }
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+std::vector<NamedValue> read_file_for(const std::string& path, const ValueInfo& port) {
+  if (path.ends_with(".pb")) {
+    if (port.optional) return {load_pb(path, PbMessage::optional)};
+    if (port.kind == Value::Kind::sequence) return {load_pb(path, PbMessage::sequence)};
+    if (port.kind == Value::Kind::map) return {load_pb(path, PbMessage::map)};
+  }
+  return load_arrays(path, port.dtype);
+}
+
+/// Matches files with the inputs, or the outputs, of a model.
+class Binder {
+ public:
+  Binder(const std::vector<ValueInfo>& ports, std::string role)
+      : ports_(ports), role_(std::move(role)), values_(ports.size()) {}
+
+  /// Binds `argument` and returns true if it has the form "name=file".
+  bool bind_named(const std::string& argument) {
+    if (exists(argument)) return false;
+    // Both the name and the path may hold an '='.
+    for (size_t sign = argument.find('='); sign != std::string::npos; sign = argument.find('=', sign + 1)) {
+      const std::string name = argument.substr(0, sign);
+      const std::string path = argument.substr(sign + 1);
+      if (const auto index = find(name)) {
+        bind(*index, choose(read_file_for(path, ports_[*index]), name, path));
+        return true;
+      }
+      if (exists(path)) reject(fmt::format("no {} is named '{}'", role_, name));
+    }
+    return false;
+  }
+
+  /// Binds each array of the file by its name, or else to the first port that is still free.
+  void bind_file(const std::string& path) {
+    const auto next = first_free();
+    for (const auto& [name, value] : read_file_for(path, next ? ports_[*next] : ValueInfo{})) {
+      // numpy.savez numbers the arrays that have no key; the name inside a .pb is often stale.
+      const bool nameless = name.empty() || name.starts_with("arr_") || path.ends_with(".pb");
+      if (const auto index = find(name)) {
+        bind(*index, value);
+      } else if (!nameless) {
+        log_warning(fmt::format("{}: ignoring '{}', which is not an {} of the model", path, name, role_));
+      } else if (const auto free = first_free()) {
+        bind(*free, value);
+      } else {
+        reject(fmt::format("{}: one {} too many", path, role_));
+      }
+    }
+  }
+
+  const std::vector<std::optional<Value>>& values() const { return values_; }
+
+ private:
+  std::optional<size_t> find(const std::string& name) const {
+    const auto port = std::ranges::find(ports_, name, &ValueInfo::name);
+    return port == ports_.end() ? std::nullopt : std::optional<size_t>(port - ports_.begin());
+  }
+
+  std::optional<size_t> first_free() const {
+    const auto value = std::ranges::find(values_, false, &std::optional<Value>::has_value);
+    return value == values_.end() ? std::nullopt : std::optional<size_t>(value - values_.begin());
+  }
+
+  static Value choose(const std::vector<NamedValue>& arrays, const std::string& name, const std::string& path) {
+    const auto array = arrays.size() == 1 ? arrays.begin() : std::ranges::find(arrays, name, &NamedValue::name);
+    if (array != arrays.end()) return array->value;
+    throw Error(ErrorCode::invalid, fmt::format("{}: none of its {} arrays is named '{}'", path, arrays.size(), name));
+  }
+
+  void bind(size_t index, const Value& value) {
+    const std::string& name = ports_[index].name;
+    if (values_[index]) throw Error(ErrorCode::usage, fmt::format("{} '{}' is given twice", role_, name));
+    values_[index] = value;
+  }
+
+  [[noreturn]] void reject(const std::string& problem) const {
+    std::string list;
+    for (const ValueInfo& port : ports_) list += (list.empty() ? "" : ", ") + describe_port(port);
+    throw Error(ErrorCode::invalid, fmt::format("{}; the model has {}", problem, list.empty() ? "none" : list));
+  }
+
+  const std::vector<ValueInfo>& ports_;
+  std::string role_;
+  std::vector<std::optional<Value>> values_;
+};
+
+/// Floats are standard normal. Integers are 0 or 1, which suits an index and a mask alike. A symbol's size is 1.
+Value random_value(const ValueInfo& input, std::mt19937& generator) {
+  if (input.kind != Value::Kind::tensor || !input.shape || is_complex(input.dtype)) {
+    throw Error(ErrorCode::usage,
+                fmt::format("cannot make up input {}: give it a --shape or a file", describe_port(input)));
+  }
+  Shape shape;
+  for (const Dimension& dimension : *input.shape) shape.push_back(dimension.value.value_or(1));
+  Tensor tensor(DType::float32, shape);
+  std::normal_distribution<float> normal;
+  const bool floating = is_floating(input.dtype);
+  for (float& element : tensor.values<float>()) element = floating ? normal(generator) : float(generator() % 2);
+  return tensor.cast(input.dtype);
+}
+
+}  // namespace
+
+LoadOptions load_options(const CommonOptions& common) {
+  LoadOptions options{
+      .optimize = !common.no_optimize, .skip_passes = common.skip_passes, .threads = common.threads, .log = log_info};
+  for (const std::string& assignment : common.symbols) {
+    const auto [symbol, size] = split_assignment(assignment, "--set expects SYMBOL=SIZE");
+    options.sizes[symbol] = parse_size(size);
+  }
+  for (const std::string& assignment : common.shapes) {
+    const auto [input, dimensions] = split_assignment(assignment, "--shape expects INPUT=SIZE,SIZE,...");
+    options.shapes[input] = parse_dimensions(dimensions);
+  }
+  return options;
+}
+
+std::vector<std::optional<Value>> read_values(const std::vector<std::string>& files,
+                                              const std::vector<ValueInfo>& ports, const std::string& role) {
+  Binder binder(ports, role);
+  std::vector<std::string> unnamed;
+  for (const std::string& file : files) {
+    if (!binder.bind_named(file)) unnamed.push_back(file);
+  }
+  for (const std::string& file : unnamed) binder.bind_file(file);
+  return binder.values();
+}
+
+std::vector<Value> gather_inputs(const Model& model, const InputOptions& options) {
+  const auto given = read_values(options.files, model.inputs(), "input");
+  std::mt19937 generator(options.seed);
+  std::vector<Value> inputs;
+  std::string missing;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const ValueInfo& input = model.inputs()[i];
+    if (given[i] || input.optional) {
+      inputs.push_back(given[i].value_or(Value()));
+    } else if (options.random) {
+      inputs.push_back(random_value(input, generator));
+    } else {
+      missing += (missing.empty() ? "" : ", ") + describe_port(input);
+    }
+  }
+  if (!missing.empty()) {
+    throw Error(ErrorCode::invalid, fmt::format("missing input {}: give a .npy or .npz file, or --random", missing));
+  }
+  return inputs;
+}
+
+}  // namespace tinfer::cli

@@ -1,0 +1,22 @@
+// From the command line to what the library takes: load options, and values for a model's inputs and outputs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/options.hpp"
+#include "tinfer/model.hpp"
+
+namespace tinfer::cli {
+
+LoadOptions load_options(const CommonOptions& common);
+
+/// For each of `ports`, the value that the files give it, if any. `role` is "input" or "output".
+std::vector<std::optional<Value>> read_values(const std::vector<std::string>& files,
+                                              const std::vector<ValueInfo>& ports, const std::string& role);
+
+/// A value for each of the model's inputs.
+std::vector<Value> gather_inputs(const Model& model, const InputOptions& options);
+
+}  // namespace tinfer::cli
