@@ -62,13 +62,15 @@ struct RowTiling {
 
 /// All rows and columns over `depth` steps from `first` on.
 void multiply_block(const Gemm& problem, int64_t first, int64_t depth) {
-  const auto& [rows, a, b, c, c_stride, epilogue] = problem;
+  const auto& [rows, a, b, c, c_stride, epilogue, backwards] = problem;
   const bool is_first = first == 0;
   const bool is_last = first + depth == b.depth;
   const int64_t segment_length = a.table ? b.depth / a.segments : b.depth;
   const int64_t first_segment = is_first ? 0 : first / segment_length;
   const float* addend = is_first ? epilogue.residual : c;
-  for (int64_t column = 0; column < b.columns; column += kPanelColumns) {
+  const int64_t panels = ceil_div(b.columns, kPanelColumns);
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const int64_t column = (backwards ? panels - 1 - panel : panel) * kPanelColumns;
     const int64_t columns = std::min(kPanelColumns, b.columns - column);
     const int64_t vectors = (columns + kLanes - 1) / kLanes;
     const int64_t width = vectors * kLanes;

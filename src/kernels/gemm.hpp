@@ -66,6 +66,9 @@ struct Gemm {
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
+  /// Reads the weights from the last column to the first. Alternating this between calls on weights that slightly
+  /// overflow the cache starts each call on what the one before left there.
+  bool backwards = false;
 
   /// The part that computes `count` rows from `first` on.
   Gemm row_slice(int64_t first, int64_t count) const;

@@ -7,5 +7,7 @@
 namespace tinfer {
 
 void register_lrn(Registry& registry);
+void register_matmul(Registry& registry);
+void register_recurrent(Registry& registry);
 
 }  // namespace tinfer

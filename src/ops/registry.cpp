@@ -8,6 +8,8 @@ namespace {
 Registry make_builtin_registry() {
   Registry registry;
   register_lrn(registry);
+  register_matmul(registry);
+  register_recurrent(registry);
   return registry;
 }
 

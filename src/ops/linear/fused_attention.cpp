@@ -1,0 +1,131 @@
+#include "ops/linear/fused_attention.hpp"
+
+#include <algorithm>
+
+#include "core/strided.hpp"
+#include "kernels/attention.hpp"
+
+namespace tinfer {
+namespace {
+
+using enum FusedAttention::Axis;
+
+Dims operand_sizes(const FusedAttention::Operand& operand, const Dims& input) {
+  Dims sizes;
+  for (const auto& place : operand.axes) sizes.push_back(place.size ? Dim(*place.size) : input[place.axis]);
+  return sizes;
+}
+
+/// An operand within its input tensor.
+struct StridedOperand {
+  StridedOperand(const FusedAttention::Operand& operand, const Tensor& input)
+      : data(input.data<float>() + operand.offset) {
+    const Strides dense = dense_strides(input.shape());
+    for (int axis = 0; axis < 4; ++axis) {
+      const auto& place = operand.axes[axis];
+      sizes[axis] = place.size ? *place.size : input.shape()[place.axis];
+      strides[axis] = place.axis == place.kNowhere ? 0 : dense[place.axis] * place.step;
+    }
+  }
+
+  kernels::StridedMatrix matrix(int64_t batch, int64_t head) const {
+    return {.data = data + batch * strides[kBatch] + head * strides[kHead],
+            .depth = sizes[kRow],
+            .columns = sizes[kColumn],
+            .depth_stride = strides[kRow],
+            .column_stride = strides[kColumn]};
+  }
+
+  const float* data;
+  std::array<int64_t, 4> sizes;
+  std::array<int64_t, 4> strides;
+};
+
+/// The strides of a mask along the batch, the heads and the rows.
+Strides mask_strides(const Shape& mask, const Shape& scores, bool headless) {
+  if (!headless) return broadcast_strides(mask, scores);
+  const Strides strides = broadcast_strides(mask, {scores[kBatch], scores[kRow], scores[kColumn]});
+  return {strides[0], 0, strides[1]};
+}
+
+}  // namespace
+
+void FusedAttention::rules(Rules& r) const {
+  const auto [queries, keys, values, mask] = r.inputs<4>(3);
+  const Term y = r.output();
+  for (const Term& term : {queries, keys, values, mask, y}) r.equal(term.dtype, DType::float32);
+  r.given(queries.shape, keys.shape, values.shape, [&, mask = mask](const Dims& a, const Dims& b, const Dims& c) {
+    const Dims q = operand_sizes(settings_.operands[kQueries], a);
+    const Dims k = operand_sizes(settings_.operands[kKeys], b);
+    const Dims v = operand_sizes(settings_.operands[kValues], c);
+    r.equal(q[kColumn], k[kRow]);
+    r.equal(k[kColumn], v[kRow]);
+    for (const Dims* other : {&k, &v}) {
+      for (const int axis : {kBatch, kHead}) {
+        if (!(*other)[axis].is(1)) r.equal((*other)[axis], q[axis]);
+      }
+    }
+    Dims scores{q[kBatch], q[kHead], q[kRow], k[kColumn]};
+    Dims result{q[kBatch], q[kHead], q[kRow], v[kColumn]};
+    if (settings_.layout == Layout::by_position) std::swap(result[kHead], result[kRow]);
+    if (settings_.layout == Layout::headless) {
+      for (Dims* dims : {&scores, &result}) dims->erase(dims->begin() + kHead);
+    }
+    r.equal(y.shape, result);
+    r.given(mask.shape, [&](const Dims& shape) {
+      r.broadcasts_to(shape, scores);
+      r.equal(mask.shape[-1], k[kColumn]);
+    });
+  });
+}
+
+Dim FusedAttention::flops(const Facts& inputs, const Facts&) const {
+  const Dims q = operand_sizes(settings_.operands[kQueries], *inputs[kQueries].shape);
+  const Dims v = operand_sizes(settings_.operands[kValues], *inputs[kValues].shape);
+  return 2 * q[kBatch] * q[kHead] * q[kRow] * v[kRow] * (q[kColumn] + v[kColumn]);
+}
+
+void FusedAttention::eval(Context& c) const {
+  const StridedOperand q(settings_.operands[kQueries], c.input(kQueries));
+  const StridedOperand k(settings_.operands[kKeys], c.input(kKeys));
+  const StridedOperand v(settings_.operands[kValues], c.input(kValues));
+  const int64_t batches = q.sizes[kBatch];
+  const int64_t heads = q.sizes[kHead];
+  const int64_t rows = q.sizes[kRow];
+  const int64_t positions = v.sizes[kRow];
+  const int64_t features = v.sizes[kColumn];
+  const float* mask = c.has_input(kMask) ? c.input(kMask).data<float>() : nullptr;
+  const Strides mask_step = mask ? mask_strides(c.input(kMask).shape(), {batches, heads, rows, positions},
+                                                settings_.layout == Layout::headless)
+                                 : Strides{0, 0, 0};
+  const bool by_position = settings_.layout == Layout::by_position;
+  const int64_t head_stride = by_position ? features : rows * features;
+  const int64_t row_stride = by_position ? heads * features : features;
+  float* output = c.output().data<float>();
+
+  // With fewer heads than it takes to keep the threads busy, the queries of each are divided too.
+  const int64_t threads = c.pool().threads();
+  const int64_t parts = batches * heads >= 2 * threads ? 1 : std::min(threads, ceil_div(rows, kernels::kGemmRowStep));
+  const int64_t cost = (rows / parts + 8) * positions * (q.sizes[kColumn] + features) / 16;
+  c.pool().for_ranges(batches * heads * parts, cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t batch = task / parts / heads;
+      const int64_t head = task / parts % heads;
+      const int64_t first = rows * (task % parts) / parts;
+      kernels::attend({.rows = rows * (task % parts + 1) / parts - first,
+                       .queries = q.matrix(batch, head).data + first * q.strides[kRow],
+                       .query_stride = q.strides[kRow],
+                       .keys = k.matrix(batch, head),
+                       .values = v.matrix(batch, head),
+                       .scale = settings_.scale,
+                       .mask = mask + batch * mask_step[kBatch] + head * mask_step[kHead] + first * mask_step[kRow],
+                       .mask_stride = mask_step[kRow],
+                       .zero_nan_weights = settings_.zero_nan_weights,
+                       .output = output + batch * heads * rows * features + head * head_stride + first * row_stride,
+                       .output_stride = row_stride},
+                      scratch);
+    }
+  });
+}
+
+}  // namespace tinfer

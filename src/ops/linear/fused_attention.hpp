@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+
+#include "ops/registry.hpp"
+
+namespace tinfer {
+
+/// `softmax(scale * queries * keys + mask) * values` in float32, as the optimizer finds it in a model. It reads each
+/// operand where it lies, which is usually within the result of a projection. The mask is optional.
+class FusedAttention final : public Op {
+ public:
+  enum Input : uint8_t { kQueries, kKeys, kValues, kMask };
+  /// The axes of an operand of a matrix product. The columns of the queries must be adjacent.
+  enum Axis : uint8_t { kBatch, kHead, kRow, kColumn };
+
+  /// Where one of those axes lies in the input tensor.
+  struct Placement {
+    static constexpr int kNowhere = -1;  ///< For an axis of size 1.
+
+    int axis = kNowhere;
+    int64_t step = 1;
+    std::optional<int64_t> size = 1;  ///< Empty for the whole of that axis.
+  };
+
+  struct Operand {
+    std::array<Placement, 4> axes;
+    int64_t offset = 0;  ///< Along the last axis of the input.
+  };
+
+  enum class Layout : uint8_t {
+    headless,    ///< [batch, row, column]
+    by_head,     ///< [batch, head, row, column]
+    by_position  ///< [batch, row, head, column]
+  };
+
+  struct Settings {
+    std::array<Operand, 3> operands;
+    float scale = 1;
+    bool zero_nan_weights = false;
+    Layout layout = Layout::by_head;  ///< Of the output. The mask is always by head, unless it is headless too.
+  };
+
+  explicit FusedAttention(const Settings& settings) : settings_(settings) {}
+
+  const Settings& settings() const { return settings_; }
+
+  std::string_view name() const override { return "FusedAttention"; }
+  void rules(Rules& r) const override;
+  void eval(Context& c) const override;
+  Dim flops(const Facts& inputs, const Facts& outputs) const override;
+
+ private:
+  Settings settings_;
+};
+
+}  // namespace tinfer

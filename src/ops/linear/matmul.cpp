@@ -1,0 +1,204 @@
+#include "ops/linear/matmul.hpp"
+
+#include <algorithm>
+
+#include "kernels/gemm.hpp"
+#include "ops/families.hpp"
+
+namespace tinfer {
+namespace {
+
+constexpr DTypeSet kMatMulTypes = kFloats | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64};
+
+/// Which axes of an operand are which. A vector has only a depth.
+struct MatrixAxes {
+  MatrixAxes(int rank, bool depth_is_last)
+      : batch_rank(std::max(rank - 2, 0)),
+        depth(rank == 1 || depth_is_last ? rank - 1 : rank - 2),
+        free(rank == 1 ? -1 : 2 * rank - 3 - depth) {}
+
+  int batch_rank;
+  int depth;
+  int free;  ///< The rows of the left operand, or the columns of the right.
+};
+
+/// An operand as a stack of matrices.
+struct MatrixStack {
+  MatrixStack(const Tensor& tensor, bool depth_is_last) {
+    const MatrixAxes axes(tensor.rank(), depth_is_last);
+    batch = tensor.shape().slice(0, axes.batch_rank);
+    depth = tensor.shape()[axes.depth];
+    free = axes.free < 0 ? 1 : tensor.shape()[axes.free];
+    depth_stride = depth_is_last ? 1 : free;
+    free_stride = depth_is_last ? depth : 1;
+  }
+
+  /// Where the matrix starts that is broadcast to number `index` of a stack of shape `result`.
+  int64_t offset(int64_t index, const Shape& result) const {
+    int64_t offset = 0;
+    int64_t stride = depth * free;
+    for (int axis = -1; axis >= -batch.rank(); --axis) {
+      if (batch[axis] != 1) offset += index % result[axis] * stride;
+      index /= result[axis];
+      stride *= batch[axis];
+    }
+    return offset;
+  }
+
+  Shape batch;
+  int64_t depth;
+  int64_t free;
+  int64_t depth_stride;
+  int64_t free_stride;
+};
+
+/// A dense row-major copy of a matrix that is stored column by column.
+template <class T>
+const T* transposed_copy(const T* from, int64_t rows, int64_t columns, Scratch& scratch) {
+  constexpr int64_t kColumnsAtOnce = 16;
+  T* copy = scratch.take<T>(rows * columns);
+  for (int64_t first = 0; first < columns; first += kColumnsAtOnce) {
+    const int64_t end = std::min(first + kColumnsAtOnce, columns);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = first; column < end; ++column) copy[row * columns + column] = from[column * rows + row];
+    }
+  }
+  return copy;
+}
+
+/// The definition. It sums in blocks, which keeps rounding errors small over a great depth.
+template <class T>
+void multiply_row(const T* a, const T* b, T* c, int64_t depth, int64_t columns, T* __restrict block_sums) {
+  constexpr int64_t kBlockDepth = 512;
+  std::fill_n(c, columns, T{0});
+  for (int64_t first = 0; first < depth; first += kBlockDepth) {
+    std::fill_n(block_sums, columns, T{0});
+    for (int64_t k = first; k < std::min(first + kBlockDepth, depth); ++k) {
+      for (int64_t column = 0; column < columns; ++column) block_sums[column] += a[k] * b[k * columns + column];
+    }
+    for (int64_t column = 0; column < columns; ++column) c[column] += block_sums[column];
+  }
+}
+
+/// The matrix products of one evaluation.
+class MatrixProducts {
+ public:
+  MatrixProducts(Context& c, const MatMul::Settings& settings)
+      : c_(c), a_(c.input(0), !settings.transpose_a), b_(c.input(1), settings.transpose_b) {
+    batch_ = c.output().shape().slice(0, std::max(a_.batch.rank(), b_.batch.rank()));
+    if (b_.batch.product() == 1 && a_.depth_stride == 1) {
+      // Matrices that share their right operand make one tall one.
+      a_.free *= batch_.product();
+      a_.batch = b_.batch = batch_ = Shape();
+    }
+  }
+
+  template <class T>
+  void compute_plainly() const {
+    for_each<T>([&](const T* a, const T* b, T* result, Scratch& shared) {
+      const int64_t depth = a_.depth;
+      const int64_t columns = b_.free;
+      if (b_.free_stride != 1) b = transposed_copy(b, depth, columns, shared);
+      c_.pool().for_ranges(a_.free, depth * columns, [&](int64_t begin, int64_t end, Scratch& scratch) {
+        T* block_sums = scratch.take<T>(columns);
+        for (int64_t row = begin; row < end; ++row) {
+          multiply_row(a + row * depth, b, result + row * columns, depth, columns, block_sums);
+        }
+      });
+    });
+  }
+
+  void compute_by_gemm() const {
+    for_each<float>([&](const float* a, const float* b, float* result, Scratch& scratch) {
+      const kernels::StridedMatrix right{.data = b,
+                                         .depth = b_.depth,
+                                         .columns = b_.free,
+                                         .depth_stride = b_.depth_stride,
+                                         .column_stride = b_.free_stride};
+      float* packed = scratch.take<float>(kernels::packed_size(b_.depth, b_.free));
+      kernels::gemm({.rows = a_.free,
+                     .a = {.data = a, .stride = a_.depth},
+                     .b = kernels::pack_matrix(right, packed, c_.pool()),
+                     .c = result,
+                     .c_stride = b_.free},
+                    c_.pool());
+    });
+  }
+
+ private:
+  /// Calls `multiply` for each product, with a row-major left operand. Many products are shared among the threads;
+  /// a few are left to share their own work.
+  template <class T>
+  void for_each(FunctionRef<void(const T* a, const T* b, T* result, Scratch&)> multiply) const {
+    const int64_t count = batch_.product();
+    const int64_t cost = count < 2 * c_.pool().threads() ? 0 : a_.free * a_.depth * b_.free / 8;
+    const auto* a = reinterpret_cast<const T*>(c_.input(0).raw());
+    const auto* b = reinterpret_cast<const T*>(c_.input(1).raw());
+    auto* result = reinterpret_cast<T*>(c_.output().raw());
+    c_.pool().for_ranges(count, cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
+      for (int64_t index = begin; index < end; ++index) {
+        const Scratch::Frame frame(scratch);
+        const T* left = a + a_.offset(index, batch_);
+        if (a_.depth_stride != 1) left = transposed_copy(left, a_.free, a_.depth, scratch);
+        multiply(left, b + b_.offset(index, batch_), result + index * a_.free * b_.free, scratch);
+      }
+    });
+  }
+
+  Context& c_;
+  MatrixStack a_;
+  MatrixStack b_;
+  Shape batch_;
+};
+
+}  // namespace
+
+MatMul::MatMul(const Attributes& attributes)
+    : settings_{.transpose_a = attributes.get<bool>("transA", false),
+                .transpose_b = attributes.get<bool>("transB", false)} {}
+
+std::string MatMul::details() const {
+  Strings words;
+  if (settings_.transpose_a) words.emplace_back("A transposed");
+  if (settings_.transpose_b) words.emplace_back("B transposed");
+  return join(words, ", ");
+}
+
+void MatMul::rules(Rules& r) const {
+  const auto [a, b] = r.inputs<2>();
+  const Term y = r.output();
+  r.equal(a.dtype, b.dtype);
+  r.equal(y.dtype, a.dtype);
+  r.one_of(a.dtype, kMatMulTypes);
+  r.at_least(a.rank, 1);
+  r.at_least(b.rank, 1);
+  r.given(a.shape, b.shape, [&, a = a, b = b](const Dims& left, const Dims& right) {
+    const MatrixAxes a_axes(static_cast<int>(left.size()), !settings_.transpose_a);
+    const MatrixAxes b_axes(static_cast<int>(right.size()), settings_.transpose_b);
+    r.equal(a.shape[a_axes.depth], b.shape[b_axes.depth]);
+    Dims shape = r.broadcast({left.begin(), left.begin() + a_axes.batch_rank},
+                             {right.begin(), right.begin() + b_axes.batch_rank});
+    const auto batch_rank = static_cast<int64_t>(shape.size());
+    shape.resize(batch_rank + (a_axes.free >= 0) + (b_axes.free >= 0));
+    r.equal(y.shape, shape);
+    if (a_axes.free >= 0) r.equal(y.shape[batch_rank], a.shape[a_axes.free]);
+    if (b_axes.free >= 0) r.equal(y.shape[-1], b.shape[b_axes.free]);
+  });
+}
+
+Dim MatMul::flops(const Facts& inputs, const Facts& outputs) const {
+  return 2 * product(*outputs[0].shape) * inputs[0].dim(MatrixAxes(inputs[0].rank(), !settings_.transpose_a).depth);
+}
+
+void MatMul::compute(Context& c) const {
+  const MatrixProducts products(c, settings_);
+  const DType dtype = c.input(0).dtype();
+  if (dtype == DType::float32) return settings_.tuned ? products.compute_by_gemm() : products.compute_plainly<float>();
+  if (dtype == DType::float64) return products.compute_plainly<double>();
+  // Unsigned arithmetic gives the same bits as signed, and may overflow.
+  size_of(dtype) == 4 ? products.compute_plainly<uint32_t>() : products.compute_plainly<uint64_t>();
+}
+
+void register_matmul(Registry& registry) { registry.add<MatMul>("MatMul"); }
+
+}  // namespace tinfer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ops/registry.hpp"
+
+namespace tinfer {
+
+/// NumPy's `matmul`. Either operand may be marked as having its last two axes exchanged.
+class MatMul final : public WideningOp {
+ public:
+  struct Settings {
+    bool transpose_a = false;
+    bool transpose_b = false;
+    bool tuned = false;  ///< Whether float32 goes to the GEMM kernel rather than to the plain loops.
+  };
+
+  explicit MatMul(Settings settings) : settings_(settings) {}
+  explicit MatMul(const Attributes& attributes);
+
+  const Settings& settings() const { return settings_; }
+
+  std::string_view name() const override { return "MatMul"; }
+  std::string details() const override;
+  void rules(Rules& r) const override;
+  Dim flops(const Facts& inputs, const Facts& outputs) const override;
+
+ private:
+  void compute(Context& c) const override;
+
+  Settings settings_;
+};
+
+}  // namespace tinfer
