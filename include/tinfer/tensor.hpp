@@ -104,6 +104,9 @@ class TINFER_API Tensor {
   /// A tensor that keeps its elements alive: this one if it does, else a copy.
   Tensor retained() const { return owner_ || !defined() ? *this : copy(); }
 
+  /// Whether nothing else can reach the elements: they are neither borrowed nor shared.
+  bool is_sole_owner() const { return owner_.use_count() == 1; }
+
   /// Overwrites the elements with those of `source`, which has the same dtype and size.
   void assign(const Tensor& source);
 

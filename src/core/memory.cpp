@@ -42,6 +42,11 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   return {std::move(block), static_cast<std::byte*>(start)};
 }
 
+std::shared_ptr<std::byte> allocate_lasting(size_t bytes) {
+  if (bytes < kHugePage / 2 || bytes > kMaxAllocation) return allocate(bytes);
+  return map_huge_pages(align_up(bytes, kHugePage));
+}
+
 std::byte* Scratch::take_bytes(size_t bytes) {
   const size_t start = used_;
   const size_t end = start + align_up(bytes, kAlignment);

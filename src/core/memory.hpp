@@ -17,6 +17,9 @@ inline constexpr size_t kMaxAllocation = size_t{1} << 36;
 /// Uninitialised memory. Large blocks are backed by huge pages, which makes them faster both to touch and to stream.
 std::shared_ptr<std::byte> allocate(size_t bytes);
 
+/// The same for memory that is used many times, such as weights: huge pages pay from a smaller size on.
+std::shared_ptr<std::byte> allocate_lasting(size_t bytes);
+
 /// Temporary memory for one thread. It stops allocating once it has grown to the largest need.
 class Scratch {
  public:

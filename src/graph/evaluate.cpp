@@ -33,9 +33,8 @@ bool is_empty_tensor(const Fact& fact) {
 
 }  // namespace
 
-void evaluate_in_place(const Op& op, Environment& environment, std::span<Value> values,
-                       std::span<const ValueId> inputs, std::span<const ValueId> outputs,
-                       std::span<const std::string> names) {
+void evaluate_in_place(const Op& op, Environment& environment, std::span<Value> values, std::span<const ValueId> inputs,
+                       std::span<const ValueId> outputs, std::span<const std::string> names) {
   const Facts facts = infer_output_facts(op, values, inputs, outputs, names);
   Context context(environment, values, inputs, outputs, facts);
   for (int index = 0; index < context.output_count(); ++index) {

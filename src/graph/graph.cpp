@@ -21,17 +21,23 @@ ValueId Graph::add_input(std::string name, Declaration declared) {
 NodeId Graph::add_node(std::string name, OpPtr op, std::vector<ValueId> inputs, int output_count,
                        std::vector<Subgraph> subgraphs) {
   const NodeId id = node_count();
-  bool fixed = op->is_pure() && subgraphs.empty();
   for (const ValueId input : inputs) {
     if (input == kNoValue) continue;
-    fixed = fixed && edges_[input].fixed;
     uses_[input].readers.push_back(id);
     ++uses_[input].count;
   }
   Node& node = nodes_.emplace_back(Node{
       .name = std::move(name), .op = std::move(op), .inputs = std::move(inputs), .subgraphs = std::move(subgraphs)});
-  for (int index = 0; index < output_count; ++index) node.outputs.push_back(add_edge({.producer = id, .fixed = fixed}));
+  for (int index = 0; index < output_count; ++index) node.outputs.push_back(add_edge({.producer = id}));
+  update_fixed(id);
   return id;
+}
+
+void Graph::update_fixed(NodeId id) {
+  const Node& node = nodes_[id];
+  const bool fixed = node.op->is_pure() && node.subgraphs.empty() &&
+                     std::ranges::all_of(node.inputs, [&](ValueId in) { return in == kNoValue || edges_[in].fixed; });
+  for (const ValueId output : node.outputs) edges_[output].fixed = fixed;
 }
 
 void Graph::add_output(std::string name, ValueId value) {

@@ -121,6 +121,9 @@ class Graph {
   /// The nodes that the outputs need, each after those that it reads from.
   std::vector<NodeId> order() const;
 
+  /// Works out whether a node's outputs are `fixed`, from whether its inputs are.
+  void update_fixed(NodeId id);
+
   /// Makes every use of `old_value` a use of `new_value`.
   void redirect(ValueId old_value, ValueId new_value);
   /// Removes a node if nothing uses its outputs, and then in turn those that only it used.

@@ -93,12 +93,16 @@ std::optional<Ints> constants_of(const Dims& dims) {
   return values;
 }
 
+std::string describe_type(Value::Kind kind, bool optional, DType dtype, const std::optional<std::string>& shape) {
+  const std::string_view prefix = optional ? "optional " : "";
+  if (kind == Value::Kind::map) return format("{}map", prefix);
+  return format("{}{}{}{}", prefix, kind == Value::Kind::sequence ? "sequence of " : "",
+                dtype == DType::undefined ? "?" : to_string(dtype), shape.value_or("[...]"));
+}
+
 std::string to_string(const Fact& fact) {
-  const std::string_view prefix = fact.optional ? "optional " : "";
-  if (fact.kind == Value::Kind::map) return format("{}map", prefix);
-  return format("{}{}{}{}", prefix, fact.kind == Value::Kind::sequence ? "sequence of " : "",
-                fact.dtype == DType::undefined ? "?" : to_string(fact.dtype),
-                fact.shape ? to_string(*fact.shape) : "[...]");
+  return describe_type(fact.kind, fact.optional, fact.dtype,
+                       fact.shape ? std::optional(to_string(*fact.shape)) : std::nullopt);
 }
 
 }  // namespace tinfer

@@ -60,5 +60,6 @@ std::optional<Ints> constants_of(const Dims& dims);
 
 /// As "float32[N,3,?]" or "sequence of int64[...]".
 std::string to_string(const Fact& fact);
+std::string describe_type(Value::Kind kind, bool optional, DType dtype, const std::optional<std::string>& shape);
 
 }  // namespace tinfer

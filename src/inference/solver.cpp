@@ -1,6 +1,7 @@
 #include "inference/solver.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 
@@ -94,12 +95,17 @@ Dim Solver::resolve(const Dim& dim) {
   });
 }
 
-void Solver::resolve(Fact& fact) {
-  for (std::optional<Dims>* dims : {&fact.shape, &fact.elements}) {
-    if (!*dims) continue;
-    for (Dim& dim : **dims) dim = resolve(dim);
-  }
-  fact.length = resolve(fact.length);
+bool Solver::resolve(Fact& fact) {
+  bool changed = false;
+  const auto update = [&](Dim& dim) {
+    Dim resolved = resolve(dim);
+    changed = changed || resolved != dim;
+    dim = std::move(resolved);
+  };
+  if (fact.shape) std::ranges::for_each(*fact.shape, update);
+  if (fact.elements) std::ranges::for_each(*fact.elements, update);
+  update(fact.length);
+  return changed;
 }
 
 Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> origin, bool assumed) {

@@ -61,7 +61,8 @@ class Solver {
 
   /// Applies all that has been learnt about symbols.
   Dim resolve(const Dim& dim);
-  void resolve(Fact& fact);
+  /// Returns whether the fact now reads differently.
+  bool resolve(Fact& fact);
 
   /// Grows whenever `resolve` may give a new answer.
   int revision() const { return revision_; }

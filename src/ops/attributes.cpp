@@ -68,7 +68,8 @@ int Attributes::choice_index(std::string_view name, std::initializer_list<std::s
   const auto value = find<std::string>(name);
   if (!value) return 0;
   const auto* chosen = std::ranges::find(choices, *value);
-  if (chosen == choices.end()) fail("the attribute '{}' is '{}', expected one of {}", name, *value, join(choices, ", "));
+  if (chosen == choices.end())
+    fail("the attribute '{}' is '{}', expected one of {}", name, *value, join(choices, ", "));
   return static_cast<int>(chosen - choices.begin());
 }
 

@@ -1,0 +1,13 @@
+// The whole C++ interface:
+//
+//     auto model = tinfer::Model::load("model.onnx");
+//     tinfer::Session session(model);
+//     auto outputs = session.run({tinfer::load_npy("input.npy")});
+#pragma once
+
+#include "tinfer/arrays.hpp"
+#include "tinfer/error.hpp"
+#include "tinfer/inspect.hpp"
+#include "tinfer/model.hpp"
+#include "tinfer/session.hpp"
+#include "tinfer/text.hpp"

@@ -1,0 +1,243 @@
+#include "graph/analysis.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <utility>
+
+#include "graph/infer_node.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Real graphs settle in a few sweeps. Stopping early loses detail, never truth, and keeps the time linear.
+constexpr int kMaxSweeps = 32;
+
+std::string identifier_from(std::string_view text) {
+  std::string name;
+  for (const unsigned char letter : text) {
+    name += std::isalnum(letter) != 0 && letter < 128 ? static_cast<char>(std::tolower(letter)) : '_';
+  }
+  return name.empty() || std::isdigit(name[0]) != 0 ? "_" + name : name;
+}
+
+class Analysis {
+ public:
+  explicit Analysis(Graph& graph)
+      : graph_(graph), states_(graph.node_count(), State::stale), resolved_at_(graph.value_count()) {}
+
+  /// Sets the inputs' facts from their declarations.
+  void declare_inputs() {
+    for (const ValueId id : graph_.inputs()) {
+      Edge& edge = graph_.edge(id);
+      edge.fact = fact_from(edge.declared, [&](const std::string& name) {
+        if (edge.declared.kind != Value::Kind::tensor || edge.declared.optional) return Dim();
+        return named_symbol(name, [&] { return graph_.solver.input_symbol(name); });
+      });
+    }
+    find_symbol_sources();
+  }
+
+  /// Sets the inputs' facts from those in an enclosing graph, with a new symbol for each distinct expression.
+  void import_inputs(const Facts& facts) {
+    for (size_t index = 0; index < facts.size(); ++index) {
+      Fact& fact = adopt(index, facts[index]);
+      if (!fact.constant.defined()) fact.elements.reset();
+      if (!fact.length.is_constant()) fact.length = Dim();
+      if (!fact.shape) continue;
+      for (Dim& dim : *fact.shape) {
+        if (dim.is_constant() || !dim.known()) continue;
+        const std::string text = to_string(dim);
+        const std::string name = dim.as_symbol() != nullptr ? text : "size";
+        dim = fact.is_tensor() ? named_symbol(text, [&] { return graph_.solver.input_symbol(name); }) : Dim();
+      }
+    }
+    find_symbol_sources();
+  }
+
+  Fact& adopt(size_t input, const Fact& fact) {
+    Edge& edge = graph_.edge(graph_.inputs()[input]);
+    edge.fact = fact;
+    if (fact.dtype == DType::undefined) edge.fact.dtype = edge.declared.dtype;
+    return edge.fact;
+  }
+
+  void reach_fixed_point() {
+    for (int sweep = 0; sweep < kMaxSweeps; ++sweep) {
+      resolve_all();
+      if (std::ranges::find(states_, State::stale) == states_.end()) return;
+      for (NodeId step = 0; step < graph_.node_count(); ++step) {
+        visit(sweep % 2 == 0 ? step : graph_.node_count() - 1 - step);
+      }
+    }
+    resolve_all();
+  }
+
+  /// Gives a symbol to each size that the rules left unknown. Going forward, so that each is named where it arises.
+  void name_unknown_sizes() {
+    name_input_sizes();
+    for (NodeId id = 0; id < graph_.node_count(); ++id) {
+      visit(id);
+      const Node& node = graph_.node(id);
+      if (!node.op) continue;
+      for (const ValueId output : node.outputs) name_output_sizes(node, output);
+    }
+  }
+
+  /// Gives a symbol to each size of an input that has none.
+  void name_input_sizes() {
+    for (int input = 0; input < std::ssize(graph_.inputs()); ++input) {
+      const ValueId id = graph_.inputs()[input];
+      name_sizes(id, [&](int axis) {
+        const Dim dim = graph_.solver.input_symbol(format("{}_{}", identifier_from(graph_.edge(id).name), axis));
+        graph_.symbol_sources.push_back({.symbol = *dim.as_symbol(), .input = input, .axis = axis});
+        return dim;
+      });
+    }
+  }
+
+  std::vector<Error> problems;
+
+ private:
+  enum class State : uint8_t { stale, current, failed };
+
+  static Fact fact_from(const Declaration& declared, FunctionRef<Dim(const std::string&)> symbol) {
+    Fact fact{.kind = declared.kind, .optional = declared.optional, .dtype = declared.dtype};
+    if (!declared.shape) return fact;
+    Dims& shape = fact.shape.emplace();
+    for (const auto& [value, name] : *declared.shape) {
+      if (value) {
+        shape.emplace_back(*value);
+      } else {
+        shape.push_back(name.empty() ? Dim() : symbol(name));
+      }
+    }
+    return fact;
+  }
+
+  Dim named_symbol(const std::string& key, FunctionRef<Dim()> create) {
+    Dim& symbol = symbols_[key];
+    if (!symbol.known()) symbol = create();
+    return symbol;
+  }
+
+  // Every occurrence is listed, so that a run can check that they agree.
+  void find_symbol_sources() {
+    for (int input = 0; input < std::ssize(graph_.inputs()); ++input) {
+      const Fact& fact = graph_.fact(graph_.inputs()[input]);
+      for (int axis = 0; axis < fact.rank(); ++axis) {
+        const Dim dim = fact.dim(axis);
+        if (dim.as_symbol() != nullptr) graph_.symbol_sources.push_back({*dim.as_symbol(), input, axis});
+      }
+    }
+  }
+
+  void name_sizes(ValueId id, FunctionRef<Dim(int axis)> create) {
+    Fact& fact = graph_.edge(id).fact;
+    // The items of a sequence may differ in size, so one symbol cannot stand for them all.
+    if (!fact.is_tensor() || !fact.shape || std::ranges::all_of(*fact.shape, &Dim::known)) return;
+    for (int axis = 0; axis < fact.rank(); ++axis) {
+      if (!fact.dim(axis).known()) (*fact.shape)[axis] = create(axis);
+    }
+    touch(id);
+  }
+
+  void name_output_sizes(const Node& node, ValueId id) {
+    // Past a node that cannot run, the exporter's word is the best there is.
+    const Edge& edge = graph_.edge(id);
+    const bool has_no_rules =
+        edge.fact.dtype == DType::undefined && node.subgraphs.empty() && edge.fact.is_tensor() && node.settled;
+    if (states_[edge.producer] == State::failed || has_no_rules) take_hint(id);
+    name_sizes(id, [&](int) {
+      return graph_.solver.data_symbol(format("{}_{}", identifier_from(node.op->name()), ++data_symbols_));
+    });
+  }
+
+  void take_hint(ValueId id) {
+    Edge& edge = graph_.edge(id);
+    const Fact hint = fact_from(edge.declared, [&](const std::string& name) {
+      return named_symbol(name, [&] { return graph_.solver.data_symbol(name); });
+    });
+    if (edge.fact.dtype == DType::undefined) edge.fact.dtype = hint.dtype;
+    if (!edge.fact.shape) edge.fact.shape = hint.shape;
+    touch(id);
+  }
+
+  void visit(NodeId id) {
+    const Node& node = graph_.node(id);
+    if (!node.op) states_[id] = State::current;
+    if (states_[id] != State::stale) return;
+    for (const ValueId input : node.inputs) resolve(input);
+    for (const ValueId output : node.outputs) resolve(output);
+    try {
+      const std::vector<ValueId> changed = infer_node(graph_, id);
+      for (const ValueId value : changed) touch(value);
+      // An unsettled rule may be waiting for what a later rule of the same node has just found.
+      states_[id] = changed.empty() || node.settled || !node.subgraphs.empty() ? State::current : State::stale;
+    } catch (const Error& error) {
+      states_[id] = State::failed;
+      problems.push_back(error);
+    }
+  }
+
+  void touch(ValueId id) {
+    std::vector<NodeId> neighbours = graph_.consumers(id);
+    neighbours.push_back(graph_.edge(id).producer);
+    for (const NodeId node : neighbours) {
+      if (node != kNoNode && states_[node] == State::current) states_[node] = State::stale;
+    }
+  }
+
+  void resolve(ValueId id) {
+    const int revision = graph_.solver.revision();
+    if (id == kNoValue || std::exchange(resolved_at_[id], revision) == revision) return;
+    if (graph_.solver.resolve(graph_.edge(id).fact)) touch(id);
+  }
+
+  void resolve_all() {
+    for (ValueId id = 0; id < graph_.value_count(); ++id) resolve(id);
+  }
+
+  Graph& graph_;
+  std::vector<State> states_;
+  std::vector<int> resolved_at_;
+  std::map<std::string, Dim> symbols_;
+  int data_symbols_ = 0;
+};
+
+std::vector<Error> complete(Analysis& analysis, Graph& graph) {
+  analysis.name_input_sizes();
+  analysis.reach_fixed_point();
+  analysis.name_unknown_sizes();
+  analysis.reach_fixed_point();
+  graph.solver.freeze();
+  return analysis.problems;
+}
+
+}  // namespace
+
+std::vector<Error> analyze(Graph& graph) {
+  Analysis analysis(graph);
+  analysis.declare_inputs();
+  return complete(analysis, graph);
+}
+
+std::vector<Error> analyze(Graph& graph, const Facts& inputs) {
+  Analysis analysis(graph);
+  analysis.import_inputs(inputs);
+  return complete(analysis, graph);
+}
+
+std::optional<Facts> infer_outputs(const Graph& subgraph, const Facts& inputs, const Solver& enclosing) {
+  Graph graph = subgraph;
+  graph.solver = Solver(enclosing.end_id());
+  Analysis analysis(graph);
+  for (size_t index = 0; index < inputs.size(); ++index) analysis.adopt(index, inputs[index]);
+  analysis.reach_fixed_point();
+  if (!analysis.problems.empty()) return std::nullopt;
+  Facts outputs;
+  for (const Graph::Output& output : graph.outputs()) outputs.push_back(graph.fact(output.value));
+  return outputs;
+}
+
+}  // namespace tinfer

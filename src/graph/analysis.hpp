@@ -1,0 +1,22 @@
+// Whole-graph inference: the rules of all nodes, run to a fixed point.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace tinfer {
+
+/// Gives each value its fact, starting from the declarations of the inputs. Sizes that stay unknown get symbols.
+/// It goes on past contradictions, and returns them all.
+std::vector<Error> analyze(Graph& graph);
+
+/// The same for a subgraph that is to be compiled. `inputs` are in the enclosing graph's symbols, for which the
+/// subgraph gets symbols of its own.
+std::vector<Error> analyze(Graph& graph, const Facts& inputs);
+
+/// The facts of a subgraph's outputs, in the symbols of `enclosing`; nothing if it cannot run on `inputs`.
+std::optional<Facts> infer_outputs(const Graph& subgraph, const Facts& inputs, const Solver& enclosing);
+
+}  // namespace tinfer

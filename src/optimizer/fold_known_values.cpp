@@ -1,0 +1,19 @@
+#include "ops/constant.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+
+void fold_known_values(Patch& patch, const Node& node) {
+  if (node.inputs.empty()) return;
+  for (const ValueId output : node.outputs) {
+    const Fact& fact = patch.fact(output);
+    if (patch.graph().use_count(output) == 0) continue;
+    if (fact.constant.defined()) {
+      patch.replace(output, patch.constant(fact.constant));
+    } else if (fact.elements && fact.dtype != DType::undefined && patch.graph().solver.is_plannable(*fact.elements)) {
+      patch.replace(output, patch.add(make_op<SymbolicConstant>(fact), {}));
+    }
+  }
+}
+
+}  // namespace tinfer

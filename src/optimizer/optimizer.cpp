@@ -1,0 +1,58 @@
+#include "optimizer/optimizer.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+constexpr auto kPasses = std::to_array<Pass>({
+    // Portable simplification.
+    {"fold-known-values", each_node<fold_known_values>},
+
+    // Operators that exporters spell out.
+
+    // Convolutions and their layout.
+
+    // Matrix products.
+
+    // What the rewrites above leave behind.
+});
+
+void check_pass_names(std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    if (std::ranges::find(kPasses, name, &Pass::name) != kPasses.end()) continue;
+    Strings known;
+    for (const Pass& pass : kPasses) known.emplace_back(pass.name);
+    fail(ErrorCode::usage, "there is no pass named '{}'; the passes are {}", name, join(known, ", "));
+  }
+}
+
+}  // namespace
+
+void rewrite_each_node(Graph& graph, Rewrite rewrite) {
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    if (!node.op) continue;
+    graph.update_fixed(id);
+    Patch patch(graph, node.name);
+    rewrite(patch, node);
+  }
+}
+
+void optimize(Graph& graph, std::span<const std::string> skipped) {
+  check_pass_names(skipped);
+  graph.remove_unused();
+  for (const Pass& pass : kPasses) {
+    if (std::ranges::find(skipped, pass.name) != skipped.end()) continue;
+    try {
+      pass.run(graph);
+    } catch (const Error& error) {
+      throw error.within(format("optimizer pass '{}'", pass.name));
+    }
+  }
+}
+
+}  // namespace tinfer

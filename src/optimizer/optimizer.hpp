@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "graph/graph.hpp"
+
+namespace tinfer {
+
+/// Rewrites an analysed graph into one that gives the same answers faster, leaving out the passes in `skipped`.
+void optimize(Graph& graph, std::span<const std::string> skipped = {});
+
+}  // namespace tinfer

@@ -1,0 +1,132 @@
+#include "runtime/constants.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "graph/evaluate.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Nodes that share large values. Groups are independent, so each goes to one thread, and each weight passes through
+/// that thread's cache from the file to its packed form.
+using ConstantGroup = std::vector<NodeId>;
+
+size_t static_bytes(const Fact& fact) {
+  const auto shape = fact.static_shape();
+  if (!shape || !fact.is_tensor() || fact.dtype == DType::string) return 0;
+  return Tensor::view(fact.dtype, *shape, nullptr).bytes();
+}
+
+class ConstantEvaluator {
+ public:
+  ConstantEvaluator(const Graph& graph, const std::vector<NodeId>& order)
+      : graph_(graph), values_(graph.value_count()), kept_(graph.value_count()), readers_left_(graph.value_count()) {
+    for (const Graph::Output& output : graph.outputs()) kept_[output.value] = graph.is_fixed(output.value);
+    // Backwards, so that a node is known to be needed before its inputs are looked at.
+    for (auto id = order.rbegin(); id != order.rend(); ++id) note_needs(*id);
+    std::ranges::reverse(nodes_);
+  }
+
+  std::vector<Value> run(ThreadPool& pool) && {
+    place_kept_values();
+    const std::vector<ConstantGroup> groups = form_groups();
+    pool.for_each(std::ssize(groups), [&](int64_t index, Scratch&) {
+      for (const NodeId id : groups[index]) evaluate_node(graph_.node(id), pool);
+    });
+    return std::move(values_);
+  }
+
+ private:
+  void note_needs(NodeId id) {
+    const Node& node = graph_.node(id);
+    const bool fixed = graph_.is_fixed(node.output());
+    if (fixed && is_given(node.output())) {
+      values_[node.output()] = graph_.fact(node.output()).constant;
+      return;
+    }
+    const auto is_needed = [&](ValueId output) { return kept_[output] || readers_left_[output] > 0; };
+    if (fixed && std::ranges::none_of(node.outputs, is_needed)) return;
+    if (fixed) nodes_.push_back(id);
+    for (const ValueId input : node.inputs) {
+      if (!graph_.is_fixed(input)) continue;
+      kept_[input] = kept_[input] || !fixed;
+      readers_left_[input] += fixed ? 1 : 0;
+    }
+  }
+
+  // One block holds the weights in the order of their use, so that it gets huge pages and streams well.
+  void place_kept_values() {
+    std::vector<std::pair<ValueId, size_t>> offsets;
+    size_t total = 0;
+    for (const NodeId id : nodes_) {
+      if (graph_.node(id).op->is_view()) continue;
+      for (const ValueId output : graph_.node(id).outputs) {
+        const size_t bytes = kept_[output] ? static_bytes(graph_.fact(output)) : 0;
+        if (bytes == 0) continue;
+        offsets.emplace_back(output, total);
+        total += round_up(static_cast<int64_t>(std::min(bytes, kMaxAllocation + 1)), kAlignment);
+      }
+    }
+    const std::shared_ptr<std::byte> block = allocate_lasting(total);
+    for (const auto& [id, offset] : offsets) {
+      const Fact& fact = graph_.fact(id);
+      values_[id] = Tensor::view(fact.dtype, fact.static_shape().value(), block.get() + offset, block);
+    }
+  }
+
+  std::vector<ConstantGroup> form_groups() const {
+    std::vector<NodeId> leaders(graph_.node_count());
+    std::iota(leaders.begin(), leaders.end(), 0);
+    const auto leader = [&](NodeId id) {
+      while (leaders[id] != id) id = leaders[id] = leaders[leaders[id]];
+      return id;
+    };
+    for (const NodeId id : nodes_) {
+      for (const ValueId input : graph_.node(id).inputs) {
+        if (input != kNoValue && !is_given(input)) leaders[leader(id)] = leader(graph_.edge(input).producer);
+      }
+    }
+    std::map<NodeId, size_t> positions;
+    std::vector<ConstantGroup> groups;
+    for (const NodeId id : nodes_) {
+      const auto [position, is_new] = positions.try_emplace(leader(id), groups.size());
+      if (is_new) groups.emplace_back();
+      groups[position->second].push_back(id);
+    }
+    return groups;
+  }
+
+  // Whether the value comes from analysis, and not from evaluating its node here.
+  bool is_given(ValueId id) const {
+    return graph_.producer(id)->outputs.size() == 1 && graph_.fact(id).constant.defined();
+  }
+
+  void evaluate_node(const Node& node, ThreadPool& pool) {
+    try {
+      Environment environment(pool);
+      evaluate_in_place(*node.op, environment, values_, node.inputs, node.outputs);
+    } catch (const Error& error) {
+      throw error.within(to_string(node));
+    }
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue && !is_given(input) && --readers_left_[input] == 0 && !kept_[input]) values_[input] = {};
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<NodeId> nodes_;
+  std::vector<Value> values_;
+  std::vector<bool> kept_;
+  std::vector<int> readers_left_;
+};
+
+}  // namespace
+
+std::vector<Value> compute_constants(const Graph& graph, const std::vector<NodeId>& order, ThreadPool& pool) {
+  return ConstantEvaluator(graph, order).run(pool);
+}
+
+}  // namespace tinfer

@@ -1,0 +1,122 @@
+#include "runtime/executor.hpp"
+
+#include <algorithm>
+
+#include "graph/evaluate.hpp"
+
+namespace tinfer {
+namespace {
+
+constexpr size_t kMaxPlans = 16;
+
+}  // namespace
+
+Executor::Executor(std::shared_ptr<const Program> program, ThreadPool& pool)
+    : Environment(pool), program_(std::move(program)), registers_(program_->registers.size()) {
+  clear_registers();
+}
+
+void Executor::clear_registers() {
+  for (size_t id = 0; id < registers_.size(); ++id) registers_[id] = program_->registers[id].constant;
+  bound_ = false;
+}
+
+void Executor::choose_plan(std::span<const Value> inputs) {
+  const auto known = std::ranges::find_if(plans_, [&](const Plan& plan) { return plan.serves(inputs); });
+  if (known == plans_.end()) {
+    plans_.emplace_front(*program_, inputs);
+    if (plans_.size() > kMaxPlans) plans_.pop_back();
+    bound_ = false;
+  } else if (known != plans_.begin()) {
+    plans_.splice(plans_.begin(), plans_, known);
+    bound_ = false;
+  }
+  if (!plans_.front().has_shapes) return clear_registers();
+  if (!bound_) bind_arena();
+}
+
+void Executor::bind_arena() {
+  const Plan& plan = plans_.front();
+  if (plan.arena_bytes > arena_bytes_) {
+    // Growing by half keeps a shape that grows on every run from paying for new pages each time.
+    const size_t bytes = std::max(plan.arena_bytes, std::min(std::exchange(arena_bytes_, 0) / 2 * 3, kMaxAllocation));
+    arena_.reset();
+    arena_ = allocate_lasting(bytes);
+    arena_bytes_ = bytes;
+  }
+  for (size_t id = 0; id < registers_.size(); ++id) {
+    const Program::Register& item = program_->registers[id];
+    if (item.storage != Program::Storage::arena) continue;
+    registers_[id] = Tensor::view(item.fact.dtype, plan.places[id].shape, arena_.get() + plan.places[id].offset);
+  }
+  bound_ = true;
+}
+
+void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, Observer* observer) {
+  choose_plan(inputs);
+  try {
+    for (size_t index = 0; index < inputs.size(); ++index) registers_[program_->inputs[index]] = inputs[index];
+    run_steps(observer);
+    outputs.clear();
+    outputs.reserve(program_->outputs.size());
+    for (const ValueId id : program_->outputs) outputs.push_back(registers_[id].retained());
+  } catch (...) {
+    clear_registers();
+    throw;
+  }
+  if (!plans_.front().has_shapes) return clear_registers();
+  for (const ValueId id : program_->inputs) registers_[id] = {};
+  for (const ValueId id : program_->lasting) registers_[id] = {};
+}
+
+void Executor::run_steps(Observer* observer) {
+  const Plan& plan = plans_.front();
+  for (current_step_ = 0; current_step_ < program_->steps.size(); ++current_step_) {
+    const Program::Step& step = program_->steps[current_step_];
+    if (observer != nullptr) observer->before_step();
+    try {
+      run_step(plan, step);
+    } catch (const Error& error) {
+      throw error.within(format("node '{}' ({})", step.name, step.op->name()));
+    }
+    if (observer != nullptr) observer->after_step(step, registers_);
+    for (const ValueId id : step.expiring) registers_[id] = {};
+  }
+}
+
+void Executor::run_step(const Plan& plan, const Program::Step& step) {
+  if (step.mode == Program::Mode::dynamic || !plan.has_shapes) return run_dynamic_step(plan, step);
+  for (const ValueId id : step.outputs) {
+    if (!registers_[id].is_none()) continue;
+    const Shape& shape = plan.places[id].shape;
+    registers_[id] = step.mode == Program::Mode::view ? registers_[step.inputs[0]].tensor().reshaped(shape)
+                                                      : Tensor(program_->registers[id].fact.dtype, shape);
+  }
+  if (step.mode == Program::Mode::view || plan.idle[current_step_]) return;
+  Context context(*this, registers_, step.inputs, step.outputs);
+  step.op->eval(context);
+}
+
+void Executor::run_dynamic_step(const Plan& plan, const Program::Step& step) {
+  if (step.subprograms.empty()) {
+    evaluate_in_place(*step.op, *this, registers_, step.inputs, step.outputs, program_->names);
+  } else {
+    // Its rules would analyse the subgraphs again, and those check their own inputs anyway.
+    Facts facts;
+    facts.reserve(step.outputs.size());
+    for (const ValueId id : step.outputs) facts.push_back(program_->registers[id].fact);
+    Context context(*this, registers_, step.inputs, step.outputs, facts);
+    step.op->eval(context);
+  }
+  for (const ValueId id : step.outputs) plan.verify(*program_, id, registers_[id]);
+}
+
+void Executor::run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) {
+  const Program::Subprogram& subprogram = program_->steps[current_step_].subprograms.at(index);
+  if (subprogram.failure) throw Error(*subprogram.failure);
+  std::unique_ptr<Executor>& executor = subgraphs_[{current_step_, index}];
+  if (!executor) executor = std::make_unique<Executor>(subprogram.program, pool());
+  executor->run(inputs, outputs);
+}
+
+}  // namespace tinfer

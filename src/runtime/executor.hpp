@@ -1,0 +1,52 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "runtime/plan.hpp"
+
+namespace tinfer {
+
+/// Runs one program, again and again. It owns the arena and the recent plans, so a run at a known shape allocates
+/// only its outputs.
+class Executor final : public Environment {
+ public:
+  /// Told of each step of a run, with the registers as they are after it.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void before_step() = 0;
+    virtual void after_step(const Program::Step& step, std::span<const Value> registers) = 0;
+  };
+
+  Executor(std::shared_ptr<const Program> program, ThreadPool& pool);
+
+  /// Replaces the contents of `outputs`. They keep their elements alive, but may share them with inputs or constants.
+  void run(std::span<const Value> inputs, std::vector<Value>& outputs, Observer* observer = nullptr);
+
+ private:
+  std::span<const int64_t> symbol_values() const override { return plans_.front().symbol_values; }
+  void run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) override;
+
+  void choose_plan(std::span<const Value> inputs);
+  void bind_arena();
+  void run_steps(Observer* observer);
+  void run_step(const Plan& plan, const Program::Step& step);
+  void run_dynamic_step(const Plan& plan, const Program::Step& step);
+  void clear_registers();
+
+  std::shared_ptr<const Program> program_;
+  std::vector<Value> registers_;
+  std::list<Plan> plans_;  // The most recently used first.
+  bool bound_ = false;     // Whether the registers point into the arena as the first plan says.
+  std::shared_ptr<std::byte> arena_;
+  size_t arena_bytes_ = 0;
+  size_t current_step_ = 0;
+  std::map<std::pair<size_t, int>, std::unique_ptr<Executor>> subgraphs_;  // By step and index.
+};
+
+}  // namespace tinfer

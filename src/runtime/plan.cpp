@@ -1,0 +1,142 @@
+#include "runtime/plan.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/arena_layout.hpp"
+
+namespace tinfer {
+namespace {
+
+bool has_type(const Fact& fact, const Value& value) {
+  if (value.is_none()) return fact.optional;
+  // An input that declares no type at all takes any kind of value.
+  if (value.kind() != fact.kind) return fact.dtype == DType::undefined && !fact.shape;
+  if (!value.is_tensor()) return true;
+  const Tensor& tensor = value.tensor();
+  return (fact.dtype == DType::undefined || fact.dtype == tensor.dtype()) &&
+         (!fact.shape || fact.rank() == tensor.rank());
+}
+
+[[noreturn]] void reject_input(const Program& program, size_t index, const Value& value) {
+  const ValueId id = program.inputs[index];
+  fail("input '{}': expected {}, got {}", program.names[id], program.registers[id].fact, value);
+}
+
+std::string describe_symbols(const Condition& condition, std::span<const int64_t> values) {
+  std::set<std::string> parts;
+  const auto add = [&](const Symbol& symbol) { parts.insert(format("{} = {}", symbol.name, values[symbol.id])); };
+  condition.left.for_each_symbol(add);
+  condition.right.for_each_symbol(add);
+  return join(parts, ", ");
+}
+
+Value without_elements(const Value& value) {
+  if (value.is_tensor()) return Tensor::view(value.tensor().dtype(), value.tensor().shape(), nullptr);
+  if (value.kind() == Value::Kind::map) return Value::map({}, {});
+  return value.is_none() ? Value() : Value::sequence({});
+}
+
+}  // namespace
+
+Plan::Plan(const Program& program, std::span<const Value> inputs) : symbol_values(program.symbol_count, -1) {
+  read_symbols(program, inputs);
+  check_requirements(program);
+  has_shapes = std::ranges::all_of(program.requirements,
+                                   [&](const Requirement& item) { return item.condition.holds(symbol_values); });
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (has_shapes && !fits(program.registers[program.inputs[index]].fact, inputs[index])) {
+      reject_input(program, index, inputs[index]);
+    }
+    signature.push_back(without_elements(inputs[index]));
+  }
+  if (has_shapes) lay_out(program);
+}
+
+void Plan::read_symbols(const Program& program, std::span<const Value> inputs) {
+  if (inputs.size() != program.inputs.size()) {
+    std::vector<std::string> names;
+    names.reserve(program.inputs.size());
+    for (const ValueId id : program.inputs) names.push_back("'" + program.names[id] + "'");
+    fail("expected {} inputs ({}), got {}", names.size(), join(names, ", "), inputs.size());
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!has_type(program.registers[program.inputs[index]].fact, inputs[index])) {
+      reject_input(program, index, inputs[index]);
+    }
+  }
+  for (const auto& [symbol, input, axis] : program.symbol_sources) {
+    const int64_t size = inputs[input].tensor().shape()[axis];
+    const std::string& name = program.names[program.inputs[input]];
+    if (size > kMaxSymbolValue) {
+      fail(ErrorCode::limit, "input '{}': axis {} is over the limit of {}", name, axis, kMaxSymbolValue);
+    }
+    int64_t& value = symbol_values[symbol.id];
+    require(value < 0 || value == size, "input '{}': axis {} of {} is {}, but an earlier axis has set {} to {}", name,
+            axis, inputs[input], size, symbol.name, value);
+    value = size;
+  }
+}
+
+// Requirements are in the order in which they were found, and each may rest on those before it.
+void Plan::check_requirements(const Program& program) const {
+  for (const auto& [condition, origin, assumed] : program.requirements) {
+    if (condition.holds(symbol_values)) continue;
+    if (assumed) return;
+    fail("{} requires {}, but the inputs have {}", origin, condition, describe_symbols(condition, symbol_values));
+  }
+}
+
+bool Plan::fits(const Fact& fact, const Value& value) const {
+  if (!has_type(fact, value)) return false;
+  if (!value.is_tensor() || !fact.shape) return true;
+  return std::ranges::equal(*fact.shape, value.tensor().shape(), [&](const Dim& dim, int64_t size) {
+    return !dim.known() || dim.evaluate(symbol_values) == size;
+  });
+}
+
+void Plan::verify(const Program& program, ValueId id, const Value& value) const {
+  const Fact& fact = program.registers[id].fact;
+  if (has_shapes && !fits(fact, value)) {
+    fail("'{}' is {}, but the nodes that use it need {}", program.names[id], value, fact);
+  }
+}
+
+bool Plan::serves(std::span<const Value> inputs) const {
+  return std::ranges::equal(signature, inputs, [](const Value& a, const Value& b) {
+    return a.kind() == b.kind() &&
+           (!a.is_tensor() || (a.tensor().dtype() == b.tensor().dtype() && a.tensor().shape() == b.tensor().shape()));
+  });
+}
+
+void Plan::lay_out(const Program& program) {
+  places.resize(program.registers.size());
+  idle.resize(program.steps.size());
+  const auto bytes = [&](ValueId id) {
+    return Tensor::view(program.registers[id].fact.dtype, places[id].shape, nullptr).bytes();
+  };
+  ArenaLayout arena;
+  std::vector<std::vector<ValueId>> ending(program.steps.size());
+  for (size_t index = 0; index < program.steps.size(); ++index) {
+    const Program::Step& step = program.steps[index];
+    if (step.mode != Program::Mode::dynamic) {
+      bool all_empty = true;
+      for (const ValueId id : step.outputs) {
+        const Program::Register& output = program.registers[id];
+        Place& place = places[id];
+        for (const Dim& dim : output.fact.shape.value()) place.shape.push_back(dim.evaluate(symbol_values));
+        require(std::ranges::all_of(place.shape, [](int64_t size) { return size >= 0; }),
+                "node '{}' ({}): these inputs give its output the shape {}", step.name, step.op->name(), place.shape);
+        all_empty = bytes(id) == 0 && all_empty;
+        if (output.storage != Program::Storage::arena) continue;
+        place.offset = output.root == id ? arena.take(bytes(id)) : places[output.root].offset;
+        if (output.root == id) ending[output.last_step].push_back(id);
+      }
+      idle[index] = all_empty;
+    }
+    for (const ValueId id : ending[index]) arena.give_back(places[id].offset, bytes(id));
+  }
+  arena_bytes = arena.size();
+}
+
+}  // namespace tinfer

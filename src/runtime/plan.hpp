@@ -1,0 +1,42 @@
+// A program's shapes and memory for one set of input shapes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/program.hpp"
+
+namespace tinfer {
+
+/// Making one evaluates the expressions that analysis left; it runs no rule and touches no weight.
+struct Plan {
+  struct Place {
+    Shape shape;
+    size_t offset = 0;
+  };
+
+  /// Throws if the inputs do not fit the program or break one of its requirements.
+  Plan(const Program& program, std::span<const Value> inputs);
+
+  /// Whether the plan is right for these inputs too.
+  bool serves(std::span<const Value> inputs) const;
+
+  /// Throws unless a value computed by a dynamic step is what the steps after it were planned for.
+  void verify(const Program& program, ValueId id, const Value& value) const;
+
+  std::vector<Value> signature;  ///< The inputs, without their elements.
+  std::vector<int64_t> symbol_values;
+  /// False if the inputs break an assumption of the analysis. Every step is then dynamic.
+  bool has_shapes = true;
+  std::vector<Place> places;  ///< For each register that a planned step writes.
+  std::vector<bool> idle;     ///< For each step, whether it has nothing to do.
+  size_t arena_bytes = 0;
+
+ private:
+  void read_symbols(const Program& program, std::span<const Value> inputs);
+  void check_requirements(const Program& program) const;
+  bool fits(const Fact& fact, const Value& value) const;
+  void lay_out(const Program& program);
+};
+
+}  // namespace tinfer

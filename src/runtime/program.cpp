@@ -1,0 +1,127 @@
+#include "runtime/program.hpp"
+
+#include <algorithm>
+
+#include "runtime/constants.hpp"
+
+namespace tinfer {
+namespace {
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(Graph& graph, ThreadPool& pool)
+      : graph_(graph), pool_(pool), registers_(graph.value_count(), kNoValue) {}
+
+  Program build() && {
+    const std::vector<NodeId> order = graph_.order();
+    for (const NodeId id : order) graph_.update_fixed(id);
+    constants_ = compute_constants(graph_, order, pool_);
+
+    for (const ValueId input : graph_.inputs()) program_.inputs.push_back(register_of(input));
+    for (const NodeId id : order) {
+      if (!graph_.is_fixed(graph_.node(id).output())) add_step(graph_.node(id));
+    }
+    for (const Graph::Output& output : graph_.outputs()) program_.outputs.push_back(register_of(output.value));
+    assign_storage();
+    program_.symbol_count = graph_.solver.end_id();
+    program_.symbol_sources = graph_.symbol_sources;
+    program_.requirements = graph_.solver.requirements();
+    return std::move(program_);
+  }
+
+ private:
+  ValueId register_of(ValueId id) {
+    if (id == kNoValue) return kNoValue;
+    if (registers_[id] != kNoValue) return registers_[id];
+    const Edge& edge = graph_.edge(id);
+    registers_[id] = static_cast<ValueId>(program_.registers.size());
+    Fact fact{
+        .kind = edge.fact.kind, .optional = edge.fact.optional, .dtype = edge.fact.dtype, .shape = edge.fact.shape};
+    if (fact.shape) {
+      std::ranges::replace_if(*fact.shape, [&](const Dim& dim) { return !graph_.solver.is_plannable(dim); }, Dim());
+    }
+    program_.registers.push_back({.fact = std::move(fact),
+                                  .storage = edge.fixed ? Program::Storage::constant : Program::Storage::heap,
+                                  .constant = constants_[id],
+                                  .root = registers_[id]});
+    program_.names.push_back(edge.name.empty() ? "operand" : edge.name);
+    return registers_[id];
+  }
+
+  bool is_plannable(ValueId id) const {
+    const Fact& fact = graph_.fact(id);
+    return id == kNoValue || (fact.is_tensor() && fact.dtype != DType::undefined && fact.shape &&
+                              graph_.solver.is_plannable(*fact.shape));
+  }
+
+  Program::Mode mode_of(const Node& node) const {
+    const auto plannable = [&](ValueId id) { return is_plannable(id); };
+    if (!node.settled || !std::ranges::all_of(node.inputs, plannable) ||
+        !std::ranges::all_of(node.outputs, plannable)) {
+      return Program::Mode::dynamic;
+    }
+    return node.op->is_view() && node.outputs.size() == 1 ? Program::Mode::view : Program::Mode::planned;
+  }
+
+  Program::Subprogram compile_subgraph(const Subgraph& subgraph) {
+    if (subgraph.failure) return {.failure = subgraph.failure};
+    try {
+      Graph graph = *subgraph.graph;
+      return {.program = Program::compile(graph, pool_)};
+    } catch (const Error& error) {
+      return {.failure = error};
+    }
+  }
+
+  void add_step(const Node& node) {
+    Program::Step step{.op = node.op, .mode = mode_of(node), .name = node.name};
+    for (const ValueId input : node.inputs) step.inputs.push_back(register_of(input));
+    for (const ValueId output : node.outputs) step.outputs.push_back(register_of(output));
+    for (const Subgraph& subgraph : node.subgraphs) step.subprograms.push_back(compile_subgraph(subgraph));
+    if (step.mode == Program::Mode::view) at(step.outputs[0]).root = at(step.inputs[0]).root;
+    for (const auto* ids : {&step.inputs, &step.outputs}) {
+      for (const ValueId id : *ids) {
+        if (id != kNoValue) at(id).last_step = at(at(id).root).last_step = static_cast<int>(program_.steps.size());
+      }
+    }
+    program_.steps.push_back(std::move(step));
+  }
+
+  void assign_storage() {
+    const auto end = static_cast<int>(program_.steps.size());
+    for (const ValueId id : program_.outputs) at(id).last_step = at(at(id).root).last_step = end;
+    for (const Program::Step& step : program_.steps) {
+      for (const ValueId id : step.outputs) {
+        Program::Register& output = at(id);
+        // What outlives the run belongs to the caller, so it cannot be in the arena.
+        const bool fits_arena =
+            step.mode == Program::Mode::view
+                ? at(output.root).storage == Program::Storage::arena
+                : step.mode == Program::Mode::planned && output.last_step < end && output.fact.dtype != DType::string;
+        if (fits_arena) {
+          output.storage = Program::Storage::arena;
+        } else if (output.last_step < end) {
+          program_.steps[output.last_step].expiring.push_back(id);
+        } else {
+          program_.lasting.push_back(id);
+        }
+      }
+    }
+  }
+
+  Program::Register& at(ValueId id) { return program_.registers[id]; }
+
+  Graph& graph_;
+  ThreadPool& pool_;
+  std::vector<Value> constants_;
+  std::vector<ValueId> registers_;
+  Program program_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Program> Program::compile(Graph& graph, ThreadPool& pool) {
+  return std::make_shared<const Program>(ProgramBuilder(graph, pool).build());
+}
+
+}  // namespace tinfer

@@ -1,0 +1,64 @@
+// A graph in the form in which it runs: its constants computed, its nodes in order, its values' lifetimes known.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace tinfer {
+
+/// Immutable, and shared by all runs. It numbers its values anew, as registers, and keeps nothing of the graph.
+struct Program {
+  enum class Storage : uint8_t {
+    constant,
+    arena,  ///< At a place in the arena that the plan chooses.
+    heap,   ///< Made or bound during a run: an input, an output, strings, or a value whose size depends on data.
+  };
+
+  struct Register {
+    Fact fact;  ///< With only the sizes that a plan can evaluate.
+    Storage storage = Storage::heap;
+    Value constant;
+    ValueId root = kNoValue;  ///< The register whose memory this one views; itself, if it is no view.
+    int last_step = -1;       ///< The last step that needs it or, for a root, one of its views.
+  };
+
+  enum class Mode : uint8_t {
+    planned,  ///< The plan has its output shapes, and has checked its rules.
+    view,     ///< Planned, and with nothing to compute.
+    dynamic,  ///< Its rules run on the real inputs.
+  };
+
+  struct Subprogram {
+    std::shared_ptr<const Program> program;
+    std::optional<Error> failure;
+  };
+
+  struct Step {
+    OpPtr op;
+    Mode mode = Mode::dynamic;
+    std::vector<ValueId> inputs;
+    std::vector<ValueId> outputs;
+    std::vector<ValueId> expiring;  ///< The heap registers that no later step needs.
+    std::vector<Subprogram> subprograms;
+    std::string name;
+  };
+
+  /// Compiles an analysed graph, and its subgraphs.
+  static std::shared_ptr<const Program> compile(Graph& graph, ThreadPool& pool);
+
+  std::vector<Register> registers;
+  std::vector<std::string> names;  ///< Of the registers.
+  std::vector<Step> steps;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<ValueId> lasting;  ///< The heap registers that steps write and that are needed to the end.
+  int symbol_count = 0;
+  std::vector<Graph::SymbolSource> symbol_sources;
+  std::vector<Requirement> requirements;
+};
+
+}  // namespace tinfer
