@@ -44,6 +44,18 @@ HWY_INLINE V at_most(V x, V high) {
   return kMinMaxKeepSecond ? hn::Min(high, x) : hn::IfThenElse(hn::Gt(x, high), high, x);
 }
 
+/// The smaller of the two, or NaN if either is.
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
+}
+
+/// The larger of the two, or NaN if either is.
+template <class V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
+}
+
 /// `x` within the bounds. NaN stays, and `high` wins if the bounds cross.
 template <class V>
 HWY_INLINE V clamp(V x, float low, float high) {

@@ -1,0 +1,67 @@
+#include "kernels/find.hpp"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/find.cpp"
+#include <hwy/foreach_target.h>  // Before any -inl.hpp header.
+
+#include "kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE hn::Mask<Floats> matching_lanes(Vector values, Vector wanted) {
+  return hn::Or(hn::Eq(values, wanted), hn::IsNaN(values));
+}
+
+/// Skips whole vectors that hold no match, and leaves the rest to the plain search.
+void find_in_row(const float* x, int64_t count, float wanted, bool last, int64_t* y) {
+  int64_t begin = 0;
+  for (; count > kLanes; count -= kLanes, begin += last ? 0 : kLanes) {
+    const Vector values = load(x + (last ? count - kLanes : begin));
+    if (!hn::AllFalse(kFloatTag, matching_lanes(values, broadcast(wanted)))) break;
+  }
+  kernels::find_values<float>(x + begin, count, 1, &wanted, 1, last, y);
+  *y += begin;
+}
+
+}  // namespace
+
+void find_floats(const float* x, int64_t rows, int64_t stride, const float* wanted, int64_t columns, bool last,
+                 int64_t* y) {
+  if (stride == 1) return find_in_row(x, rows, *wanted, last, y);
+  constexpr int64_t kStrip = 256;
+  float found[kStrip];
+  for (int64_t first = 0; first < columns; first += kStrip) {
+    const int64_t width = std::min(kStrip, columns - first);
+    std::fill_n(found, kStrip, 0.0f);
+    // The wanted end comes last, and so overwrites the other matches.
+    for (int64_t step = 0; step < rows; ++step) {
+      const int64_t row = last ? step : rows - 1 - step;
+      const Vector index = broadcast(static_cast<float>(row));
+      for_each_vector(width, [&](int64_t i, auto lanes) HWY_ATTR {
+        const auto hit = matching_lanes(load(x + row * stride + first + i, lanes), load(wanted + first + i, lanes));
+        store(hn::IfThenElse(hit, index, load(found + i)), found + i);
+      });
+    }
+    std::copy_n(found, width, y + first);
+  }
+}
+
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tinfer::kernels {
+
+void find_values(const float* x, int64_t rows, int64_t stride, const float* wanted, int64_t columns, bool last,
+                 int64_t* y) {
+  constexpr int64_t kMostRowsCountedInFloats = 1 << 24;
+  if (rows > kMostRowsCountedInFloats) return find_values<float>(x, rows, stride, wanted, columns, last, y);
+  TINFER_DISPATCH(find_floats)(x, rows, stride, wanted, columns, last, y);
+}
+
+}  // namespace tinfer::kernels
+#endif

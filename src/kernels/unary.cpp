@@ -1,0 +1,142 @@
+#include "kernels/unary.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "core/dtypes.hpp"
+#include "kernels/blocks.hpp"
+#include "kernels/wrapping.hpp"
+
+namespace tinfer::kernels {
+namespace {
+
+using UnaryKind = UnaryFunction::Kind;
+
+constexpr int64_t kVectorUnaryCost = 2;
+constexpr int64_t kScalarUnaryCost = 30;
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+double smooth_ramp(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
+/// The definition of every function of a real number.
+double unary_formula(UnaryKind kind, double x, double alpha, double beta) {
+  using enum UnaryFunction::Kind;
+  using std::numbers::pi, std::numbers::sqrt2;
+  // clang-format off
+  switch (kind) {
+    case abs:              return std::abs(x);
+    case neg:              return -x;
+    case sign:             return x > 0 ? 1 : x < 0 ? -1 : x;
+    case ceil:             return std::ceil(x);
+    case floor:            return std::floor(x);
+    case round:            return std::nearbyint(x);
+    case reciprocal:       return 1 / x;
+    case sqrt:             return std::sqrt(x);
+    case exp:              return std::exp(x);
+    case log:              return std::log(x);
+    case erf:              return std::erf(x);
+    case sin:              return std::sin(x);
+    case cos:              return std::cos(x);
+    case tan:              return std::tan(x);
+    case asin:             return std::asin(x);
+    case acos:             return std::acos(x);
+    case atan:             return std::atan(x);
+    case sinh:             return std::sinh(x);
+    case cosh:             return std::cosh(x);
+    case tanh:             return std::tanh(x);
+    case asinh:            return std::asinh(x);
+    case acosh:            return std::acosh(x);
+    case atanh:            return std::atanh(x);
+    case relu:             return x < 0 ? 0 : x;
+    case leaky_relu:       return x < 0 ? alpha * x : x;
+    case thresholded_relu: return x > alpha ? x : 0;
+    case shrink:           return x < -alpha ? x + beta : x > alpha ? x - beta : 0;
+    case elu:              return beta * (x < 0 ? alpha * std::expm1(x) : x);
+    case celu:             return x < 0 ? alpha * std::expm1(x / alpha) : x;
+    case hard_sigmoid:     return std::clamp(alpha * x + beta, 0.0, 1.0);
+    case hard_swish:       return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case sigmoid:          return logistic(x);
+    case swish:            return x * logistic(alpha * x);
+    case gelu:             return x / 2 * std::erfc(-x / sqrt2);
+    case gelu_tanh:        return x * logistic(std::sqrt(8 / pi) * (x + 0.044715 * x * x * x));
+    case softplus:         return smooth_ramp(x);
+    case softsign:         return x / (1 + std::abs(x));
+    case mish:             return x * std::tanh(smooth_ramp(x));
+    default:               fail("this function takes no real number");
+  }
+  // clang-format on
+}
+
+/// The functions that must be exact on integers too long for a double.
+void unary_of_integers(UnaryKind kind, bool is_signed, const Block& block) {
+  const auto map = [&](auto function) { block.map<int64_t, int64_t>(function); };
+  if (kind == UnaryKind::bitwise_not) return map([](int64_t x) { return ~x; });
+  if (kind == UnaryKind::neg) return map(wrapping_neg);
+  if (!is_signed) return map([](int64_t x) { return x; });
+  if (kind == UnaryKind::abs) return map(wrapping_abs);
+  map([](int64_t x) { return std::max<int64_t>(x, 0); });
+}
+
+template <class T>
+void classify_floats(const UnaryFunction& function, const Block& block) {
+  if (function.kind == UnaryKind::is_nan) return block.map<bool, T>([](T x) { return x != x; });
+  // Nothing equals NaN, so that stands for an infinity that is not wanted.
+  const T positive = function.alpha != 0 ? INFINITY : NAN;
+  const T negative = function.beta != 0 ? -INFINITY : NAN;
+  block.map<bool, T>([=](T x) { return (x == positive) | (x == negative); });
+}
+
+}  // namespace
+
+std::optional<Activation> UnaryFunction::activation() const {
+  using To = Activation::Kind;
+  // clang-format off
+  switch (kind) {
+    case Kind::relu:         return Activation::relu();
+    case Kind::leaky_relu:   return Activation{To::leaky_relu, alpha};
+    case Kind::hard_sigmoid: return Activation{To::hard_sigmoid, alpha, beta};
+    case Kind::hard_swish:   return Activation{To::hard_swish, 1.0f / 6, 0.5f};
+    case Kind::sigmoid:      return Activation{To::sigmoid};
+    case Kind::swish:        return alpha == 1 ? std::optional(Activation{To::silu}) : std::nullopt;
+    case Kind::tanh:         return Activation{To::tanh};
+    case Kind::gelu:         return Activation{To::gelu};
+    case Kind::gelu_tanh:    return Activation{To::gelu_tanh};
+    default:                 return std::nullopt;
+  }
+  // clang-format on
+}
+
+void unary(ThreadPool& pool, const UnaryFunction& function, const Tensor& x, Tensor& y) {
+  using enum UnaryFunction::Kind;
+  const UnaryKind kind = function.kind;
+  const DType dtype = x.dtype();
+  const bool fits_float = kFloats.contains(dtype) && dtype != DType::float64;
+  const auto map = [&](DType from, DType to, int64_t cost, FunctionRef<void(const Block&)> body) {
+    for_each_block(pool, {{x, from}}, y, to, cost, body);
+  };
+
+  if (kind == logical_not) {
+    map(dtype, dtype, 1, [](const Block& block) { block.map<bool, uint8_t>([](uint8_t a) { return a == 0; }); });
+  } else if (kind == is_nan || kind == is_inf) {
+    const bool wide = dtype == DType::float64;
+    map(wide ? dtype : DType::float32, DType::boolean, 1,
+        [&](const Block& block) { (wide ? classify_floats<double> : classify_floats<float>)(function, block); });
+  } else if (kIntegers.contains(dtype) && (kind == abs || kind == neg || kind == relu || kind == bitwise_not)) {
+    map(DType::int64, DType::int64, 2,
+        [&](const Block& block) { unary_of_integers(kind, kSigned.contains(dtype), block); });
+  } else if (!fits_float || !unary_simd(function, nullptr, nullptr, 0)) {
+    map(DType::float64, DType::float64, kScalarUnaryCost, [&](const Block& block) {
+      block.map<double, double>([&](double a) { return unary_formula(kind, a, function.alpha, function.beta); });
+    });
+  } else if (dtype == DType::float32) {
+    pool.for_ranges(x.size(), kVectorUnaryCost, [&](int64_t begin, int64_t end, Scratch&) {
+      unary_simd(function, x.data<float>() + begin, y.data<float>() + begin, end - begin);
+    });
+  } else {
+    map(DType::float32, DType::float32, 2 * kVectorUnaryCost, [&](const Block& block) {
+      unary_simd(function, static_cast<const float*>(block.inputs[0]), static_cast<float*>(block.output), block.count);
+    });
+  }
+}
+
+}  // namespace tinfer::kernels
