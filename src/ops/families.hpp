@@ -6,6 +6,16 @@
 
 namespace tinfer {
 
+void register_unary(Registry& registry);
+void register_binary(Registry& registry);
+void register_cast(Registry& registry);
+void register_reduce(Registry& registry);
+void register_softmax(Registry& registry);
+void register_batch_norm(Registry& registry);
+void register_group_norm(Registry& registry);
+void register_layer_norm(Registry& registry);
+void register_lp_norm(Registry& registry);
+void register_global_pools(Registry& registry);
 void register_lrn(Registry& registry);
 void register_matmul(Registry& registry);
 void register_recurrent(Registry& registry);

@@ -7,6 +7,16 @@ namespace {
 
 Registry make_builtin_registry() {
   Registry registry;
+  register_unary(registry);
+  register_binary(registry);
+  register_cast(registry);
+  register_reduce(registry);
+  register_softmax(registry);
+  register_batch_norm(registry);
+  register_group_norm(registry);
+  register_layer_norm(registry);
+  register_lp_norm(registry);
+  register_global_pools(registry);
   register_lrn(registry);
   register_matmul(registry);
   register_recurrent(registry);

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "graph/op.hpp"
+#include "kernels/activation.hpp"
+#include "ops/data_format.hpp"
+
+namespace tinfer {
+
+/// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, from the inputs x, scale, bias, mean and variance.
+/// In training it uses the batch's own statistics, and its further outputs are the running mean and variance, then
+/// the batch's. An input of rank 1 is one channel.
+class BatchNorm final : public WideningOp {
+ public:
+  struct Settings {
+    float epsilon = 1e-5F;
+    float momentum = 0.9F;
+    bool training = false;
+    /// If not, the parameters may instead have an element for each element of a sample.
+    bool spatial = true;
+    DataFormat format = DataFormat::nchw;
+    kernels::Activation activation;  ///< Applied to the result, unless that is float64.
+  };
+
+  explicit BatchNorm(const Settings& settings) : settings_(settings) {}
+  explicit BatchNorm(const Attributes& attributes);
+
+  const Settings& settings() const { return settings_; }
+
+  std::string_view name() const override { return "BatchNormalization"; }
+  std::string details() const override;
+  void rules(Rules& r) const override;
+
+ private:
+  void compute(Context& c) const override;
+
+  Settings settings_;
+};
+
+}  // namespace tinfer
