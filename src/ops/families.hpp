@@ -6,6 +6,17 @@
 
 namespace tinfer {
 
+void register_reshape(Registry& registry);
+void register_transpose(Registry& registry);
+void register_concat(Registry& registry);
+void register_slice(Registry& registry);
+void register_pad(Registry& registry);
+void register_repeat(Registry& registry);
+void register_sizes(Registry& registry);
+void register_range(Registry& registry);
+void register_mask(Registry& registry);
+void register_gather(Registry& registry);
+void register_scatter(Registry& registry);
 void register_unary(Registry& registry);
 void register_binary(Registry& registry);
 void register_cast(Registry& registry);

@@ -7,6 +7,17 @@ namespace {
 
 Registry make_builtin_registry() {
   Registry registry;
+  register_reshape(registry);
+  register_transpose(registry);
+  register_concat(registry);
+  register_slice(registry);
+  register_pad(registry);
+  register_repeat(registry);
+  register_sizes(registry);
+  register_range(registry);
+  register_mask(registry);
+  register_gather(registry);
+  register_scatter(registry);
   register_unary(registry);
   register_binary(registry);
   register_cast(registry);
