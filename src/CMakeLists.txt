@@ -1,6 +1,10 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED GLOBAL)
 find_package(hwy REQUIRED GLOBAL)
+# Debian's CMake package for libzip fails unless three unrelated programs are installed too.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
+include(${PROJECT_SOURCE_DIR}/cmake/OnnxSchema.cmake)
 
 # Highway's headers without its library (see kernels/target.hpp), for AVX-512, AVX2 and the compiler's baseline.
 add_library(tinfer_highway INTERFACE)
@@ -17,7 +21,7 @@ tinfer_layer(inference USES core)
 tinfer_layer(graph USES core inference)
 tinfer_layer(kernels USES core LINKS tinfer_highway)
 tinfer_layer(ops USES core inference graph kernels)
-tinfer_layer(loaders USES core inference graph ops)
+tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::libzip)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(api USES core inference graph ops loaders optimizer runtime)

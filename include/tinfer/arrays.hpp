@@ -16,7 +16,7 @@ struct NamedValue {
 
 /// Reads any version, byte order and memory order. Strings become UTF-8; pickled objects are refused.
 /// NumPy saves the types of `ml_dtypes` as nameless bytes: those are read as `expected` if it has their size.
-/// Failing that, two nameless bytes are bfloat16.
+/// Failing that, two nameless bytes are bfloat16, and one is uint8.
 TINFER_API Tensor load_npy(const std::string& path, DType expected = DType::undefined);
 
 /// The members in the archive's order, named without their ".npy".

@@ -26,6 +26,9 @@ class File {
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
 
+  /// Throws unless the file has `count` bytes at `offset`.
+  void expect_range(uint64_t offset, size_t count) const;
+
   /// Throws unless all `count` bytes are there, and are what they were when the file was opened.
   void read(uint64_t offset, void* target, size_t count) const;
   std::string read(uint64_t offset, size_t count) const;
@@ -35,7 +38,6 @@ class File {
 
  private:
   File() = default;
-  void expect_range(uint64_t offset, size_t count) const;
 
   std::string path_;
   uint64_t size_ = 0;

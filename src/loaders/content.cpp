@@ -1,0 +1,62 @@
+#include "loaders/content.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/error.hpp"
+
+namespace tinfer {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  std::string_view bytes;
+  Content content;
+  size_t offset = 0;
+};
+
+constexpr Content kWebPage{ContentKind::other, "an HTML page", "download the raw file, not the page that shows it"};
+constexpr std::string_view kExportIt = "export the model to ONNX first";
+
+constexpr Signature kSignatures[] = {
+    {"\x93NUMPY", {ContentKind::npy, "a NumPy array"}},
+    {"PK\x03\x04", {ContentKind::zip, "a zip archive (a NumPy .npz or a PyTorch checkpoint)"}},
+    {"PK\x05\x06", {ContentKind::zip, "an empty zip archive"}},
+    {"\x89PNG", {ContentKind::image, "a PNG image"}},
+    {"\xFF\xD8\xFF", {ContentKind::image, "a JPEG image"}},
+    {"version https://git-lfs", {ContentKind::other, "a Git LFS pointer", "fetch the real file with `git lfs pull`"}},
+    {"\x1F\x8B\x08", {ContentKind::other, "compressed with gzip", "decompress it first"}},
+    {"\x89HDF", {ContentKind::other, "an HDF5 (Keras) file", kExportIt}},
+    {"GGUF", {ContentKind::other, "a GGUF model", kExportIt}},
+    {"TFL3", {ContentKind::other, "a TensorFlow Lite model", kExportIt}, 4},
+    {"\0\0\0\0{\""sv, {ContentKind::other, "a safetensors file, which has weights but no graph", kExportIt}, 4},
+};
+
+bool is_web_page(std::string_view head) {
+  std::string text(head.substr(std::min(head.size(), head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"))));
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml");
+}
+
+bool is_pickle(std::string_view head) { return head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5; }
+
+}  // namespace
+
+Content identify(const File& file) {
+  const std::string head = file.head(256);
+  if (head.empty()) return {ContentKind::other, "empty"};
+  for (const auto& [bytes, content, offset] : kSignatures) {
+    if (offset < head.size() && head.compare(offset, bytes.size(), bytes) == 0) return content;
+  }
+  if (is_web_page(head)) return kWebPage;
+  if (is_pickle(head)) return {ContentKind::other, "a Python pickle", "reading one would run the code in it"};
+  return {};
+}
+
+void reject_content(const Content& content, std::string_view wanted) {
+  require(!content.description.empty(), "this file is not {}", wanted);
+  fail("this file is {}, not {}{}{}", content.description, wanted, content.advice.empty() ? "" : "; ", content.advice);
+}
+
+}  // namespace tinfer

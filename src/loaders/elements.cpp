@@ -1,0 +1,42 @@
+#include "loaders/elements.hpp"
+
+#include <algorithm>
+
+#include "core/dtypes.hpp"
+
+namespace tinfer {
+
+int64_t checked_count(DType dtype, const Shape& shape) { return Tensor::view(dtype, shape, nullptr).size(); }
+
+uint64_t packed_bytes(DType dtype, int64_t count) {
+  const uint64_t bits = bits_of(dtype);
+  return count / 8 * bits + (count % 8 * bits + 7) / 8;
+}
+
+Tensor unpack_elements(DType dtype, const Shape& shape, const std::byte* packed) {
+  Tensor tensor(dtype, shape);
+  std::byte* const target = tensor.raw();
+  const int bits = bits_of(dtype);
+  if (bits >= 8) {
+    std::copy_n(packed, tensor.bytes(), target);
+  } else {
+    for (int64_t index = 0, count = tensor.size(); index < count; ++index) {
+      const std::byte* const first = packed + index * bits / 8;
+      const int shift = static_cast<int>(index * bits % 8);
+      target[index] = first[0] >> shift | (shift + bits > 8 ? first[1] << (8 - shift) : std::byte{0});
+    }
+  }
+  normalize_elements(tensor);
+  return tensor;
+}
+
+void normalize_elements(Tensor& tensor) {
+  const std::span bytes(reinterpret_cast<uint8_t*>(tensor.raw()), tensor.bytes());
+  if (tensor.dtype() == DType::boolean) {
+    for (uint8_t& byte : bytes) byte = byte != 0 ? 1 : 0;
+  } else if (const int bits = bits_of(tensor.dtype()); bits < 8) {
+    for (uint8_t& byte : bytes) byte &= (1 << bits) - 1;
+  }
+}
+
+}  // namespace tinfer

@@ -1,0 +1,15 @@
+// Reading a model without its weights.
+#pragma once
+
+#include <string>
+
+#include "core/file.hpp"
+
+namespace tinfer {
+
+/// The file's ModelProto, still serialised, in which the elements of each large tensor are replaced by their place in
+/// the file (`TensorProto.skipped`). They are stepped over unread: the generated parser would copy them all, and
+/// stops at 2 GB.
+std::string read_model_skeleton(const File& file);
+
+}  // namespace tinfer

@@ -1,0 +1,50 @@
+// Tensors from ONNX's TensorProto, in all of its encodings.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "core/file.hpp"
+#include "loaders/onnx/schema_fwd.hpp"
+#include "tinfer/tensor.hpp"
+
+namespace tinfer {
+
+/// The type that ONNX numbers so. Throws if there is none.
+DType onnx_dtype(int64_t number);
+
+/// A tensor whose elements are still in a file.
+struct UnreadTensor {
+  DType dtype;
+  Shape shape;
+  std::function<Tensor()> read;  ///< Any thread may call it. It outlives the TensorReader and the message.
+};
+
+/// Decodes the tensors of one file. Errors name the tensor.
+class TensorReader {
+ public:
+  explicit TensorReader(std::shared_ptr<const File> file) : file_(std::move(file)) {}
+
+  /// Whether the message only says where its elements are.
+  static bool is_unread(const onnx::TensorProto& proto);
+
+  /// For a message that `is_unread`.
+  UnreadTensor locate(const onnx::TensorProto& proto);
+
+  Tensor read(const onnx::TensorProto& proto);
+
+  /// The dense equivalent.
+  Tensor read(const onnx::SparseTensorProto& proto);
+
+ private:
+  std::function<Tensor()> locate_skipped(const onnx::TensorProto& proto, DType dtype, const Shape& shape) const;
+  std::function<Tensor()> locate_external(const onnx::TensorProto& proto, DType dtype, const Shape& shape);
+
+  std::shared_ptr<const File> file_;
+  std::map<std::string, std::string> external_paths_;  // By location.
+};
+
+}  // namespace tinfer
