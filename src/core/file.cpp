@@ -66,17 +66,18 @@ std::shared_ptr<const File> File::open(const std::string& path) {
     file->size_ = status.st_size;
     file->modified_ = modification_time(status);
   } else {
-    file->bytes_ = read_stream(file->descriptor_, path);
-    file->size_ = file->bytes_.size();
+    file->streamed_ = read_stream(file->descriptor_, path);
+    file->memory_ = file->streamed_;
+    file->size_ = file->memory_.size();
     close(std::exchange(file->descriptor_, -1));
   }
   return file;
 }
 
-std::shared_ptr<const File> File::from_bytes(std::string bytes) {
+std::shared_ptr<const File> File::view(std::string_view bytes) {
   const std::shared_ptr<File> file(new File);
   file->size_ = bytes.size();
-  file->bytes_ = std::move(bytes);
+  file->memory_ = bytes;
   return file;
 }
 
@@ -93,7 +94,7 @@ void File::read(uint64_t offset, void* target, size_t count) const {
   expect_range(offset, count);
   auto* const bytes = static_cast<char*>(target);
   if (descriptor_ < 0) {
-    std::copy_n(bytes_.data() + offset, count, bytes);
+    std::copy_n(memory_.data() + offset, count, bytes);
     return;
   }
   size_t done = 0;

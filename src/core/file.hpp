@@ -16,7 +16,8 @@ class File {
   /// A pipe or device, which cannot be read twice, is read whole at once.
   static std::shared_ptr<const File> open(const std::string& path);
 
-  static std::shared_ptr<const File> from_bytes(std::string bytes);
+  /// The memory must outlive the file.
+  static std::shared_ptr<const File> view(std::string_view bytes);
 
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -25,9 +26,6 @@ class File {
   /// Empty for memory.
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
-
-  /// Throws unless the file has `count` bytes at `offset`.
-  void expect_range(uint64_t offset, size_t count) const;
 
   /// Throws unless all `count` bytes are there, and are what they were when the file was opened.
   void read(uint64_t offset, void* target, size_t count) const;
@@ -38,12 +36,14 @@ class File {
 
  private:
   File() = default;
+  void expect_range(uint64_t offset, size_t count) const;
 
   std::string path_;
   uint64_t size_ = 0;
-  int descriptor_ = -1;  // Negative if the content is in `bytes_`.
+  int descriptor_ = -1;  // Negative if the content is in `memory_`.
   int64_t modified_ = 0;
-  std::string bytes_;
+  std::string_view memory_;
+  std::string streamed_;
 };
 
 /// Writes a file under a temporary name, and puts it in place only once it is complete.

@@ -16,6 +16,8 @@ struct Content {
   std::string_view advice;
 };
 
+inline constexpr std::string_view kModelComesFirst = "the model comes first, and then its inputs";
+
 Content identify(const File& file);
 
 /// Throws an error that says what the file is instead of `wanted`.

@@ -13,21 +13,20 @@ uint64_t packed_bytes(DType dtype, int64_t count) {
   return count / 8 * bits + (count % 8 * bits + 7) / 8;
 }
 
-Tensor unpack_elements(DType dtype, const Shape& shape, const std::byte* packed) {
-  Tensor tensor(dtype, shape);
+void unpack_elements(const void* packed, Tensor& tensor) {
+  const auto* const source = static_cast<const std::byte*>(packed);
   std::byte* const target = tensor.raw();
-  const int bits = bits_of(dtype);
+  const int bits = bits_of(tensor.dtype());
   if (bits >= 8) {
-    std::copy_n(packed, tensor.bytes(), target);
+    std::copy_n(source, tensor.bytes(), target);
   } else {
     for (int64_t index = 0, count = tensor.size(); index < count; ++index) {
-      const std::byte* const first = packed + index * bits / 8;
+      const std::byte* const first = source + index * bits / 8;
       const int shift = static_cast<int>(index * bits % 8);
       target[index] = first[0] >> shift | (shift + bits > 8 ? first[1] << (8 - shift) : std::byte{0});
     }
   }
   normalize_elements(tensor);
-  return tensor;
 }
 
 void normalize_elements(Tensor& tensor) {

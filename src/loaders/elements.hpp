@@ -3,7 +3,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <span>
 
 #include "tinfer/tensor.hpp"
 
@@ -17,8 +16,8 @@ int64_t checked_count(DType dtype, const Shape& shape);
 /// The bytes that `count` elements take when those narrower than a byte are packed.
 uint64_t packed_bytes(DType dtype, int64_t count);
 
-/// A tensor from `packed_bytes` bytes, in which narrow elements fill each byte from its lowest bit.
-Tensor unpack_elements(DType dtype, const Shape& shape, const std::byte* packed);
+/// Fills a tensor from `packed_bytes` bytes, in which narrow elements fill each byte from its lowest bit.
+void unpack_elements(const void* packed, Tensor& tensor);
 
 /// Clears the bits that a bool or narrow element must not have. Kernels rely on that; files promise nothing.
 void normalize_elements(Tensor& tensor);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/dtypes.hpp"
+#include "core/strided.hpp"
 #include "core/text.hpp"
 #include "loaders/arrays/npy_header.hpp"
 #include "loaders/elements.hpp"
@@ -79,21 +80,15 @@ Tensor read_npy_strings(ReadNext read, const NpyHeader& header) {
 Tensor from_fortran_order(const Tensor& stored) {
   const Shape& shape = stored.shape();
   Tensor result(stored.dtype(), shape);
-  Shape strides = shape;
-  Shape position = shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) strides[axis] = shape.product(0, axis);
-  std::ranges::fill(position, 0);
+  Strides strides;
+  for (int axis = 0; axis < shape.rank(); ++axis) strides.push_back(shape.product(0, axis));
+  const StridedWalk walk(shape, {strides});
   dispatch_size(stored.dtype(), [&]<class T>() {
-    const T* source = reinterpret_cast<const T*>(stored.raw());
-    for (T& element : std::span(reinterpret_cast<T*>(result.raw()), result.size())) {
-      element = *source;
-      int axis = shape.rank() - 1;
-      for (; axis >= 0 && ++position[axis] == shape[axis]; --axis) {
-        source -= (shape[axis] - 1) * strides[axis];
-        position[axis] = 0;
-      }
-      if (axis >= 0) source += strides[axis];
-    }
+    walk.for_each_run([&](const StridedWalk::Run& run) {
+      const T* const source = reinterpret_cast<const T*>(stored.raw()) + run.offsets[0];
+      T* const target = reinterpret_cast<T*>(result.raw()) + run.position;
+      for (int64_t index = 0; index < run.count; ++index) target[index] = source[index * walk.inner_stride(0)];
+    });
   });
   return result;
 }

@@ -8,8 +8,6 @@
 namespace tinfer {
 namespace {
 
-// Anything shorter is copied without a look inside.
-constexpr uint64_t kMinSkippedBytes = 1024;
 // The generated parser's limits.
 constexpr int kMaxMessageDepth = 100;
 constexpr uint64_t kMaxSkeletonBytes = INT32_MAX;

@@ -34,7 +34,9 @@ void expect_stored_bytes(DType dtype, const Shape& shape, uint64_t stored) {
 Tensor from_stored_bytes(DType dtype, const Shape& shape, const auto& items) {
   const std::span bytes = std::as_bytes(std::span(items.data(), items.size()));
   expect_stored_bytes(dtype, shape, bytes.size());
-  return unpack_elements(dtype, shape, bytes.data());
+  Tensor tensor(dtype, shape);
+  unpack_elements(bytes.data(), tensor);
+  return tensor;
 }
 
 // Each integer holds one element in its low bytes, or one byte of packed elements if they fill a byte evenly.
@@ -48,7 +50,7 @@ Tensor from_stored_integers(DType dtype, const Shape& shape, const auto& integer
   for (int index = 0; index < integers.size(); ++index) {
     std::memcpy(narrowed.raw() + index * width, &integers[index], width);
   }
-  if (packed) return unpack_elements(dtype, shape, narrowed.raw());
+  if (packed) return from_stored_bytes(dtype, shape, std::span(narrowed.raw(), narrowed.bytes()));
   normalize_elements(narrowed);
   return narrowed;
 }
@@ -76,16 +78,13 @@ Tensor decode_tensor(const TensorProto& proto) {
   }
 }
 
-Tensor read_elements(const File& file, uint64_t offset, DType dtype, const Shape& shape) {
-  const uint64_t bytes = packed_bytes(dtype, shape.product());
-  file.expect_range(offset, bytes);
-  if (bits_of(dtype) < 8) {
-    return unpack_elements(dtype, shape, reinterpret_cast<const std::byte*>(file.read(offset, bytes).data()));
+void read_elements(const File& file, uint64_t offset, Tensor& tensor) {
+  if (bits_of(tensor.dtype()) < 8) {
+    unpack_elements(file.read(offset, packed_bytes(tensor.dtype(), tensor.size())).data(), tensor);
+  } else {
+    file.read(offset, tensor.raw(), tensor.bytes());
+    normalize_elements(tensor);
   }
-  Tensor tensor(dtype, shape);
-  file.read(offset, tensor.raw(), bytes);
-  normalize_elements(tensor);
-  return tensor;
 }
 
 uint64_t parse_byte_count(const std::string& text) {
@@ -128,21 +127,22 @@ UnreadTensor TensorReader::locate(const TensorProto& proto) {
     const DType dtype = onnx_dtype(proto.data_type());
     const Shape shape = shape_of_message(proto);
     const bool external = proto.data_location() == TensorProto::EXTERNAL;
-    auto read = external ? locate_external(proto, dtype, shape) : locate_skipped(proto, dtype, shape);
+    const auto read = external ? locate_external(proto, dtype, shape) : locate_skipped(proto, dtype, shape);
     return UnreadTensor{dtype, shape,
-                        [name = proto.name(), read = std::move(read)] { return naming_tensor(name, read); }};
+                        [name = proto.name(), read](Tensor& tensor) { naming_tensor(name, [&] { read(tensor); }); }};
   });
 }
 
-std::function<Tensor()> TensorReader::locate_skipped(const TensorProto& proto, DType dtype, const Shape& shape) const {
+std::function<void(Tensor&)> TensorReader::locate_skipped(const TensorProto& proto, DType dtype,
+                                                          const Shape& shape) const {
   require(proto.skipped().field() == TensorProto::kRawDataFieldNumber || dtype == DType::float32 ||
               dtype == DType::complex64,
           "{} elements are stored as floats", dtype);
   expect_stored_bytes(dtype, shape, proto.skipped().length());
-  return [=, file = file_, offset = proto.skipped().offset()] { return read_elements(*file, offset, dtype, shape); };
+  return [file = file_, offset = proto.skipped().offset()](Tensor& tensor) { read_elements(*file, offset, tensor); };
 }
 
-std::function<Tensor()> TensorReader::locate_external(const TensorProto& proto, DType dtype, const Shape& shape) {
+std::function<void(Tensor&)> TensorReader::locate_external(const TensorProto& proto, DType dtype, const Shape& shape) {
   std::string location;
   uint64_t offset = 0;
   uint64_t length = packed_bytes(dtype, checked_count(dtype, shape));
@@ -155,10 +155,10 @@ std::function<Tensor()> TensorReader::locate_external(const TensorProto& proto, 
   std::string& path = external_paths_[location];
   if (path.empty()) path = resolve_external_data(file_->path(), location);
   // Opened only to be read: a dump does without the file, and a model may have more files than can be open at once.
-  return [=] {
+  return [path, offset](Tensor& tensor) {
     const std::shared_ptr<const File> file = File::open(path);
     try {
-      return read_elements(*file, offset, dtype, shape);
+      read_elements(*file, offset, tensor);
     } catch (const Error& error) {
       throw error.within(path);
     }
@@ -166,7 +166,11 @@ std::function<Tensor()> TensorReader::locate_external(const TensorProto& proto, 
 }
 
 Tensor TensorReader::read(const TensorProto& proto) {
-  return is_unread(proto) ? locate(proto).read() : naming_tensor(proto.name(), [&] { return decode_tensor(proto); });
+  if (!is_unread(proto)) return naming_tensor(proto.name(), [&] { return decode_tensor(proto); });
+  const UnreadTensor unread = locate(proto);
+  Tensor tensor(unread.dtype, unread.shape);
+  unread.read(tensor);
+  return tensor;
 }
 
 Tensor TensorReader::read(const onnx::SparseTensorProto& proto) {

@@ -20,7 +20,8 @@ DType onnx_dtype(int64_t number);
 struct UnreadTensor {
   DType dtype;
   Shape shape;
-  std::function<Tensor()> read;  ///< Any thread may call it. It outlives the TensorReader and the message.
+  /// Fills a tensor of that dtype and shape, from any thread. It outlives the TensorReader and the message.
+  std::function<void(Tensor&)> read;
 };
 
 /// Decodes the tensors of one file. Errors name the tensor.
@@ -40,8 +41,8 @@ class TensorReader {
   Tensor read(const onnx::SparseTensorProto& proto);
 
  private:
-  std::function<Tensor()> locate_skipped(const onnx::TensorProto& proto, DType dtype, const Shape& shape) const;
-  std::function<Tensor()> locate_external(const onnx::TensorProto& proto, DType dtype, const Shape& shape);
+  std::function<void(Tensor&)> locate_skipped(const onnx::TensorProto& proto, DType dtype, const Shape& shape) const;
+  std::function<void(Tensor&)> locate_external(const onnx::TensorProto& proto, DType dtype, const Shape& shape);
 
   std::shared_ptr<const File> file_;
   std::map<std::string, std::string> external_paths_;  // By location.

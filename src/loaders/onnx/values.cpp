@@ -3,6 +3,7 @@
 #include <tinfer_onnx.pb.h>
 
 #include "core/error.hpp"
+#include "loaders/content.hpp"
 #include "loaders/onnx/tensors.hpp"
 
 namespace tinfer {
@@ -23,8 +24,9 @@ class OnnxValueDecoder {
     if constexpr (std::is_same_v<Message, onnx::TensorProto>) valid = valid && message.has_data_type();
     if (valid) return {message.name(), decode(message)};
     onnx::ModelProto model;
-    require(!parse_whole_file(file_, model) || !model.has_graph(),
-            "this file is an ONNX model, not {}; the model comes first, and then its inputs", wanted);
+    if (parse_whole_file(file_, model) && model.has_graph()) {
+      reject_content({.description = "an ONNX model", .advice = kModelComesFirst}, wanted);
+    }
     fail("this file is not {}, or is truncated or damaged", wanted);
   }
 

@@ -1,0 +1,24 @@
+#include "loaders/load.hpp"
+
+#include "loaders/content.hpp"
+#include "loaders/onnx/model.hpp"
+
+namespace tinfer {
+namespace {
+
+LoadedModel load_model_file(const std::shared_ptr<const File>& file) {
+  Content content = identify(*file);
+  if (content.kind == ContentKind::unknown) return load_onnx_model(file);
+  if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
+  reject_content(content, "an ONNX model");
+}
+
+}  // namespace
+
+LoadedModel load_model(const std::string& path) { return load_model_file(File::open(path)); }
+
+LoadedModel load_model(std::span<const std::byte> bytes) {
+  return load_model_file(File::view({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+}
+
+}  // namespace tinfer

@@ -1,0 +1,53 @@
+#include "loaders/onnx/model.hpp"
+
+#include <tinfer_onnx.pb.h>
+
+#include "loaders/content.hpp"
+#include "loaders/onnx/importer.hpp"
+#include "loaders/onnx/skeleton.hpp"
+#include "loaders/onnx/values.hpp"
+
+namespace tinfer {
+namespace {
+
+void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
+  require(model.ParseFromString(read_model_skeleton(file)), "a message is malformed or nested too deeply");
+  require(model.has_graph(), "it has no graph");
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::invalid) throw;
+  if (is_onnx_tensor(file)) reject_content({.description = "an ONNX tensor", .advice = kModelComesFirst}, "a model");
+  // Writers start with the IR version.
+  const bool starts_as_model = file.head(1) == "\x08";
+  throw error.within(starts_as_model ? "this ONNX model is truncated or damaged" : "this file is not an ONNX model");
+}
+
+std::map<std::string, std::string> onnx_metadata(const onnx::ModelProto& model) {
+  Strings opsets;
+  for (const auto& opset : model.opset_import()) {
+    opsets.push_back(format("{} {}", canonical_domain(opset.domain()), opset.version()));
+  }
+  const std::string_view space = model.producer_version().empty() ? "" : " ";
+  std::map<std::string, std::string> metadata{
+      {"format", format("ONNX (IR {})", model.ir_version())},
+      {"producer", format("{}{}{}", model.producer_name(), space, model.producer_version())},
+      {"opsets", join(opsets, ", ")},
+      {"graph", model.graph().name()},
+      {"description", model.doc_string()}};
+  std::erase_if(metadata, [](const auto& entry) { return entry.second.empty(); });
+  for (const auto& entry : model.metadata_props()) metadata.insert_or_assign(entry.key(), entry.value());
+  return metadata;
+}
+
+}  // namespace
+
+LoadedModel load_onnx_model(const std::shared_ptr<const File>& file) {
+  google::protobuf::Arena arena;
+  onnx::ModelProto& model = *onnx::ModelProto::default_instance().New(&arena);
+  parse_onnx_model(*file, model);
+  TensorReader tensors(file);
+  LoadedModel loaded = import_onnx(model, tensors);
+  loaded.metadata = onnx_metadata(model);
+  return loaded;
+}
+
+}  // namespace tinfer

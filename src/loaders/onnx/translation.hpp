@@ -1,0 +1,50 @@
+// From one ONNX node, of any opset, to tinfer's operators, which have only the latest meaning of each.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loaders/builder.hpp"
+
+namespace tinfer {
+
+/// A node with its names resolved and its attributes decoded.
+struct OnnxNode {
+  std::string op;     ///< Outside ONNX's own domains, it has the domain in front: "com.microsoft.Gelu".
+  int64_t opset = 0;  ///< Of its domain.
+  ValueIds inputs;    ///< The last ones are what its subgraphs capture; the attribute "captures" says how many.
+  int output_count = 0;
+  Attributes attributes;
+  std::vector<Subgraph> subgraphs;
+
+  /// Throws if the input is absent.
+  ValueId input(size_t index) const;
+  bool has_input(size_t index) const { return index < inputs.size() && inputs[index] != kNoValue; }
+  void set_input(size_t index, ValueId value);
+};
+
+bool can_translate(std::string_view op, int64_t opset);
+
+/// Adds what computes the node, and returns its outputs.
+ValueIds translate(Builder& b, OnnxNode& node);
+
+/// Adds the registry's operator of the same name, with the node's inputs and attributes.
+ValueIds add_as_it_is(Builder& b, const OnnxNode& node);
+
+/// An attribute as a scalar, a list of rank 1, or the tensor that it is.
+Tensor tensor_of(const Attribute& attribute);
+
+/// Builds a node from other operators.
+using Expansion = ValueIds (*)(Builder& b, OnnxNode& node);
+
+/// For an operator that the registry has in no such form; else null. See expansions.cpp.
+Expansion find_expansion(std::string_view op);
+
+/// For an old opset of an operator that its latest form cannot state alone; else null. See legacy_expansions.cpp.
+Expansion find_legacy_expansion(std::string_view op, int64_t opset);
+
+/// Restates the node's inputs and attributes as the latest opset has them. See upgrades.cpp.
+void upgrade(Builder& b, OnnxNode& node);
+
+}  // namespace tinfer
