@@ -1,0 +1,80 @@
+#include "tinfer/model.hpp"
+
+#include <chrono>
+
+#include "api/model_state.hpp"
+#include "api/prepare.hpp"
+#include "graph/analysis.hpp"
+
+namespace tinfer {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+/// Logs how long each stage of loading took.
+class StageLog {
+ public:
+  explicit StageLog(const LoadOptions& options) : options_(options) {}
+
+  void done(std::string_view stage) {
+    const auto now = std::chrono::steady_clock::now();
+    const std::chrono::duration<double, std::milli> elapsed = now - std::exchange(last_, now);
+    if (options_.log) options_.log(format("{} in {:.1f} ms", stage, elapsed.count()));
+  }
+
+ private:
+  const LoadOptions& options_;
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace
+
+int thread_count(int requested) {
+  if (requested < 0 || requested > kMaxThreads) {
+    fail(ErrorCode::usage, "the number of threads is {}, expected 0 to {}", requested, kMaxThreads);
+  }
+  return requested == 0 ? default_thread_count() : requested;
+}
+
+Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const LoadOptions& options)
+    : source(std::move(file)) {
+  with_errors_in(source, [&] {
+    StageLog log(options);
+    LoadedModel loaded = read();
+    if (!loaded.unsupported.empty()) throw unsupported_error(loaded);
+    Graph& graph = loaded.graph;
+    metadata = std::move(loaded.metadata);
+    apply_options(graph, options);
+    graph.remove_unused();
+    log.done(format("read {} nodes", graph.node_count()));
+
+    const std::vector<Error> problems = analyze(graph);
+    if (!problems.empty()) throw Error(problems.front());
+    inputs = describe_inputs(graph);
+    outputs = describe_outputs(graph);
+    log.done("inferred shapes");
+
+    finish_graph(graph, options);
+    log.done("optimised");
+
+    ThreadPool pool(thread_count(options.threads));
+    program = Program::compile(graph, pool);
+    log.done(format("prepared the weights of {} steps", program->steps.size()));
+  });
+}
+
+Model Model::load(const std::string& path, const LoadOptions& options) {
+  const auto read = [&] { return load_model(path); };
+  return Model(std::make_shared<const State>(path, read, options));
+}
+
+Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
+  const auto read = [&] { return load_model(bytes); };
+  return Model(std::make_shared<const State>("", read, options));
+}
+
+const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
+const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
+const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
+
+}  // namespace tinfer

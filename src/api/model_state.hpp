@@ -1,0 +1,22 @@
+#pragma once
+
+#include "loaders/load.hpp"
+#include "runtime/program.hpp"
+#include "tinfer/model.hpp"
+
+namespace tinfer {
+
+struct Model::State {
+  State(std::string file, FunctionRef<LoadedModel()> read, const LoadOptions& options);
+
+  std::string source;  ///< The file, for error messages; empty for a model loaded from memory.
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::map<std::string, std::string> metadata;
+  std::shared_ptr<const Program> program;
+};
+
+/// The number of threads that an option asks for.
+int thread_count(int requested);
+
+}  // namespace tinfer

@@ -1,0 +1,152 @@
+#include "api/prepare.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <new>
+#include <set>
+#include <stdexcept>
+
+#include "graph/analysis.hpp"
+#include "optimizer/optimizer.hpp"
+
+namespace tinfer {
+namespace {
+
+Declaration::Size parse_size(const std::string& text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size() && value >= 0) return {.value = value};
+  const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  if (text.empty() || std::isdigit(text[0]) != 0 || !std::ranges::all_of(text, is_letter)) {
+    fail(ErrorCode::usage, "'{}' is neither a size nor a symbol's name", text);
+  }
+  return {.name = text};
+}
+
+void replace_shapes(Graph& graph, const LoadOptions& options) {
+  std::vector<std::string> names;
+  for (const ValueId id : graph.inputs()) names.push_back(graph.edge(id).name);
+  for (const auto& [name, sizes] : options.shapes) {
+    const auto position = std::ranges::find(names, name);
+    if (position == names.end()) {
+      fail(ErrorCode::usage, "there is no input named '{}'; the inputs are {}", name, join(names, ", "));
+    }
+    auto& shape = graph.edge(graph.inputs()[position - names.begin()]).declared.shape.emplace();
+    for (const std::string& size : sizes) shape.push_back(parse_size(size));
+  }
+}
+
+void set_sizes(Graph& graph, const LoadOptions& options) {
+  std::set<std::string> symbols;
+  for (const ValueId id : graph.inputs()) {
+    auto& shape = graph.edge(id).declared.shape;
+    if (!shape) continue;
+    for (Declaration::Size& size : *shape) {
+      if (size.name.empty()) continue;
+      symbols.insert(size.name);
+      if (const auto given = options.sizes.find(size.name); given != options.sizes.end())
+        size = {.value = given->second};
+    }
+  }
+  for (const auto& [name, value] : options.sizes) {
+    if (value < 0) fail(ErrorCode::usage, "the size {} cannot be {}", name, value);
+    if (symbols.contains(name)) continue;
+    fail(ErrorCode::usage, "no input has a size named '{}'; the named sizes are: {}", name,
+         symbols.empty() ? "none" : join(symbols, ", "));
+  }
+}
+
+void select_outputs(Graph& graph, const LoadOptions& options) {
+  if (options.outputs.empty()) return;
+  std::map<std::string_view, ValueId> values;
+  for (ValueId id = 0; id < graph.value_count(); ++id) values.emplace(graph.edge(id).name, id);
+  for (const Graph::Output& output : graph.outputs()) values[output.name] = output.value;
+  std::vector<Graph::Output> outputs;
+  for (const std::string& name : options.outputs) {
+    const auto value = values.find(name);
+    if (name.empty() || value == values.end()) fail(ErrorCode::usage, "there is no tensor named '{}'", name);
+    outputs.push_back({.name = name, .value = value->second});
+  }
+  graph.set_outputs(outputs);
+  graph.remove_unused();
+}
+
+void finish_subgraph(Subgraph& subgraph, const LoadOptions& options) {
+  auto graph = std::make_shared<Graph>(*subgraph.graph);
+  graph->remove_unused();
+  subgraph.inputs.resize(graph->inputs().size());
+  const std::vector<Error> problems = analyze(*graph, subgraph.inputs);
+  if (problems.empty()) {
+    finish_graph(*graph, options);
+  } else {
+    subgraph.failure = problems.front();
+  }
+  subgraph.graph = std::move(graph);
+}
+
+}  // namespace
+
+void apply_options(Graph& graph, const LoadOptions& options) {
+  replace_shapes(graph, options);
+  set_sizes(graph, options);
+  select_outputs(graph, options);
+}
+
+Error unsupported_error(const LoadedModel& model) {
+  return {ErrorCode::unsupported, format("unsupported operators: {}", join(model.unsupported, ", "))};
+}
+
+void finish_graph(Graph& graph, const LoadOptions& options) {
+  if (options.optimize) optimize(graph, options.skip_passes);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    for (Subgraph& subgraph : graph.node(id).subgraphs) finish_subgraph(subgraph, options);
+  }
+}
+
+Dimension describe(const Dim& dim) { return {.value = dim.constant(), .text = to_string(dim)}; }
+
+ValueInfo describe(std::string name, const Fact& fact) {
+  ValueInfo info{.name = std::move(name), .kind = fact.kind, .optional = fact.optional, .dtype = fact.dtype};
+  if (fact.shape) {
+    info.shape.emplace();
+    for (const Dim& dim : *fact.shape) info.shape->push_back(describe(dim));
+  }
+  return info;
+}
+
+std::vector<ValueInfo> describe_inputs(const Graph& graph) {
+  std::vector<ValueInfo> inputs;
+  for (const ValueId id : graph.inputs()) inputs.push_back(describe(graph.edge(id).name, graph.fact(id)));
+  return inputs;
+}
+
+std::vector<ValueInfo> describe_outputs(const Graph& graph) {
+  std::vector<ValueInfo> outputs;
+  for (const auto& [name, id] : graph.outputs()) outputs.push_back(describe(name, graph.fact(id)));
+  return outputs;
+}
+
+std::string to_string(const ValueInfo& info) {
+  std::optional<std::vector<std::string>> sizes;
+  if (info.shape) {
+    sizes.emplace();
+    for (const Dimension& size : *info.shape) sizes->push_back(size.text);
+  }
+  return describe_type(info.kind, info.optional, info.dtype, sizes ? std::optional(to_string(*sizes)) : std::nullopt);
+}
+
+void with_errors_in(const std::string& place, FunctionRef<void()> body) {
+  const auto placed = [&](const Error& error) { return place.empty() ? error : error.within(place); };
+  try {
+    body();
+  } catch (const Error& error) {
+    throw std::string_view(error.what()).starts_with(place + ":") ? error : placed(error);
+  } catch (const std::bad_alloc&) {
+    throw placed({ErrorCode::limit, "out of memory"});
+  } catch (const std::length_error&) {
+    throw placed({ErrorCode::limit, "out of memory"});
+  }
+}
+
+}  // namespace tinfer

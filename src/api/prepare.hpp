@@ -1,0 +1,29 @@
+// The stages between a loaded graph and one that can be compiled, shared by `Model::load` and `inspect`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "loaders/load.hpp"
+#include "tinfer/model.hpp"
+
+namespace tinfer {
+
+/// Applies the options that change the graph's inputs and outputs.
+void apply_options(Graph& graph, const LoadOptions& options);
+
+/// One error that lists all the operators that tinfer lacks.
+Error unsupported_error(const LoadedModel& model);
+
+/// Optimises an analysed graph if the options ask for it, and analyses and optimises its subgraphs.
+void finish_graph(Graph& graph, const LoadOptions& options);
+
+Dimension describe(const Dim& dim);
+ValueInfo describe(std::string name, const Fact& fact);
+std::vector<ValueInfo> describe_inputs(const Graph& graph);
+std::vector<ValueInfo> describe_outputs(const Graph& graph);
+
+/// Calls `body`, turning whatever it throws into an Error that starts with `place`, unless that is empty.
+void with_errors_in(const std::string& place, FunctionRef<void()> body);
+
+}  // namespace tinfer
