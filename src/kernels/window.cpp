@@ -5,6 +5,35 @@
 #include "core/arithmetic.hpp"
 
 namespace tinfer::kernels {
+namespace {
+
+/// Fills a table of output pixels by taps with `origin + pixel * step` for the input pixel under each, or `padding`.
+template <class Entry>
+void tabulate_sources(const Window& window, int64_t first_output, int64_t count, Entry origin, int64_t step,
+                      Entry padding, Entry* table, Scratch& scratch) {
+  const WindowAxis axis = window.width();
+  const int64_t lines = window.lines();
+  const int64_t taps = lines * axis.kernel;
+  int64_t* rows = scratch.take<int64_t>(lines);
+  for (int64_t row = first_output / axis.output, begin = first_output % axis.output; count > 0; ++row, begin = 0) {
+    const int64_t length = std::min(count, axis.output - begin);
+    window.source_rows(row, rows);
+    for (int64_t line = 0; line < lines; ++line) {
+      const uint64_t row_length = rows[line] == kPadding ? 0 : axis.input;
+      const int64_t row_start = rows[line] * axis.input;
+      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+        Entry* entry = table + line * axis.kernel + tap;
+        for (int64_t x = 0, source = axis.source(begin, tap); x < length; ++x, source += axis.stride) {
+          entry[x * taps] = static_cast<uint64_t>(source) < row_length ? origin + (row_start + source) * step : padding;
+        }
+      }
+    }
+    table += length * taps;
+    count -= length;
+  }
+}
+
+}  // namespace
 
 bool Window::is_pointwise() const {
   return std::all_of(axes.begin(), axes.begin() + rank, [](const WindowAxis& axis) {
@@ -35,27 +64,17 @@ void Window::source_rows(int64_t output_row, int64_t* rows) const {
   }
 }
 
-void Window::source_pixels(int64_t first_output, int64_t count, int64_t* pixels) const {
-  const WindowAxis axis = width();
-  const int64_t line_count = lines();
-  const int64_t tap_count = line_count * axis.kernel;
-  for (int64_t row = first_output / axis.output, begin = first_output % axis.output; count > 0; ++row, begin = 0) {
-    const int64_t length = std::min(count, axis.output - begin);
-    // The rows are kept in the first pixel's entries, which going backwards overwrites only once they are read.
-    source_rows(row, pixels);
-    for (int64_t line = line_count - 1; line >= 0; --line) {
-      const int64_t source_row = pixels[line];
-      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-        int64_t* entry = pixels + line * axis.kernel + tap;
-        for (int64_t x = 0, source = axis.source(begin, tap); x < length; ++x, source += axis.stride) {
-          const bool inside = source_row != kPadding && axis.contains(source);
-          entry[x * tap_count] = inside ? source_row * axis.input + source : kPadding;
-        }
-      }
-    }
-    pixels += length * tap_count;
-    count -= length;
-  }
+const int64_t* Window::source_pixels(int64_t first_output, int64_t count, Scratch& scratch) const {
+  int64_t* table = scratch.take<int64_t>(count * taps());
+  tabulate_sources(*this, first_output, count, int64_t{0}, 1, kPadding, table, scratch);
+  return table;
+}
+
+const float** Window::source_addresses(int64_t first_output, int64_t count, Pixels<const float> input,
+                                       const float* padding, Scratch& scratch) const {
+  const float** table = scratch.take<const float*>(count * taps());
+  tabulate_sources(*this, first_output, count, input[0], input.stride, padding, table, scratch);
+  return table;
 }
 
 int64_t Window::covered_taps(int64_t output_pixel, bool padding) const {

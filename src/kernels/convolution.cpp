@@ -1,0 +1,191 @@
+// Dense and grouped convolution as a GEMM whose rows are read through a table of the pixels under each window.
+#include "kernels/convolution.hpp"
+
+#include <algorithm>
+
+#include "kernels/depthwise.hpp"
+#include "kernels/gemm.hpp"
+
+namespace tinfer::kernels {
+namespace {
+
+constexpr int64_t kConvolutionBlock = 4 * kGemmRowStep;
+/// An image of up to this many pixels is divided among threads by channels, so that they share out the weights.
+constexpr int64_t kSmallImage = 256;
+
+struct Interval {
+  int64_t begin;
+  int64_t end;
+};
+
+/// The product for the first group at `count` output pixels, without its left operand.
+Gemm product_for(const Convolution& conv, int64_t first, int64_t count) {
+  return {.rows = count,
+          .b = {.data = conv.weights, .depth = conv.filter.depth(), .columns = conv.filter.outputs},
+          .c = conv.output[first],
+          .c_stride = conv.output.stride,
+          .epilogue = {.bias = conv.bias,
+                       .residual = conv.residual.data ? conv.residual[first] : nullptr,
+                       .residual_stride = conv.residual.stride,
+                       .activation = conv.activation}};
+}
+
+/// The part of a convolution that one of its groups computes.
+Convolution group_of(Convolution conv, int64_t group) {
+  const Filter& filter = conv.filter;
+  conv.weights += group * packed_size(filter.depth(), filter.outputs);
+  conv.input.data += group * filter.inputs;
+  conv.output.data += group * filter.outputs;
+  if (conv.bias) conv.bias += group * filter.outputs;
+  if (conv.residual.data) conv.residual.data += group * filter.outputs;
+  return conv;
+}
+
+/// The left operand for `count` output pixels, in the first group.
+GemmRows rows_for(const Convolution& conv, int64_t first, int64_t count, Scratch& scratch) {
+  if (conv.window.is_pointwise()) {
+    return {.data = conv.input[first], .stride = conv.input.stride};
+  }
+  const int64_t channels = conv.filter.groups * conv.filter.inputs;
+  float* padding = scratch.take<float>(channels);
+  std::fill_n(padding, channels, 0.0F);
+  return {.table = conv.window.source_addresses(first, count, conv.input, padding, scratch),
+          .segments = conv.window.taps()};
+}
+
+/// Computes some groups of some output pixels.
+void convolve_groups(const Convolution& conv, int64_t first, int64_t count, Interval groups, Scratch& scratch) {
+  const Scratch::Frame frame(scratch);
+  const GemmRows rows = rows_for(conv, first, count, scratch);
+  const int64_t entries = rows.table ? count * rows.segments : 0;
+  const float** shifted = scratch.take<const float*>(entries);
+  for (int64_t group = groups.begin; group < groups.end; ++group) {
+    const int64_t offset = group * conv.filter.inputs;
+    Gemm product = product_for(group_of(conv, group), first, count);
+    product.a = rows;
+    if (!rows.table) {
+      product.a.data += offset;
+    } else if (offset != 0) {
+      for (int64_t i = 0; i < entries; ++i) shifted[i] = rows.table[i] + offset;
+      product.a.table = shifted;
+    }
+    gemm(product);
+  }
+}
+
+void convolve_direct(const Convolution& conv, ThreadPool& pool) {
+  const Filter& filter = conv.filter;
+  const int64_t pixels = conv.window.output_pixels();
+  // A multiply-add costs far less than touching an element.
+  const int64_t cost = ceil_div(filter.depth(), 8) * filter.outputs;
+  if (filter.groups == 1 && (pixels <= kSmallImage || conv.window.is_pointwise())) {
+    Gemm product = product_for(conv, 0, pixels);
+    product.a = rows_for(conv, 0, pixels, pool.scratch());
+    return gemm(product, pool);
+  }
+  if (pixels <= kSmallImage) {
+    return pool.for_ranges(filter.groups, pixels * cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
+      convolve_groups(conv, 0, pixels, {begin, end}, scratch);
+    });
+  }
+  pool.for_ranges(ceil_div(pixels, kGemmRowStep), kGemmRowStep * filter.groups * cost,
+                  [&](int64_t begin, int64_t end, Scratch& scratch) {
+                    convolve_pixels(conv, begin * kGemmRowStep, std::min(end * kGemmRowStep, pixels), scratch);
+                  });
+}
+
+/// Whether the pixels are so narrow that a tap is too short a piece of a row for the GEMM.
+bool has_narrow_pixels(const Convolution& conv) {
+  const WindowAxis& width = conv.window.width();
+  return conv.filter.groups == 1 && conv.filter.inputs < 16 && width.kernel > 1 && width.dilation == 1;
+}
+
+/// Copies the input with its rows padded, after which each line of the window is one piece of memory.
+void convolve_by_lines(const Convolution& conv, ThreadPool& pool) {
+  const WindowAxis& width = conv.window.width();
+  const int64_t channels = conv.filter.inputs;
+  const int64_t padded_width = width.pad_before + width.input + width.pad_after;
+  const int64_t row_size = padded_width * channels;
+  float* padded = pool.scratch().take<float>(conv.window.input_rows() * row_size);
+  pool.for_ranges(conv.window.input_rows(), row_size, [&](int64_t begin, int64_t end, Scratch&) {
+    const int64_t run = conv.input.stride == channels ? width.input : 1;
+    for (int64_t row = begin; row < end; ++row) {
+      float* to = std::fill_n(padded + row * row_size, width.pad_before * channels, 0.0F);
+      for (int64_t x = 0; x < width.input; x += run) {
+        to = std::copy_n(conv.input[row * width.input + x], run * channels, to);
+      }
+      std::fill_n(to, width.pad_after * channels, 0.0F);
+    }
+  });
+
+  Window lines = conv.window;
+  lines.width() = {.input = padded_width, .output = width.output, .stride = width.stride};
+  convolve_direct({.window = lines,
+                   .filter = {.inputs = channels * width.kernel, .outputs = conv.filter.outputs, .taps = lines.taps()},
+                   .weights = conv.weights,
+                   .bias = conv.bias,
+                   .input = {.data = padded, .stride = channels},
+                   .residual = conv.residual,
+                   .output = conv.output,
+                   .activation = conv.activation},
+                  pool);
+}
+
+/// Packs some output channels of one group, with the taps outermost in the depth.
+void pack_filter_columns(const Filter& filter, const float* weights, const float* scale, int64_t columns, float* packed,
+                         Scratch& scratch) {
+  const int64_t depth = filter.depth();
+  if (filter.taps > 1) {
+    float* reordered = scratch.take<float>(columns * depth);
+    for (int64_t start = 0; start < columns * depth; start += depth) {
+      for (int64_t tap = 0; tap < filter.taps; ++tap) {
+        float* to = reordered + start + tap * filter.inputs;
+        for (int64_t input = 0; input < filter.inputs; ++input) to[input] = weights[start + input * filter.taps + tap];
+      }
+    }
+    weights = reordered;
+  }
+  pack_matrix({.data = weights,
+               .depth = depth,
+               .columns = columns,
+               .depth_stride = 1,
+               .column_stride = depth,
+               .column_scale = scale},
+              packed);
+}
+
+}  // namespace
+
+int64_t Filter::packed_size() const {
+  return is_depthwise() ? kernels::packed_size(taps, groups) : groups * kernels::packed_size(depth(), outputs);
+}
+
+void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {
+  if (filter.is_depthwise()) return pack_depthwise(filter, weights, scale, packed);
+  const int64_t depth = filter.depth();
+  const int64_t slices = ceil_div(filter.outputs, kPackedColumnStep);
+  pool.for_each(filter.groups * slices, [&](int64_t index, Scratch& scratch) {
+    const int64_t group = index / slices;
+    const int64_t column = index % slices * kPackedColumnStep;
+    const int64_t channel = group * filter.outputs + column;
+    pack_filter_columns(filter, weights + channel * depth, scale ? scale + channel : nullptr,
+                        std::min(kPackedColumnStep, filter.outputs - column),
+                        packed + group * packed_size(depth, filter.outputs) + column * depth, scratch);
+  });
+}
+
+void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
+  if (conv.filter.is_depthwise()) return depthwise_pixels(conv, begin, end, scratch);
+  for (int64_t first = begin; first < end; first += kConvolutionBlock) {
+    convolve_groups(conv, first, std::min(kConvolutionBlock, end - first), {0, conv.filter.groups}, scratch);
+  }
+}
+
+void convolve(const Convolution& conv, ThreadPool& pool) {
+  const Scratch::Frame frame(pool.scratch());
+  if (conv.filter.is_depthwise()) return depthwise(conv, pool);
+  if (has_narrow_pixels(conv)) return convolve_by_lines(conv, pool);
+  convolve_direct(conv, pool);
+}
+
+}  // namespace tinfer::kernels

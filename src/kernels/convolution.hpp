@@ -1,0 +1,47 @@
+// Float32 convolution of channels-last images. An output has the same bits for any number of threads.
+#pragma once
+
+#include <cstdint>
+
+#include "core/thread_pool.hpp"
+#include "kernels/activation.hpp"
+#include "kernels/window.hpp"
+
+namespace tinfer::kernels {
+
+/// The sizes of a convolution's weights.
+struct Filter {
+  int64_t groups = 1;
+  int64_t inputs;   ///< Input channels in each group.
+  int64_t outputs;  ///< Output channels in each group.
+  int64_t taps;
+
+  bool is_depthwise() const { return inputs == 1 && outputs == 1; }
+  int64_t depth() const { return taps * inputs; }
+
+  /// The number of floats that the packed weights take.
+  int64_t packed_size() const;
+};
+
+/// Packs weights of shape [groups * outputs, inputs, taps], each output channel times its `scale` if there is one.
+void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool);
+
+/// `output = activation(convolution(input) + bias + residual)`. The bias and the residual are optional.
+struct Convolution {
+  const Window& window;
+  Filter filter;
+  const float* weights;  ///< From `pack_filter`.
+  const float* bias = nullptr;
+  Pixels<const float> input;
+  Pixels<const float> residual;
+  Pixels<float> output;
+  Activation activation;
+};
+
+/// Computes the whole output by the fastest method for its sizes.
+void convolve(const Convolution& convolution, ThreadPool& pool);
+
+/// Computes the output pixels from `begin` up to `end` on the calling thread, reading only the rows under them.
+void convolve_pixels(const Convolution& convolution, int64_t begin, int64_t end, Scratch& scratch);
+
+}  // namespace tinfer::kernels

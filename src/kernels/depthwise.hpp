@@ -1,0 +1,13 @@
+// Convolution with one input and one output channel in each group, which `convolve` hands over.
+#pragma once
+
+#include "kernels/convolution.hpp"
+
+namespace tinfer::kernels {
+
+void pack_depthwise(const Filter& filter, const float* weights, const float* scale, float* packed);
+
+void depthwise(const Convolution& conv, ThreadPool& pool);
+void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch);
+
+}  // namespace tinfer::kernels

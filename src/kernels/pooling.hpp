@@ -1,0 +1,27 @@
+// Float32 pooling of channels-last images over a sliding window.
+#pragma once
+
+#include <cstdint>
+
+#include "core/thread_pool.hpp"
+#include "kernels/window.hpp"
+
+namespace tinfer::kernels {
+
+struct Pooling {
+  enum class Kind : uint8_t {
+    max,                   ///< NaN if the window holds one.
+    average,               ///< Over the taps that fall on the input.
+    average_with_padding,  ///< Counting the padding as zeros.
+  };
+
+  const Window& window;
+  Kind kind;
+  int64_t channels;
+  Pixels<const float> input;
+  Pixels<float> output;
+};
+
+void pool_windows(const Pooling& pooling, ThreadPool& pool);
+
+}  // namespace tinfer::kernels

@@ -1,0 +1,152 @@
+#include "ops/spatial/conv.hpp"
+
+#include <algorithm>
+
+#include "ops/families.hpp"
+
+namespace tinfer {
+namespace {
+
+/// The definition: each tap of each input channel adds a multiple of the pixels under it to each output channel.
+template <class T>
+void convolve_plainly(const Conv& conv, const Tensor& x, const Tensor& w, const T* bias, Tensor& y, ThreadPool& pool) {
+  const kernels::Window window = conv.geometry.window(x.shape(), w.shape().slice(2, w.rank()), y.shape());
+  const ImageLayout in(conv.geometry.format, x.shape());
+  const ImageLayout out(conv.geometry.format, y.shape());
+  const int64_t inputs = in.channels / conv.groups;
+  const int64_t outputs = out.channels / conv.groups;
+  const int64_t taps = window.taps();
+
+  for_each_window_block(window, pool, [&](const WindowBlock& block, Scratch& scratch) {
+    const int64_t count = block.count;
+    T* under_tap = scratch.take<T>(count);
+    T* sums = scratch.take<T>(out.channels * count);
+    std::fill_n(sums, out.channels * count, T{0});
+    for (int64_t channel = 0; channel < in.channels; ++channel) {
+      const T* plane = x.data<T>() + in.offset(block.image, channel);
+      const int64_t first_output = channel / inputs * outputs;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t i = 0; i < count; ++i) {
+          const int64_t source = block.sources[i * taps + tap];
+          under_tap[i] = source == kernels::kPadding ? T{0} : plane[source * in.pixel_stride];
+        }
+        const T* weights = w.data<T>() + channel % inputs * taps + tap;
+        for (int64_t output = first_output; output < first_output + outputs; ++output) {
+          const T weight = weights[output * inputs * taps];
+          for (int64_t i = 0; i < count; ++i) sums[output * count + i] += weight * under_tap[i];
+        }
+      }
+    }
+    for (int64_t output = 0; output < out.channels; ++output) {
+      T* to = y.data<T>() + out.offset(block.image, output) + block.first * out.pixel_stride;
+      for (int64_t i = 0; i < count; ++i) to[i * out.pixel_stride] = sums[output * count + i] + (bias ? bias[output] : 0);
+    }
+  });
+}
+
+std::string describe_convolution(const Geometry& geometry, int64_t groups) {
+  const std::string window = to_string(geometry);
+  return groups == 1 ? window : format("{}{}{} groups", window, window.empty() ? "" : ", ", groups);
+}
+
+template <class T = float>
+const T* optional_data(const Context& c, int input) {
+  return c.has_input(input) ? c.input(input).data<T>() : nullptr;
+}
+
+}  // namespace
+
+Conv::Conv(Geometry geometry, int64_t groups) : geometry(std::move(geometry)), groups(groups) {
+  require(groups > 0, "the attribute 'group' is {}, expected a positive number", groups);
+}
+
+std::string Conv::details() const { return describe_convolution(geometry, groups); }
+
+void Conv::rules(Rules& r) const {
+  const auto [x, w, bias] = r.inputs<3>(2);
+  const Term y = r.output();
+  r.one_of(x.dtype, kFloats);
+  for (const Term& other : {w, bias, y}) r.equal(other.dtype, x.dtype);
+  if (geometry.rank() > 0) r.equal(w.rank, geometry.rank() + 2);
+  r.equal(x.rank, w.rank);
+  r.equal(y.rank, w.rank);
+  r.at_least(w.rank, 3);
+  r.equal(bias.shape, {w.shape[0]});
+  r.given(w.rank, [&, x = x, w = w](int rank) {
+    Dims kernel;
+    for (int axis = 2; axis < rank; ++axis) {
+      if (!geometry.kernel.empty()) r.equal(w.shape[axis], geometry.kernel[axis - 2]);
+      r.at_most(1, w.shape[axis]);
+      kernel.push_back(w.shape[axis]);
+    }
+    geometry.relate(r, x, kernel, y);
+    r.equal(geometry.channels(x), w.shape[1] * groups);
+    r.equal(w.shape[1], floor_div(geometry.channels(x), Dim(groups)));
+    r.equal(geometry.channels(y), w.shape[0]);
+    const Dim left_over = w.shape[0] % groups;
+    require(left_over.constant().value_or(0) == 0, "{} output channels do not divide into {} groups",
+            Dim(w.shape[0]), groups);
+    r.equal(left_over, 0);
+  });
+}
+
+Dim Conv::flops(const Facts& inputs, const Facts& outputs) const {
+  return 2 * product(*outputs[0].shape) * product(std::span(*inputs[1].shape).subspan(1));
+}
+
+void Conv::compute(Context& c) const {
+  dispatch_float(c.input(0).dtype(), [&]<class T>() {
+    convolve_plainly(*this, c.input(0), c.input(1), optional_data<T>(c, 2), c.output(), c.pool());
+  });
+}
+
+void PackFilter::rules(Rules& r) const {
+  const auto [w, scale] = r.inputs<2>(1);
+  for (const Term& term : {w, scale, r.output()}) r.equal(term.dtype, DType::float32);
+  r.given(w.shape, [&](const Dims& shape) { r.equal(product(shape), filter_.groups * filter_.outputs * filter_.depth()); });
+  r.equal(scale.shape, {filter_.groups * filter_.outputs});
+  r.equal(r.output().shape, {filter_.packed_size()});
+}
+
+void PackFilter::eval(Context& c) const {
+  kernels::pack_filter(filter_, c.input(0).data<float>(), optional_data(c, 1), c.output().data<float>(), c.pool());
+}
+
+std::string PackedConv::details() const {
+  const std::string convolution = describe_convolution(geometry, filter.groups);
+  return activation.is_none() ? convolution : format("{}, {}", convolution, activation);
+}
+
+void PackedConv::rules(Rules& r) const {
+  const auto [x, packed, bias, residual] = r.inputs<4>(2);
+  const Term y = r.output();
+  for (const Term& term : {x, packed, bias, y}) r.equal(term.dtype, DType::float32);
+  geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
+  r.equal(geometry.channels(x), filter.groups * filter.inputs);
+  r.equal(geometry.channels(y), filter.groups * filter.outputs);
+  r.equal(packed.shape, {filter.packed_size()});
+  r.equal(bias.shape, {filter.groups * filter.outputs});
+  r.alike(residual, y);
+}
+
+Dim PackedConv::flops(const Facts&, const Facts& outputs) const {
+  return 2 * product(*outputs[0].shape) * filter.depth();
+}
+
+void PackedConv::eval(Context& c) const {
+  const Tensor& x = c.input(0);
+  Tensor& y = c.output();
+  kernels::convolve({.window = geometry.window(x.shape(), geometry.kernel, y.shape()),
+                     .filter = filter,
+                     .weights = c.input(1).data<float>(),
+                     .bias = optional_data(c, 2),
+                     .input = {.data = x.data<float>(), .stride = x.shape()[-1]},
+                     .residual = {.data = optional_data(c, 3), .stride = y.shape()[-1]},
+                     .output = {.data = y.data<float>(), .stride = y.shape()[-1]},
+                     .activation = activation},
+                    c.pool());
+}
+
+void register_conv(Registry& registry) { registry.add<Conv>("Conv"); }
+
+}  // namespace tinfer

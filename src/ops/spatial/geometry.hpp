@@ -1,0 +1,75 @@
+// The attributes that convolution and pooling share, and the sizes that follow from them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/thread_pool.hpp"
+#include "inference/rules.hpp"
+#include "kernels/window.hpp"
+#include "ops/data_format.hpp"
+
+namespace tinfer {
+
+/// Each list has an entry for each spatial axis (`pads` has two: all the starts, then all the ends), or is empty.
+struct Geometry {
+  enum class AutoPad : uint8_t { off, same_upper, same_lower, valid };
+
+  DataFormat format = DataFormat::nchw;
+  Ints kernel;  ///< A convolution may leave it to its weights.
+  Ints strides;
+  Ints dilations;
+  Ints pads;  ///< Empty unless `auto_pad` is off.
+  AutoPad auto_pad = AutoPad::off;
+  bool ceil_mode = false;
+
+  /// Reads all but `ceil_mode`. Throws if the lists disagree in length or hold a value out of range.
+  static Geometry read(const Attributes& attributes);
+
+  int64_t stride(int axis) const { return strides.empty() ? 1 : strides[axis]; }
+  int64_t dilation(int axis) const { return dilations.empty() ? 1 : dilations[axis]; }
+  int64_t pad_before(int axis) const { return pads.empty() ? 0 : pads[axis]; }
+  int64_t pad_after(int axis) const { return pads.empty() ? 0 : pads[pads.size() / 2 + axis]; }
+  bool pads_to_same() const { return auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower; }
+
+  /// The number of spatial axes, or 0 if no list tells it.
+  int rank() const;
+
+  /// The channels of an image.
+  DimTerm channels(Term image) const { return image.shape[format == DataFormat::nchw ? 1 : -1]; }
+
+  /// States the rank, the batch and the spatial sizes of `y`, for a window of `kernel_sizes` that slides over `x`.
+  void relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const;
+
+  /// The window between an input and an output whose shapes the rules have checked.
+  kernels::Window window(const Shape& input, const Shape& kernel_sizes, const Shape& output) const;
+};
+
+/// What differs from the defaults, as "3x3, stride 2x2, NHWC".
+std::string to_string(const Geometry& geometry);
+
+/// Where the elements of one image of a batch lie, in either format.
+struct ImageLayout {
+  ImageLayout(DataFormat format, const Shape& shape);
+
+  int64_t channels;
+  int64_t pixels;
+  int64_t channel_stride;
+  int64_t pixel_stride;
+
+  int64_t offset(int64_t image, int64_t channel) const { return image * channels * pixels + channel * channel_stride; }
+};
+
+/// Some output pixels of one image, and the input pixel of that image under each of their taps.
+struct WindowBlock {
+  int64_t image;
+  int64_t first;
+  int64_t count;
+  const int64_t* sources;
+};
+
+/// Covers the output with blocks, on all threads. The plain paths of convolution and pooling are built on it.
+void for_each_window_block(const kernels::Window& window, ThreadPool& pool,
+                           FunctionRef<void(const WindowBlock&, Scratch&)> body);
+
+}  // namespace tinfer
