@@ -30,5 +30,8 @@ void register_global_pools(Registry& registry);
 void register_lrn(Registry& registry);
 void register_matmul(Registry& registry);
 void register_recurrent(Registry& registry);
+void register_conv(Registry& registry);
+void register_lrn(Registry& registry);
+void register_pool(Registry& registry);
 
 }  // namespace tinfer

@@ -31,6 +31,9 @@ Registry make_builtin_registry() {
   register_lrn(registry);
   register_matmul(registry);
   register_recurrent(registry);
+  register_conv(registry);
+  register_lrn(registry);
+  register_pool(registry);
   return registry;
 }
 

@@ -98,7 +98,7 @@ Pool::Pool(Kind kind, const Attributes& attributes) : kind(kind), geometry(Geome
   geometry.ceil_mode = attributes.get<bool>("ceil_mode", false);
   if (kind == Kind::max) column_major = attributes.get<bool>("storage_order", false);
   if (kind == Kind::average) counts_padding = attributes.get<bool>("count_include_pad", false);
-  if (kind == Kind::lp) power = attributes.get<float>("p", 2);
+  if (kind == Kind::lp) power = static_cast<double>(attributes.get<int64_t>("p", 2));
   require(power > 0, "the attribute 'p' is {}, expected a positive number", power);
 }
 
