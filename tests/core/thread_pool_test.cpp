@@ -81,7 +81,7 @@ TEST_CASE("a pool works, and can be destroyed, after a fork") {
   const pid_t child = fork();
   if (child == 0) {
     alarm(20);
-    const bool works = visits_each_once(*pool, 50) && visits_each_once(*pool, 50);
+    const bool works = visits_each_once(*pool, 50) && visits_each_once(*pool, 70);
     pool.reset();
     _exit(works ? 0 : 1);
   }
