@@ -17,6 +17,10 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Convolutions and their layout.
 
     // Matrix products.
+    {"fuse-attention", each_node<fuse_attention>},
+    {"pack-weights", each_node<pack_weights>},
+    {"fuse-matmul-epilogue", each_node<fuse_matmul_epilogue>},
+    {"merge-attention-projections", each_node<merge_attention_projections>},
 
     // What the rewrites above leave behind.
 });

@@ -8,4 +8,16 @@ namespace tinfer {
 /// Replaces a small value that analysis has worked out, as numbers or as expressions, by a constant.
 void fold_known_values(Patch& patch, const Node& node);
 
+/// Replaces two products around a softmax, with the scaling and the moves of data that they need, by one operator.
+void fuse_attention(Patch& patch, const Node& node);
+
+/// Moves matrix products and recurrent operators to the GEMM kernel, with their weights packed at load.
+void pack_weights(Patch& patch, const Node& node);
+
+/// Moves a scale, a bias, a residual or an activation into the packed product before it.
+void fuse_matmul_epilogue(Patch& patch, const Node& node);
+
+/// Computes the queries, keys and values of an attention by one product.
+void merge_attention_projections(Patch& patch, const Node& node);
+
 }  // namespace tinfer

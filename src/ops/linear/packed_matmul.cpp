@@ -5,8 +5,6 @@
 namespace tinfer {
 namespace {
 
-constexpr DTypeSet kPackableTypes = kHalfFloats | DTypeSet{DType::float32};
-
 const float* floats_if_present(const Context& c, int input) {
   return c.has_input(input) ? c.input(input).data<float>() : nullptr;
 }
@@ -17,7 +15,7 @@ void PackMatrices::rules(Rules& r) const {
   Dim size = 0;
   for (int input = 0; input < r.input_count(); input += 2) {
     const Term matrices = r.input(input);
-    r.one_of(matrices.dtype, kPackableTypes);
+    r.one_of(matrices.dtype, kTypes);
     r.at_least(matrices.rank, 2);
     Dim packed;
     r.given(matrices.shape, [&](const Dims& shape) {
@@ -60,7 +58,7 @@ std::string PackedMatMul::details() const {
 void PackedMatMul::rules(Rules& r) const {
   const auto [x, weights, bias, residual] = r.inputs<4>(2);
   const Term y = r.output();
-  r.one_of(x.dtype, kPackableTypes);
+  r.one_of(x.dtype, PackMatrices::kTypes);
   r.equal(y.dtype, x.dtype);
   r.equal(weights.shape, {kernels::packed_size(settings_.depth, settings_.columns)});
   r.equal(bias.shape, {settings_.columns});

@@ -10,6 +10,8 @@ namespace tinfer {
 /// The inputs come in pairs: a matrix or a stack of matrices, and optional factors for the columns.
 class PackMatrices final : public WideningOp {
  public:
+  static constexpr DTypeSet kTypes = kHalfFloats | DTypeSet{DType::float32};
+
   /// `transposed` matrices are given as columns by depth.
   explicit PackMatrices(bool transposed) : transposed_(transposed) {}
 

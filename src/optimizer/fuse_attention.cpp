@@ -1,0 +1,232 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/gemm.hpp"
+#include "ops/linear/fused_attention.hpp"
+#include "ops/linear/matmul.hpp"
+#include "ops/linear/packed_matmul.hpp"
+#include "ops/math/softmax.hpp"
+#include "ops/shape/transpose.hpp"
+#include "optimizer/passes.hpp"
+#include "optimizer/tensor_view.hpp"
+
+namespace tinfer {
+namespace {
+
+struct ScaledValue {
+  ValueId value;
+  double factor;
+};
+
+/// What `value` is a constant multiple of, if it comes from a Mul or a Div.
+std::optional<ScaledValue> find_scaling(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  if (!node) return std::nullopt;
+  const bool divides = node->op->name() == "Div";
+  if (!divides && node->op->name() != "Mul") return std::nullopt;
+  for (int side = 0; side < (divides ? 1 : 2); ++side) {
+    const auto factor = graph.fact(node->input(1 - side)).scalar();
+    if (factor && graph.fact(node->input(side)).rank() == graph.fact(value).rank()) {
+      return ScaledValue{.value = node->input(side), .factor = divides ? 1 / *factor : *factor};
+    }
+  }
+  return std::nullopt;
+}
+
+/// Finds the parts of an attention, from its last product back.
+class AttentionMatcher {
+ public:
+  explicit AttentionMatcher(const Graph& graph) : graph_(graph) {}
+
+  bool match(const Node& weighted_sum) {
+    const Fact& result = graph_.fact(weighted_sum.output());
+    rank_ = result.rank();
+    if (!is_plain_product(weighted_sum) || result.dtype != DType::float32 || (rank_ != 3 && rank_ != 4)) return false;
+    const Node* softmax = match_softmax(weighted_sum.input(0));
+    const Node* scores = softmax ? match_scores(softmax->input(0)) : nullptr;
+    if (!scores || !match_operand(FusedAttention::kQueries, *scores, 0) ||
+        !match_operand(FusedAttention::kKeys, *scores, 1) || !match_operand(FusedAttention::kValues, weighted_sum, 1)) {
+      return false;
+    }
+    settings.layout = rank_ == 3 ? FusedAttention::Layout::headless : FusedAttention::Layout::by_head;
+    settings.scale = static_cast<float>(scale_);
+    return std::isnormal(settings.scale);
+  }
+
+  FusedAttention::Settings settings;
+  std::vector<ValueId> inputs = std::vector<ValueId>(4, kNoValue);
+
+ private:
+  const Node* producer_named(ValueId value, std::string_view name, int uses = 1) const {
+    const Node* node = graph_.producer(value);
+    return node && node->op->name() == name && graph_.use_count(value) == uses ? node : nullptr;
+  }
+
+  /// Whether `node` multiplies two stacks, of which only the right one may be broadcast.
+  bool is_plain_product(const Node& node) const {
+    const auto* matmul = node.as<MatMul>();
+    if (!matmul || matmul->settings().transpose_a) return false;
+    const Fact& left = graph_.fact(node.input(0));
+    const Fact& right = graph_.fact(node.input(1));
+    if (left.rank() != rank_ || right.rank() != rank_) return false;
+    for (int axis = 0; axis < rank_ - 2; ++axis) {
+      if (!right.dim(axis).is(1) && decide_equal(left.dim(axis), right.dim(axis)) != true) return false;
+    }
+    return true;
+  }
+
+  const Node* match_softmax(ValueId weights) {
+    if (const Node* select = producer_named(weights, "Where")) {
+      const Node* test = producer_named(select->input(0), "IsNaN");
+      if (!test || test->input(0) != select->input(2) || graph_.fact(select->input(1)).scalar() != 0) return nullptr;
+      settings.zero_nan_weights = true;
+      weights = select->input(2);
+    }
+    const Node* softmax = producer_named(weights, "Softmax", settings.zero_nan_weights ? 2 : 1);
+    if (!softmax || graph_.fact(weights).rank() != rank_) return nullptr;
+    return normalize_axis(softmax->as<Softmax>()->axis(), rank_) == rank_ - 1 ? softmax : nullptr;
+  }
+
+  const Node* match_scores(ValueId scores) {
+    const Node* sum = producer_named(scores, "Add");
+    if (!sum) return match_scaled_product(scores);
+    for (int side = 0; side < 2; ++side) {
+      if (!is_mask_for(graph_.fact(sum->input(1 - side)), graph_.fact(sum->input(side)))) continue;
+      inputs[FusedAttention::kMask] = sum->input(1 - side);
+      if (const Node* product = match_scaled_product(sum->input(side))) return product;
+    }
+    return nullptr;
+  }
+
+  bool is_mask_for(const Fact& mask, const Fact& scores) const {
+    if (mask.rank() < 1 || mask.rank() > scores.rank()) return false;
+    for (int axis = -1; axis >= -mask.rank(); --axis) {
+      const bool repeated = axis != -1 && mask.dim(axis).is(1);
+      if (!repeated && decide_equal(mask.dim(axis), scores.dim(axis)) != true) return false;
+    }
+    return true;
+  }
+
+  const Node* match_scaled_product(ValueId scores) {
+    scale_ = 1;
+    for (std::optional<ScaledValue> scaled; graph_.use_count(scores) == 1 && (scaled = find_scaling(graph_, scores));) {
+      scale_ *= scaled->factor;
+      scores = scaled->value;
+    }
+    const Node* product = producer_named(scores, "MatMul");
+    return product && is_plain_product(*product) ? product : nullptr;
+  }
+
+  /// Reads an operand of `product` from the earliest tensor that it can be read from.
+  bool match_operand(FusedAttention::Input input, const Node& product, int side) {
+    std::vector<ValueId> chain{product.input(side)};
+    while (true) {
+      const auto scaled = input == FusedAttention::kValues ? std::nullopt : find_scaling(graph_, chain.back());
+      if (!scaled && !TensorView::can_follow(graph_, chain.back())) break;
+      chain.push_back(scaled ? scaled->value : graph_.producer(chain.back())->input(0));
+    }
+    for (; !chain.empty(); chain.pop_back()) {
+      auto view = TensorView::of(graph_.fact(chain.back()));
+      double factor = 1;
+      for (auto value = chain.rbegin() + 1; view && value != chain.rend(); ++value) {
+        if (const auto scaled = find_scaling(graph_, *value)) {
+          factor *= scaled->factor;
+        } else {
+          view = view->through(graph_, *value);
+        }
+      }
+      if (!view || !place_operand(input, *view, side == 1 && product.as<MatMul>()->settings().transpose_b)) continue;
+      inputs[input] = chain.back();
+      scale_ *= factor;
+      return true;
+    }
+    return false;
+  }
+
+  bool place_operand(FusedAttention::Input input, TensorView view, bool transposed) {
+    if (rank_ == 3) view.axes.emplace(view.axes.begin() + FusedAttention::kHead);
+    if (transposed) std::swap(view.axes[FusedAttention::kRow], view.axes[FusedAttention::kColumn]);
+    FusedAttention::Operand& operand = settings.operands[input] = {.offset = view.offset};
+    for (int axis = 0; axis < 4; ++axis) {
+      if (view.axes[axis].size() > 1) return false;
+      for (const auto& run : view.axes[axis]) {
+        operand.axes[axis] = {.axis = run.axis, .step = run.step, .size = run.size.constant()};
+      }
+    }
+    const auto& columns = operand.axes[FusedAttention::kColumn];
+    return input != FusedAttention::kQueries || columns.size == 1 ||
+           (columns.axis == view.last_axis && columns.step == 1);
+  }
+
+  const Graph& graph_;
+  int rank_ = 0;
+  double scale_ = 1;
+};
+
+/// Has an attention write its heads side by side, in place of the transpose that follows it.
+void absorb_head_transpose(Patch& patch, const Node& node) {
+  const Node* source = patch.graph().producer(node.input(0));
+  const auto* attention = source ? source->as<FusedAttention>() : nullptr;
+  if (!attention || attention->settings().layout != FusedAttention::Layout::by_head) return;
+  if (patch.graph().use_count(node.input(0)) != 1 || node.as<Transpose>()->perm(4) != Ints{0, 2, 1, 3}) return;
+  FusedAttention::Settings settings = attention->settings();
+  settings.layout = FusedAttention::Layout::by_position;
+  patch.replace(node.output(), patch.add(make_op<FusedAttention>(settings), source->inputs));
+}
+
+/// The node that computes `value`, if it is a projection whose columns can be put beside those of another.
+const Node* mergeable_projection(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  const auto* matmul = node ? node->as<PackedMatMul>() : nullptr;
+  if (!matmul || graph.use_count(value) != 1 || node->input(PackedMatMul::kResidual) != kNoValue) return nullptr;
+  const auto& settings = matmul->settings();
+  return settings.activation.is_none() && settings.columns % kernels::kPackedColumnStep == 0 ? node : nullptr;
+}
+
+}  // namespace
+
+void fuse_attention(Patch& patch, const Node& node) {
+  if (node.as<Transpose>()) return absorb_head_transpose(patch, node);
+  if (!node.as<MatMul>()) return;
+  AttentionMatcher matcher(patch.graph());
+  if (!matcher.match(node)) return;
+  patch.replace(node.output(), patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs));
+}
+
+void merge_attention_projections(Patch& patch, const Node& node) {
+  const auto* attention = node.as<FusedAttention>();
+  if (!attention) return;
+  const Graph& graph = patch.graph();
+  const Node* values = mergeable_projection(graph, node.input(FusedAttention::kValues));
+  if (!values) return;
+  const auto packing_of = [&](const Node* matmul) { return graph.producer(matmul->input(PackedMatMul::kWeights)); };
+
+  FusedAttention::Settings settings = attention->settings();
+  PackedMatMul::Settings merged{.depth = values->as<PackedMatMul>()->settings().depth, .columns = 0};
+  std::vector<ValueId> matrices;
+  std::vector<ValueId> biases;
+  std::vector<int> members;
+  for (const int input : {FusedAttention::kQueries, FusedAttention::kKeys, FusedAttention::kValues}) {
+    const Node* projection = mergeable_projection(graph, node.input(input));
+    if (!projection || projection->input(0) != values->input(0)) continue;
+    const Node* packing = packing_of(projection);
+    if (packing->as<PackMatrices>()->transposed() != packing_of(values)->as<PackMatrices>()->transposed()) continue;
+    const int64_t columns = projection->as<PackedMatMul>()->settings().columns;
+    const ValueId bias = projection->input(PackedMatMul::kBias);
+    members.push_back(input);
+    matrices.insert(matrices.end(), {packing->input(0), packing->input(1)});
+    biases.push_back(bias != kNoValue ? bias : patch.constant(Tensor::zeros(DType::float32, {columns})));
+    settings.operands[input].offset += merged.columns;
+    merged.columns += columns;
+  }
+  if (members.size() < 2) return;
+
+  const ValueId weights = patch.add(packing_of(values)->op, matrices);
+  const ValueId bias = patch.add("Concat", biases, {{"axis", int64_t{0}}});
+  const ValueId projected = patch.add(make_op<PackedMatMul>(merged), {values->input(0), weights, bias});
+  std::vector<ValueId> inputs = node.inputs;
+  for (const int input : members) inputs[input] = projected;
+  patch.replace(node.output(), patch.add(make_op<FusedAttention>(settings), inputs));
+}
+
+}  // namespace tinfer

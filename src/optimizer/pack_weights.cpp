@@ -1,0 +1,71 @@
+#include <numeric>
+
+#include "ops/linear/matmul.hpp"
+#include "ops/linear/packed_matmul.hpp"
+#include "ops/recurrent/recurrent.hpp"
+#include "ops/shape/transpose.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Steps back over a transpose of the last two axes, which `transposed` then stands for.
+ValueId absorb_matrix_transpose(const Graph& graph, ValueId operand, bool& transposed) {
+  const Node* node = graph.producer(operand);
+  const int rank = graph.fact(operand).rank();
+  if (!node || !node->as<Transpose>() || rank < 2) return operand;
+  Ints exchange(rank);
+  std::iota(exchange.begin(), exchange.end(), 0);
+  std::swap(exchange[rank - 2], exchange[rank - 1]);
+  if (node->as<Transpose>()->perm(rank) != exchange) return operand;
+  transposed = !transposed;
+  return node->input(0);
+}
+
+void pack_matmul(Patch& patch, const Node& node) {
+  const Graph& graph = patch.graph();
+  MatMul::Settings settings = node.as<MatMul>()->settings();
+  const ValueId b = absorb_matrix_transpose(graph, node.input(1), settings.transpose_b);
+  const auto shape = graph.fact(b).static_shape();
+  if (graph.is_fixed(b) && shape && shape->rank() == 2 && !settings.transpose_a) {
+    const int depth_axis = settings.transpose_b ? 1 : 0;
+    const PackedMatMul::Settings sizes{.depth = (*shape)[depth_axis], .columns = (*shape)[1 - depth_axis]};
+    const ValueId weights = patch.add(make_op<PackMatrices>(settings.transpose_b), {b});
+    return patch.replace(node.output(), patch.add(make_op<PackedMatMul>(sizes), {node.input(0), weights}));
+  }
+  const ValueId a = absorb_matrix_transpose(graph, node.input(0), settings.transpose_a);
+  settings.tuned = true;
+  patch.replace(node.output(), patch.add(make_op<MatMul>(settings), {a, b}));
+}
+
+void pack_recurrent(Patch& patch, const Node& node) {
+  const Recurrent& recurrent = *node.as<Recurrent>();
+  const auto input_shape = patch.fact(node.input(Recurrent::kInputWeights)).static_shape();
+  const auto state_shape = patch.fact(node.input(Recurrent::kStateWeights)).static_shape();
+  if (!input_shape || !state_shape) return;
+  const int64_t size = (*state_shape)[2];
+
+  std::vector<ValueId> inputs = node.inputs;
+  std::vector<ValueId> state_weights{inputs[Recurrent::kStateWeights]};
+  if (recurrent.settings().cell == Recurrent::Cell::gru) {
+    const Node& split = patch.add_node(Registry::builtin().create("Split", {{"axis", int64_t{1}}}),
+                                       {state_weights[0], patch.sizes({2 * size, size})}, 2);
+    state_weights = {split.outputs[0], kNoValue, split.outputs[1]};
+  }
+  const OpPtr pack = make_op<PackMatrices>(true);
+  inputs[Recurrent::kInputWeights] = patch.add(pack, {inputs[Recurrent::kInputWeights]});
+  inputs[Recurrent::kStateWeights] = patch.add(pack, state_weights);
+  const auto count = static_cast<int>(node.outputs.size());
+  const Node& packed = patch.add_node(recurrent.packed((*input_shape)[2], size), inputs, count);
+  for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], packed.outputs[output]);
+}
+
+}  // namespace
+
+void pack_weights(Patch& patch, const Node& node) {
+  if (!PackMatrices::kTypes.contains(patch.fact(node.input(0)).dtype)) return;
+  if (node.as<MatMul>()) pack_matmul(patch, node);
+  if (node.as<Recurrent>()) pack_recurrent(patch, node);
+}
+
+}  // namespace tinfer

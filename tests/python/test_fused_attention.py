@@ -1,0 +1,121 @@
+"""Attention as exporters spell it out is found, and keeps its answer."""
+
+import numpy as np
+import pytest
+from conftest import check, make_model, node, optimized_ops, random
+
+BATCH, LENGTH, HEADS, FEATURES = 2, 13, 4, 16
+WIDTH = HEADS * FEATURES
+SCALARS = {"root": np.float32(4), "half": np.float32(0.5), "zero": np.float32(0)}
+
+
+def separate_projections():
+    nodes, weights = [], {"heads": [0, 0, HEADS, FEATURES]}
+    for name in "qkv":
+        weights |= {f"w{name}": random(WIDTH, WIDTH) / 8, f"b{name}": random(WIDTH)}
+        nodes += [
+            node("MatMul", f"x w{name}", f"{name}0"),
+            node("Identity", "k0", "k1") if name == "k" else node("Add", f"{name}0 b{name}", f"{name}1"),
+            node("Reshape", f"{name}1 heads", f"{name}2"),
+            node("Transpose", f"{name}2", name, perm=[0, 2, 1, 3]),
+        ]
+    return nodes, weights
+
+
+def joint_projection(op):
+    weights = {"w": random(WIDTH, 3 * WIDTH) / 8, "heads": [0, 0, 3, HEADS, FEATURES], "front": [0]}
+    nodes = [
+        node("MatMul", "x w", "joint"),
+        node("Reshape", "joint heads", "split"),
+        node("Transpose", "split", "stack", perm=[2, 0, 3, 1, 4]),
+    ]
+    if op == "Split":
+        nodes.append(node("Split", "stack", "q1 k1 v1", num_outputs=3))
+    for index, name in enumerate("qkv"):
+        if op == "Gather":
+            weights[f"{name}_index"] = index - 3
+            nodes.append(node("Gather", f"stack {name}_index", name))
+            continue
+        if op == "Slice":
+            weights |= {f"{name}_start": [index], f"{name}_end": [index + 1]}
+            nodes.append(node("Slice", f"stack {name}_start {name}_end front", f"{name}1"))
+        nodes.append(node("Squeeze", f"{name}1 front", name))
+    return nodes, weights
+
+
+SCALED_SCORES = [
+    node("Transpose", "k", "keys", perm=[0, 1, 3, 2]),
+    node("MatMul", "q keys", "product"),
+    node("Div", "product root", "scaled"),
+    node("Add", "mask scaled", "scores"),
+    node("Softmax", "scores", "weights"),
+]
+SCALED_OPERANDS = [
+    node("Reshape", "k merged", "k_merged"),
+    node("Transpose", "k_merged", "k_turned", perm=[0, 2, 1]),
+    node("Shape", "k", "sizes"),
+    node("Gather", "sizes order", "turned_sizes"),
+    node("Reshape", "k_turned turned_sizes", "keys"),
+    node("Mul", "q half", "q_scaled"),
+    node("Mul", "half keys", "k_scaled"),
+    node("MatMul", "q_scaled k_scaled", "product"),
+    node("Add", "product mask", "scores"),
+    node("Softmax", "scores", "raw"),
+    node("IsNaN", "raw", "missing"),
+    node("Where", "missing zero raw", "weights"),
+]
+
+
+@pytest.mark.parametrize("scores", [SCALED_SCORES, SCALED_OPERANDS], ids=["scaled scores", "scaled operands"])
+@pytest.mark.parametrize("projections", ["separate", "Split", "Slice", "Gather"])
+@pytest.mark.parametrize("mask_rows", [1, "L"])
+def test_self_attention(projections, scores, mask_rows):
+    nodes, weights = separate_projections() if projections == "separate" else joint_projection(projections)
+    nodes += [*scores, node("MatMul", "weights v", "heads_out"), node("Transpose", "heads_out", perm=[0, 2, 1, 3])]
+    weights |= SCALARS | {"order": [0, 1, 3, 2], "merged": [-1, LENGTH, FEATURES]}
+    length = LENGTH if scores is SCALED_OPERANDS else "L"
+    rows = 1 if mask_rows == 1 else length
+    declared = {"x": (np.float32, ["N", length, WIDTH]), "mask": (np.float32, ["N", 1, rows, length])}
+    model = make_model(nodes, declared, weights=weights)
+    inputs = {"x": random(BATCH, LENGTH, WIDTH), "mask": random(BATCH, 1, 1 if rows == 1 else LENGTH, LENGTH)}
+    inputs["mask"][0, :, :, 9:] = -np.inf
+    inputs["mask"][1, :, 0] = -np.inf
+    check(model, inputs)
+    assert optimized_ops(model) == ["PackedMatMul", "FusedAttention"]
+
+
+def bare_attention(q, k, v, mask, axis=-1, outputs=None):
+    inputs = {"q": random(*q), "k": random(*k), "v": random(*v), "mask": random(*mask)}
+    nodes = [
+        node("MatMul", "q k", "product"),
+        node("Add", "product mask", "scores"),
+        node("Softmax", "scores", "weights", axis=axis),
+        node("MatMul", "weights v"),
+    ]
+    return make_model(nodes, inputs, outputs), inputs
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(3, 5, 8), (3, 8, 70), (3, 70, 6), (3, 1, 70)],
+        [(1, 1, 150, 8), (1, 1, 8, 90), (1, 1, 90, 8), (150, 90)],
+        [(2, 4, 1, 8), (2, 1, 8, 9), (1, 4, 9, 3), (4, 1, 9)],
+        [(2, 2, 3, 1), (2, 2, 1, 1), (2, 2, 1, 1), (1,)],
+    ],
+)
+def test_other_shapes(shapes):
+    model, inputs = bare_attention(*shapes)
+    check(model, inputs)
+    assert optimized_ops(model) == ["FusedAttention"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"axis": 1}, {"outputs": ["y", "weights"]}, {"mask": (5, 1)}, {"q": (1, 5, 8)}],
+    ids=["other axis", "weights wanted", "mask by query", "shared queries"],
+)
+def test_near_misses_are_left_alone(options):
+    model, inputs = bare_attention(**{"q": (3, 5, 8), "k": (3, 8, 7), "v": (3, 7, 6), "mask": (5, 7)} | options)
+    check(model, inputs)
+    assert "FusedAttention" not in optimized_ops(model)
