@@ -11,6 +11,9 @@ namespace {
 constexpr auto kPasses = std::to_array<Pass>({
     // Portable simplification.
     {"fold-known-values", each_node<fold_known_values>},
+    {"remove-no-ops", each_node<remove_no_ops>},
+    {"merge-transposes", each_node<merge_transposes>},
+    {"merge-views", each_node<merge_views>},
 
     // Operators that exporters spell out.
 
@@ -23,6 +26,9 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge-attention-projections", each_node<merge_attention_projections>},
 
     // What the rewrites above leave behind.
+    {"merge-new-transposes", each_node<merge_transposes>},
+    {"view-unit-transposes", each_node<view_unit_transposes>},
+    {"merge-new-views", each_node<merge_views>},
 });
 
 void check_pass_names(std::span<const std::string> names) {

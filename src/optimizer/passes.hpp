@@ -8,6 +8,14 @@ namespace tinfer {
 /// Replaces a small value that analysis has worked out, as numbers or as expressions, by a constant.
 void fold_known_values(Patch& patch, const Node& node);
 
+/// Bypasses a node whose output is its input: Identity, Dropout, a Slice of everything and the like.
+void remove_no_ops(Patch& patch, const Node& node);
+void merge_transposes(Patch& patch, const Node& node);
+/// Turns a chain of Reshape, Flatten, Squeeze and Unsqueeze into one Reshape.
+void merge_views(Patch& patch, const Node& node);
+/// Turns a Transpose that moves only axes of size 1 into a Reshape.
+void view_unit_transposes(Patch& patch, const Node& node);
+
 /// Replaces two products around a softmax, with the scaling and the moves of data that they need, by one operator.
 void fuse_attention(Patch& patch, const Node& node);
 
