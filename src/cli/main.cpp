@@ -36,6 +36,17 @@ void add_list(CLI::App& app, const char* name, std::vector<std::string>& values,
   app.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
+/// An option with one value that tinfer implements, and one that is valid but unsupported.
+void add_choice(CLI::App& app, const std::string& name, const std::string& supported, const std::string& unsupported,
+                const std::string& help) {
+  const auto accept = [=](const std::string& value) {
+    if (value == supported) return;
+    throw Error(value == unsupported ? ErrorCode::unsupported : ErrorCode::usage,
+                name + " " + value + " is not supported: expected " + supported);
+  };
+  app.add_option_function<std::string>(name, accept, help)->type_name(supported);
+}
+
 CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, CommandLine& line) {
   CLI::App& app = *parent.add_subcommand(name, help);
   CommonOptions& options = line.common;
@@ -43,6 +54,8 @@ CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, C
   add_list(app, "--set", options.symbols, "N=4", "Give a symbolic dimension a size");
   add_list(app, "--shape", options.shapes, "x=1,3,H,W", "Give an input a shape");
   app.add_option("--threads", options.threads, "Default: as many as the process may use")->check(within(1, 1024));
+  add_choice(app, "--precision", "f32", "bf16", "The arithmetic");
+  add_choice(app, "--device", "cpu", "cuda", "Where to run");
   app.add_flag("--no-optimize", options.no_optimize, "Keep the graph as written, on the plain operators");
   add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
   app.add_flag("--json", options.json, "Print the result as JSON");

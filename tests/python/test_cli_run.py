@@ -172,6 +172,9 @@ def test_expect(actual, expected, flags, status, message):
         ("run sub.onnx --random --labels short.txt", 3, "expected 3 labels, got 1"),
         ("run sub.onnx --random --expect other.npz", 3, "none of the model's outputs"),
         ("run sub.onnx --random -o absent/out.npy", 3, "absent/out.npy"),
+        ("run sub.onnx --random --precision f8", 2, "expected f32"),
+        ("run sub.onnx --random --precision f32 --device cuda", 4, "--device cuda is not supported"),
+        ("run sub.onnx --random --set N=99999999999999", 5, "limit"),
         ("run unknown.onnx a.npy", 4, "Teleport"),
     ],
 )
