@@ -112,7 +112,8 @@ def compare_cold_start(cases: list[Case], threads: int, args: argparse.Namespace
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    example = "Models come first: bench/run resnet50 minilm --parts latency --threads 1 --peers onnxruntime"
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__, epilog=example)
     names = f"{', '.join(SUITE)} (the default); {', '.join(PRETRAINED)}; NAME.dynamo uses PyTorch's newer exporter"
     parser.add_argument("models", nargs="*", default=SUITE, help=names)
     parser.add_argument("--pretrained", action="store_true", help="add the pretrained models, from Hugging Face")
