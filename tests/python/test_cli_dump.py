@@ -32,6 +32,11 @@ def test_sizes_can_be_given(flags, shape):
     assert dump(strided_conv(), *flags.split())["tensors"]["y"]["shape"] == shape
 
 
+def test_flops_are_counted_over_symbols():
+    model = make_model(node("MatMul", "x w"), {"x": (np.float32, ["N", 5, 3])}, weights={"w": random(3, 4)})
+    assert eval(dump(model)["flops"], {"N": 7}) == 2 * 7 * 5 * 3 * 4
+
+
 def test_an_unknown_rank_is_null():
     model = make_model(node("Relu", "x"), {"x": (np.float32, None)})
     assert dump(model)["tensors"]["y"] == {"dtype": "float32", "shape": None}

@@ -176,11 +176,11 @@ void MatMul::rules(Rules& r) const {
     const MatrixAxes a_axes(static_cast<int>(left.size()), !settings_.transpose_a);
     const MatrixAxes b_axes(static_cast<int>(right.size()), settings_.transpose_b);
     r.equal(a.shape[a_axes.depth], b.shape[b_axes.depth]);
-    Dims shape = r.broadcast({left.begin(), left.begin() + a_axes.batch_rank},
-                             {right.begin(), right.begin() + b_axes.batch_rank});
-    const auto batch_rank = static_cast<int64_t>(shape.size());
-    shape.resize(batch_rank + (a_axes.free >= 0) + (b_axes.free >= 0));
-    r.equal(y.shape, shape);
+    const Dims batch = r.broadcast({left.begin(), left.begin() + a_axes.batch_rank},
+                                   {right.begin(), right.begin() + b_axes.batch_rank});
+    const auto batch_rank = static_cast<int>(batch.size());
+    r.equal(y.rank, batch_rank + (a_axes.free >= 0) + (b_axes.free >= 0));
+    for (int axis = 0; axis < batch_rank; ++axis) r.equal(y.shape[axis], batch[axis]);
     if (a_axes.free >= 0) r.equal(y.shape[batch_rank], a.shape[a_axes.free]);
     if (b_axes.free >= 0) r.equal(y.shape[-1], b.shape[b_axes.free]);
   });
