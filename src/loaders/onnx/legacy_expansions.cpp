@@ -77,24 +77,6 @@ ValueIds softmax_over_last_axes(Builder& b, OnnxNode& node) {
   return {b.reshape_like(b(node.op, {b(make_op<MergeLastAxes>(axis), {x})}), x)};
 }
 
-// Asking for the statistics meant training. Without `spatial`, each element of a parameter is a channel of its own.
-ValueIds batch_norm_by_outputs(Builder& b, OnnxNode& node) {
-  const bool is_test = node.attributes.get<bool>("is_test", false);
-  node.attributes.set("training_mode", int64_t{node.output_count > 1 && !is_test});
-  if (node.attributes.get<bool>("spatial", true)) return add_as_it_is(b, node);
-
-  const ValueId x = node.input(0);
-  const ValueId scale = node.input(1);
-  for (size_t index = 1; index <= 4; ++index) node.set_input(index, b("Reshape", {node.input(index), b.ints({-1})}));
-  const ValueId shape = b("Concat", {b.ints({0}), b("Shape", {node.input(1)}), b.ints({-1})}, {{"axis", 0}});
-  node.set_input(0, b("Reshape", {x, shape}));
-  ValueIds outputs = add_as_it_is(b, node);
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    outputs[index] = b.reshape_like(outputs[index], index == 0 ? x : scale);
-  }
-  return outputs;
-}
-
 ValueIds dropout_with_float_mask(Builder& b, OnnxNode& node) {
   ValueIds outputs = add_as_it_is(b, node);
   if (outputs.size() > 1) outputs[1] = b("CastLike", {outputs[1], node.input(0)});
@@ -121,7 +103,6 @@ struct LegacyExpansion {
 constexpr LegacyExpansion kLegacyExpansions[] = {
     {"Add", 7, broadcast_from_axis},
     {"And", 7, broadcast_from_axis},
-    {"BatchNormalization", 14, batch_norm_by_outputs},
     {"Div", 7, broadcast_from_axis},
     {"Dropout", 10, dropout_with_float_mask},
     {"Equal", 7, broadcast_from_axis},

@@ -82,6 +82,11 @@ void move_to_input(Builder& b, OnnxNode& node, const MovedAttribute& moved) {
   node.set_input(moved.input, moved.as == MovedAttribute::As::element ? b("CastLike", {value, node.input(0)}) : value);
 }
 
+void train_if_statistics_are_wanted(Builder& /*b*/, OnnxNode& node) {
+  const bool is_test = node.attributes.get<bool>("is_test", false);
+  node.attributes.set("training_mode", int64_t{node.output_count > 1 && !is_test});
+}
+
 void number_cast_target(Builder& /*b*/, OnnxNode& node) {
   const std::optional<Attribute> target = node.attributes.remove("to");
   if (!target) return;
@@ -118,6 +123,7 @@ void count_split_outputs(Builder& /*b*/, OnnxNode& node) {
 
 // The rest, which apply after the tables above and in this order.
 constexpr std::pair<OldForm, void (*)(Builder&, OnnxNode&)> kRespellings[] = {
+    {{"BatchNormalization", 14}, train_if_statistics_are_wanted},
     {{"Cast", 6}, number_cast_target},
     {{"GlobalLpPool", 2}, make_exponent_integer},
     {{"GridSample", 20}, drop_mode_prefix},
