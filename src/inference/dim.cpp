@@ -70,7 +70,7 @@ const Symbol* Dim::as_symbol() const {
 }
 
 void Dim::for_each_symbol(FunctionRef<void(const Symbol&)> visit) const {
-  for (const Term& term : DimAlgebra::terms(*this)) {
+  for (const Summand& term : DimAlgebra::terms(*this)) {
     for (const AtomPtr& factor : term.factors) {
       if (factor->kind == Atom::Kind::symbol) visit(factor->symbol);
       for (const Dim& operand : factor->operands) operand.for_each_symbol(visit);
@@ -81,7 +81,7 @@ void Dim::for_each_symbol(FunctionRef<void(const Symbol&)> visit) const {
 int64_t Dim::evaluate(std::span<const int64_t> symbol_values) const {
   require(known_, "a size is unknown");
   int64_t total = constant_;
-  for (const Term& term : DimAlgebra::terms(*this)) {
+  for (const Summand& term : DimAlgebra::terms(*this)) {
     int64_t value = term.coefficient;
     for (const AtomPtr& factor : term.factors) {
       if (__builtin_mul_overflow(value, evaluate_atom(*factor, symbol_values), &value)) reject_overflow(*this);
@@ -96,7 +96,7 @@ Dim Dim::substitute(FunctionRef<const Dim*(const Symbol&)> replacement) const {
   for_each_symbol([&](const Symbol& symbol) { affected = affected || replacement(symbol) != nullptr; });
   if (!affected) return *this;
   Dim total = constant_;
-  for (const Term& term : terms_->terms) {
+  for (const Summand& term : terms_->terms) {
     Dim value = term.coefficient;
     for (const AtomPtr& factor : term.factors) value = value * substitute_in_atom(factor, replacement);
     total = total + value;

@@ -37,7 +37,7 @@ class BoundSearch {
     const auto terms = DimAlgebra::terms(dim);
     if (terms.size() < 2) return nullptr;
     const Atom* largest = terms[0].factors.size() > 1 ? terms[0].factors[0].get() : nullptr;
-    for (const Term& term : terms) {
+    for (const Summand& term : terms) {
       for (const AtomPtr& factor : term.factors) {
         if (factor->size > (largest != nullptr ? largest->size : 1)) largest = factor.get();
       }

@@ -14,10 +14,10 @@ constexpr Range kNoBounds;
 /// Bounds the steps of a long division, whose quotient could otherwise have any number of terms.
 constexpr int kMaxQuotientTerms = 64;
 
-std::optional<Term> divide_term(const Term& a, const Term& b) {
+std::optional<Summand> divide_term(const Summand& a, const Summand& b) {
   if (a.coefficient == kNoBounds.low || a.coefficient % b.coefficient != 0) return std::nullopt;
   if (!std::ranges::includes(a.factors, b.factors, atom_before)) return std::nullopt;
-  Term quotient{.coefficient = a.coefficient / b.coefficient};
+  Summand quotient{.coefficient = a.coefficient / b.coefficient};
   std::ranges::set_difference(a.factors, b.factors, std::back_inserter(quotient.factors), atom_before);
   return quotient;
 }
@@ -28,9 +28,9 @@ int64_t content_of(const Dim& dim) { return common_divisor(dim, DimAlgebra::offs
 /// The largest term that divides every term of `a` and of `b`.
 Dim common_term(const Dim& a, const Dim& b) {
   const int64_t divisor = std::gcd(content_of(a), content_of(b));
-  Term common{.coefficient = divisor, .factors = all_terms(b)[0].factors};
+  Summand common{.coefficient = divisor, .factors = all_terms(b)[0].factors};
   for (const Dim& dim : {a, b}) {
-    for (const Term& term : all_terms(dim)) {
+    for (const Summand& term : all_terms(dim)) {
       std::vector<AtomPtr> shared;
       std::ranges::set_intersection(common.factors, term.factors, std::back_inserter(shared), atom_before);
       common.factors = std::move(shared);
@@ -42,7 +42,7 @@ Dim common_term(const Dim& a, const Dim& b) {
 /// `a // k` as a single division, if `a` has an inner one as a plain summand: `(x + y//m) // k` is `(m*x + y) //
 /// (m*k)`.
 Dim merge_inner_division(const Dim& a, int64_t k) {
-  for (const Term& term : DimAlgebra::terms(a)) {
+  for (const Summand& term : DimAlgebra::terms(a)) {
     const Atom& inner = *term.factors[0];
     if (term.coefficient != 1 || term.factors.size() != 1 || inner.kind != Atom::Kind::floor_div) continue;
     const Dim& m = inner.operands[1];
@@ -70,9 +70,9 @@ Dim divide_remainder(const Dim& a, int64_t k) {
 
 Dim divide_by_constant(const Dim& a, int64_t k) {
   const int64_t offset = DimAlgebra::offset(a);
-  std::vector<Term> whole{{.coefficient = floor_div(offset, k)}};
-  std::vector<Term> remainder{{.coefficient = offset % k + (offset % k < 0 ? k : 0)}};
-  for (const Term& term : DimAlgebra::terms(a)) {
+  std::vector<Summand> whole{{.coefficient = floor_div(offset, k)}};
+  std::vector<Summand> remainder{{.coefficient = offset % k + (offset % k < 0 ? k : 0)}};
+  for (const Summand& term : DimAlgebra::terms(a)) {
     if (term.coefficient % k == 0) {
       whole.push_back({.coefficient = term.coefficient / k, .factors = term.factors});
     } else {
@@ -101,12 +101,12 @@ Dim divide_by_expression(const Dim& a, const Dim& b) {
 Dim exact_quotient(const Dim& a, const Dim& b) {
   if (!b.known() || b.is(0)) return {};
   if (b.is(1)) return a;
-  const Term leading = all_terms(b)[0];
+  const Summand leading = all_terms(b)[0];
   Dim quotient = 0;
   Dim remainder = a;
   for (int step = 0; step < kMaxQuotientTerms && remainder.known(); ++step) {
     if (remainder.is(0)) return quotient;
-    const std::optional<Term> term = divide_term(all_terms(remainder)[0], leading);
+    const std::optional<Summand> term = divide_term(all_terms(remainder)[0], leading);
     if (!term) break;
     const Dim part = to_dim(*term);
     quotient = quotient + part;

@@ -38,7 +38,7 @@ FactorText atom_text(const Atom& atom) {
 
 /// Takes a multiple of `a - b*(a//b)` out of `dim`, to be written with `%`, if there is one.
 std::optional<TermText> take_modulo(Dim& dim) {
-  for (const Term& term : DimAlgebra::terms(dim)) {
+  for (const Summand& term : DimAlgebra::terms(dim)) {
     for (const AtomPtr& atom : term.factors) {
       if (atom->kind != Atom::Kind::floor_div) continue;
       const auto [cofactor, rest] = factor_out(dim, *atom);
@@ -76,7 +76,7 @@ std::string to_string(const Dim& dim) {
   std::vector<TermText> terms;
   Dim rest = dim;
   while (std::optional<TermText> modulo = take_modulo(rest)) terms.push_back(*std::move(modulo));
-  for (const Term& term : all_terms(rest)) {
+  for (const Summand& term : all_terms(rest)) {
     terms.push_back({term.coefficient});
     for (const AtomPtr& factor : term.factors) terms.back().factors.push_back(atom_text(*factor));
   }

@@ -12,7 +12,7 @@ namespace {
 constexpr int kMaxAtoms = 512;
 
 /// Graded lexicographic order, which multiplication keeps: polynomial division relies on that.
-std::strong_ordering compare_factors(const Term& a, const Term& b) {
+std::strong_ordering compare_factors(const Summand& a, const Summand& b) {
   if (a.factors.size() != b.factors.size()) return b.factors.size() <=> a.factors.size();
   for (size_t i = 0; i < a.factors.size(); ++i) {
     if (const auto order = compare(*a.factors[i], *b.factors[i]); order != 0) return order;
@@ -21,14 +21,14 @@ std::strong_ordering compare_factors(const Term& a, const Term& b) {
 }
 
 /// Sorts the terms, adds up like ones and drops zeros. Returns false on overflow.
-bool collect_like_terms(std::vector<Term>& terms) {
-  std::ranges::sort(terms, [](const Term& a, const Term& b) { return compare_factors(a, b) < 0; });
+bool collect_like_terms(std::vector<Summand>& terms) {
+  std::ranges::sort(terms, [](const Summand& a, const Summand& b) { return compare_factors(a, b) < 0; });
   for (size_t i = 1; i < terms.size(); ++i) {
     if (compare_factors(terms[i - 1], terms[i]) != 0) continue;
     if (__builtin_add_overflow(terms[i - 1].coefficient, terms[i].coefficient, &terms[i].coefficient)) return false;
     terms[i - 1].coefficient = 0;
   }
-  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  std::erase_if(terms, [](const Summand& term) { return term.coefficient == 0; });
   return true;
 }
 
@@ -36,7 +36,7 @@ uint64_t magnitude_of(int64_t value) { return value < 0 ? -static_cast<uint64_t>
 
 }  // namespace
 
-Dim DimAlgebra::sum(std::vector<Term> terms) {
+Dim DimAlgebra::sum(std::vector<Summand> terms) {
   if (!collect_like_terms(terms)) return {};
   Dim result = 0;
   if (!terms.empty() && terms.back().factors.empty()) {
@@ -46,7 +46,7 @@ Dim DimAlgebra::sum(std::vector<Term> terms) {
   if (terms.empty()) return result;
 
   Dim::Terms body{.terms = std::move(terms), .interval = interval(result)};
-  for (const Term& term : body.terms) {
+  for (const Summand& term : body.terms) {
     Range range{term.coefficient, term.coefficient};
     for (const AtomPtr& factor : term.factors) {
       range = multiply_intervals(range, factor->range);
@@ -59,14 +59,14 @@ Dim DimAlgebra::sum(std::vector<Term> terms) {
   return result;
 }
 
-std::vector<Term> all_terms(const Dim& dim) {
+std::vector<Summand> all_terms(const Dim& dim) {
   const auto terms = DimAlgebra::terms(dim);
-  std::vector<Term> all(terms.begin(), terms.end());
+  std::vector<Summand> all(terms.begin(), terms.end());
   if (DimAlgebra::offset(dim) != 0) all.push_back({.coefficient = DimAlgebra::offset(dim)});
   return all;
 }
 
-Dim to_dim(Term term) { return DimAlgebra::sum({std::move(term)}); }
+Dim to_dim(Summand term) { return DimAlgebra::sum({std::move(term)}); }
 
 Dim make_atom(Atom::Kind kind, Dims operands, Range range) {
   Atom atom{.kind = kind, .operands = std::move(operands), .range = range};
@@ -105,9 +105,9 @@ std::strong_ordering compare(const Dim& a, const Dim& b) {
 }
 
 LinearForm factor_out(const Dim& dim, const Atom& atom) {
-  std::vector<Term> with;
-  std::vector<Term> without;
-  for (Term& term : all_terms(dim)) {
+  std::vector<Summand> with;
+  std::vector<Summand> without;
+  for (Summand& term : all_terms(dim)) {
     const auto found = std::ranges::find_if(term.factors, [&](const AtomPtr& f) { return compare(*f, atom) == 0; });
     const bool has_atom = found != term.factors.end();
     if (has_atom) term.factors.erase(found);
@@ -118,7 +118,7 @@ LinearForm factor_out(const Dim& dim, const Atom& atom) {
 
 int64_t common_divisor(const Dim& dim, int64_t start) {
   uint64_t divisor = magnitude_of(start);
-  for (const Term& term : DimAlgebra::terms(dim)) divisor = std::gcd(divisor, magnitude_of(term.coefficient));
+  for (const Summand& term : DimAlgebra::terms(dim)) divisor = std::gcd(divisor, magnitude_of(term.coefficient));
   return divisor > std::numeric_limits<int64_t>::max() ? 1 : static_cast<int64_t>(divisor);
 }
 
@@ -131,7 +131,7 @@ Dim operator+(const Dim& a, const Dim& b) {
     int64_t total = 0;
     return __builtin_add_overflow(*a.constant(), *b.constant(), &total) ? Dim() : total;
   }
-  std::vector<Term> terms = all_terms(a);
+  std::vector<Summand> terms = all_terms(a);
   std::ranges::move(all_terms(b), std::back_inserter(terms));
   return DimAlgebra::sum(std::move(terms));
 }
@@ -144,11 +144,11 @@ Dim operator*(const Dim& a, const Dim& b) {
     return __builtin_mul_overflow(*a.constant(), *b.constant(), &total) ? Dim() : total;
   }
   if (DimAlgebra::terms(a).size() * DimAlgebra::terms(b).size() > kMaxAtoms) return {};
-  const std::vector<Term> right_terms = all_terms(b);
-  std::vector<Term> terms;
-  for (const Term& left : all_terms(a)) {
-    for (const Term& right : right_terms) {
-      Term& term = terms.emplace_back();
+  const std::vector<Summand> right_terms = all_terms(b);
+  std::vector<Summand> terms;
+  for (const Summand& left : all_terms(a)) {
+    for (const Summand& right : right_terms) {
+      Summand& term = terms.emplace_back();
       if (__builtin_mul_overflow(left.coefficient, right.coefficient, &term.coefficient)) return {};
       std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors), atom_before);
     }

@@ -23,24 +23,24 @@ struct Atom {
 
 using AtomPtr = std::shared_ptr<const Atom>;
 
-struct Term {
+struct Summand {
   int64_t coefficient = 1;
   std::vector<AtomPtr> factors;  ///< Sorted, and repeated for a power. None in a constant term.
 };
 
 struct Dim::Terms {
-  std::vector<Term> terms;  // Highest degree first.
+  std::vector<Summand> terms;  // Highest degree first.
   Range interval;
   int size = 0;
 };
 
 struct DimAlgebra {
   /// The canonical sum of terms in any order.
-  static Dim sum(std::vector<Term> terms);
+  static Dim sum(std::vector<Summand> terms);
 
   /// The terms that have factors.
-  static std::span<const Term> terms(const Dim& dim) {
-    return dim.terms_ ? std::span(dim.terms_->terms) : std::span<const Term>();
+  static std::span<const Summand> terms(const Dim& dim) {
+    return dim.terms_ ? std::span(dim.terms_->terms) : std::span<const Summand>();
   }
   /// The constant term.
   static int64_t offset(const Dim& dim) { return dim.constant_; }
@@ -53,9 +53,9 @@ struct DimAlgebra {
 };
 
 /// All terms, with the constant one last unless it is zero.
-std::vector<Term> all_terms(const Dim& dim);
+std::vector<Summand> all_terms(const Dim& dim);
 
-Dim to_dim(Term term);
+Dim to_dim(Summand term);
 
 /// The function `kind` of the operands, as it stands.
 Dim make_atom(Atom::Kind kind, Dims operands, Range range);
