@@ -16,6 +16,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge-views", each_node<merge_views>},
 
     // Operators that exporters spell out.
+    {"recognize-activations", each_node<recognize_activations>},
+    {"recognize-norms", each_node<recognize_norms>},
 
     // Convolutions and their layout.
 

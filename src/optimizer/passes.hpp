@@ -8,6 +8,12 @@ namespace tinfer {
 /// Replaces a small value that analysis has worked out, as numbers or as expressions, by a constant.
 void fold_known_values(Patch& patch, const Node& node);
 
+/// Replaces the arithmetic of GELU, SiLU, hard-swish or Mish by one operator.
+void recognize_activations(Patch& patch, const Node& node);
+
+/// Replaces the arithmetic of a layer or RMS normalisation by one operator.
+void recognize_norms(Patch& patch, const Node& node);
+
 /// Bypasses a node whose output is its input: Identity, Dropout, a Slice of everything and the like.
 void remove_no_ops(Patch& patch, const Node& node);
 void merge_transposes(Patch& patch, const Node& node);

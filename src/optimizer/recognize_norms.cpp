@@ -1,0 +1,136 @@
+// Layer and RMS normalisation, from their spelled-out arithmetic. The division by the deviation becomes a
+// normalisation with a scale of ones, which then takes in the scale and the bias that follow it.
+#include "ops/math/reduce.hpp"
+#include "ops/norm/layer_norm.hpp"
+#include "optimizer/match.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+using kernels::BinaryFunction;
+using UnaryKind = kernels::UnaryFunction::Kind;
+
+/// A mean over the axes from `axis` on, which keeps them.
+struct TrailingMean {
+  ValueId of;
+  int axis;
+
+  friend bool operator==(const TrailingMean&, const TrailingMean&) = default;
+};
+
+std::optional<TrailingMean> match_trailing_mean(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  const auto* reduce = node ? node->as<Reduce>() : nullptr;
+  if (!reduce || reduce->reduction() != kernels::Reduction::mean || !reduce->keeps_dims()) return std::nullopt;
+  const Fact& x = graph.fact(node->input(0));
+  const auto axes = reduce->reduced_axes(x, node->input(1) == kNoValue ? nullptr : &graph.fact(node->input(1)));
+  if (!axes || axes->none()) return std::nullopt;
+  const int axis = x.rank() - static_cast<int>(axes->count());
+  if ((*axes >> axis).count() != axes->count()) return std::nullopt;
+  return TrailingMean{node->input(0), axis};
+}
+
+std::optional<ValueId> match_square(const Graph& graph, ValueId value) {
+  if (const auto power = match_with_scalar(graph, value, BinaryFunction::pow); power && power->scalar == 2) {
+    return power->operand;
+  }
+  const auto factors = match_binary(graph, value, BinaryFunction::mul);
+  return factors && (*factors)[0] == (*factors)[1] ? std::optional((*factors)[0]) : std::nullopt;
+}
+
+std::optional<ValueId> match_inverse_root(const Graph& graph, ValueId value) {
+  if (const auto power = match_with_scalar(graph, value, BinaryFunction::pow); power && power->scalar == -0.5) {
+    return power->operand;
+  }
+  auto root = match_unary(graph, value, UnaryKind::reciprocal);
+  const auto quotient = match_binary(graph, value, BinaryFunction::div);
+  if (quotient && graph.fact((*quotient)[0]).scalar() == 1.0) root = (*quotient)[1];
+  return root ? match_unary(graph, *root, UnaryKind::sqrt) : std::nullopt;
+}
+
+/// `{a, b}`, if `value` is `a / sqrt(b)` in any spelling.
+std::optional<std::array<ValueId, 2>> match_division_by_root(const Graph& graph, ValueId value) {
+  if (const auto quotient = match_binary(graph, value, BinaryFunction::div)) {
+    if (const auto radicand = match_unary(graph, (*quotient)[1], UnaryKind::sqrt))
+      return std::array{(*quotient)[0], *radicand};
+  } else if (const auto factors = match_binary(graph, value, BinaryFunction::mul)) {
+    for (const int first : {0, 1}) {
+      if (const auto radicand = match_inverse_root(graph, (*factors)[1 - first]))
+        return std::array{(*factors)[first], *radicand};
+    }
+  }
+  return std::nullopt;
+}
+
+/// The x of `x - mean(x)`.
+std::optional<ValueId> match_centring(const Graph& graph, ValueId value, int axis) {
+  const auto difference = match_binary(graph, value, BinaryFunction::sub);
+  if (!difference || match_trailing_mean(graph, (*difference)[1]) != TrailingMean{(*difference)[0], axis})
+    return std::nullopt;
+  return (*difference)[0];
+}
+
+void replace_standardisation(Patch& patch, ValueId y) {
+  const Graph& graph = patch.graph();
+  const auto division = match_division_by_root(graph, y);
+  const auto padded = division ? match_with_scalar(graph, (*division)[1], BinaryFunction::add) : std::nullopt;
+  const auto variance = padded ? match_trailing_mean(graph, padded->operand) : std::nullopt;
+  const auto squared = variance ? match_square(graph, variance->of) : std::nullopt;
+  if (!squared) return;
+
+  // Some models centre twice, once for the variance and once for the result.
+  const ValueId dividend = (*division)[0];
+  const auto centred = match_centring(graph, dividend, variance->axis);
+  if (*squared != dividend && (!centred || match_centring(graph, *squared, variance->axis) != centred)) return;
+  const ValueId x = centred.value_or(dividend);
+  const Fact& fact = graph.fact(x);
+  if (fact.rank() != graph.fact(y).rank()) return;
+  const auto row = constants_of({fact.shape->begin() + variance->axis, fact.shape->end()});
+  if (!row) return;
+
+  const ValueId ones = patch.add("Expand", {patch.constant(Tensor::scalar(1.0F)), patch.constant(Tensor::of(*row))});
+  const Attributes attributes{{"axis", int64_t{variance->axis - fact.rank()}},
+                              {"epsilon", static_cast<float>(padded->scalar)}};
+  patch.replace(y, patch.add(centred ? "LayerNormalization" : "RMSNormalization", {x, ones}, attributes));
+}
+
+/// The normalisation with no bias that gives `value`, if nothing else uses it and `row` is a weight for each column.
+const Node* match_norm_beside_row(const Graph& graph, ValueId value, ValueId row) {
+  const Node* node = graph.producer(value);
+  if (!node || !node->as<LayerNorm>() || node->outputs.size() > 1 || node->input(2) != kNoValue) return nullptr;
+  const auto own = graph.fact(node->input(1)).static_shape();
+  const auto other = graph.fact(row).static_shape();
+  const bool fits = own && other && other->rank() <= graph.fact(value).rank() && other->rank() >= own->rank() &&
+                    other->product() == own->product() &&
+                    other->slice(other->rank() - own->rank(), other->rank()) == *own;
+  return fits && graph.use_count(value) == 1 && graph.is_fixed(row) && graph.is_fixed(node->input(1)) ? node : nullptr;
+}
+
+void absorb_scale_or_bias(Patch& patch, ValueId y) {
+  const Graph& graph = patch.graph();
+  const auto factors = match_binary(graph, y, BinaryFunction::mul);
+  const auto operands = factors ? factors : match_binary(graph, y, BinaryFunction::add);
+  if (!operands) return;
+  for (const int first : {0, 1}) {
+    const ValueId row = (*operands)[1 - first];
+    const Node* norm = match_norm_beside_row(graph, (*operands)[first], row);
+    if (!norm) continue;
+    const ValueId x = norm->input(0);
+    const ValueId scale = norm->input(1);
+    if (factors) return patch.replace(y, patch.add(norm->op, {x, patch.add("Mul", {scale, row})}));
+    if (norm->as<LayerNorm>()->centred()) return patch.replace(y, patch.add(norm->op, {x, scale, row}));
+  }
+}
+
+}  // namespace
+
+void recognize_norms(Patch& patch, const Node& node) {
+  const ValueId y = node.output();
+  // In other types, the rounding and overflow of each step would show in the answer.
+  if (patch.fact(y).dtype != DType::float32) return;
+  replace_standardisation(patch, y);
+  if (patch.graph().use_count(y) > 0) absorb_scale_or_bias(patch, y);
+}
+
+}  // namespace tinfer
