@@ -19,7 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def check_all(cases, inputs, weights=None, **tolerances):
     """Runs `(op, inputs, attributes, expected)` cases side by side in one model."""
     names = [f"{op}_{index}" for index, (op, *_) in enumerate(cases)]
-    nodes = [node(op, reads, [name], **attributes) for name, (op, reads, attributes, _) in zip(names, cases, strict=True)]
+    nodes = [
+        node(op, reads, [name], **attributes) for name, (op, reads, attributes, _) in zip(names, cases, strict=True)
+    ]
     model = make_model(nodes, inputs, names, weights, opset=28)
     check(model, inputs, [np.asarray(case[3]) for case in cases], **tolerances)
 
@@ -99,7 +101,9 @@ def test_float_arithmetic_on_special_values(dtype):
         ("Clip", "b low high", {}, np.clip(b, -2, 2).astype(dtype)),
         ("Clip", "b high low", {}, np.clip(b, 2, -2).astype(dtype)),
     ]
-    check_all(cases, {"a": a.astype(dtype), "b": b.astype(dtype)}, {"low": dtype(-2), "high": dtype(2)}, rtol=RTOL[dtype])
+    check_all(
+        cases, {"a": a.astype(dtype), "b": b.astype(dtype)}, {"low": dtype(-2), "high": dtype(2)}, rtol=RTOL[dtype]
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int64])
@@ -130,7 +134,10 @@ def test_powers_of_mixed_types():
 def test_strings_and_bools():
     words, others = np.array([["a"], ["long enough to be on the heap"]], object), np.array(["a", "b", ""], object)
     p, q = np.array([[False], [True]]), np.array([False, True, True])
-    cases = [("Equal", "words others", {}, words == others), ("Where", "q words others", {}, np.where(q, words, others))]
+    cases = [
+        ("Equal", "words others", {}, words == others),
+        ("Where", "q words others", {}, np.where(q, words, others)),
+    ]
     cases += [("And", "p q", {}, p & q), ("Or", "p q", {}, p | q), ("Xor", "p q", {}, p ^ q), ("Not", "q", {}, ~q)]
     cases += [("ReduceMin", "q", {}, [False]), ("ReduceMax", "q", {}, [True])]
     check_all(cases, {"words": words, "others": others, "p": p, "q": q})

@@ -14,7 +14,7 @@ struct BinaryEntry {
   DTypeSet dtypes = kNumbers;
 };
 
-// ONNX lets Min, Max and Sum have any number of inputs; its loader chains them.
+// ONNX lets Min and Max have any number of inputs; its loader chains them.
 constexpr BinaryEntry kBinaryOperators[] = {
     {"Add", BinaryFunction::add},
     {"And", BinaryFunction::bit_and, kBool},
@@ -34,7 +34,6 @@ constexpr BinaryEntry kBinaryOperators[] = {
     {"Pow", BinaryFunction::pow},
     {"PRelu", BinaryFunction::prelu},
     {"Sub", BinaryFunction::sub},
-    {"Sum", BinaryFunction::add},
     {"Xor", BinaryFunction::bit_xor, kBool},
 };
 
@@ -48,32 +47,6 @@ OpPtr make_bit_shift(const Attributes& attributes) {
   const bool right = attributes.choice<bool>("direction", {"LEFT", "RIGHT"});
   return make_op<Binary>("BitShift", kIntegers, right ? BinaryFunction::shift_right : BinaryFunction::shift_left);
 }
-
-/// The average of any number of inputs.
-class MeanOfInputs final : public WideningOp {
- public:
-  std::string_view name() const override { return "Mean"; }
-
-  void rules(Rules& r) const override {
-    Dims shape;
-    for (const Term& x : r.all_inputs()) {
-      r.one_of(x.dtype, kFloats);
-      r.equal(r.output().dtype, x.dtype);
-      r.given(x.shape, [&](const Dims& own) { shape = r.broadcast(shape, own); });
-      if (!x.shape.get()) return;
-    }
-    r.equal(r.output().shape, shape);
-  }
-
- private:
-  void compute(Context& c) const override {
-    Tensor& y = c.output();
-    std::fill_n(y.raw(), y.bytes(), std::byte{0});
-    for (int index = 0; index < c.input_count(); ++index)
-      kernels::binary(c.pool(), BinaryFunction::add, y, c.input(index), y);
-    kernels::binary(c.pool(), BinaryFunction::div, y, Tensor::scalar(c.input_count()).cast(y.dtype()), y);
-  }
-};
 
 }  // namespace
 
@@ -117,7 +90,6 @@ void register_binary(Registry& registry) {
     registry.add<Binary>(entry.name, entry.name, entry.dtypes, entry.function);
   registry.add("BitShift", make_bit_shift);
   registry.add("Mod", make_mod);
-  registry.add<MeanOfInputs>("Mean");
   registry.add<Where>("Where");
 }
 

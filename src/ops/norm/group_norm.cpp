@@ -9,7 +9,6 @@ namespace {
 
 struct GroupParameters {
   int64_t group_size;
-  int64_t channels_per_parameter;
   const double* scale;
   const double* bias;
   double epsilon;
@@ -30,8 +29,7 @@ void normalize_sample(ThreadPool& pool, const T* x, kernels::AxisView view, cons
     for (int64_t i = 1; i < parameters.group_size; ++i) group.merge(moments[first + i]);
     const double factor = group.inverse_deviation(parameters.epsilon);
     for (int64_t channel = first; channel < first + parameters.group_size; ++channel) {
-      const int64_t index = channel / parameters.channels_per_parameter;
-      affine.set(channel, group.mean, factor * parameters.scale[index], parameters.bias[index]);
+      affine.set(channel, group.mean, factor * parameters.scale[channel], parameters.bias[channel]);
     }
   }
   kernels::apply_affine(pool, x, view, affine, y);
@@ -60,11 +58,8 @@ void GroupNorm::rules(Rules& r) const {
   r.alike(bias, scale);
   r.given(x.rank, [&](int rank) {
     const DimTerm channels = r.input(0).shape[channel_axis(settings_.format, rank)];
-    const DimTerm count = r.input(1).shape[0];
-    if (!settings_.groups) return r.equal(count, channels);
-    r.equal(channels % *settings_.groups, 0);
-    if (!count.is_constant()) return r.defer();
-    if (!count.is(*settings_.groups)) r.equal(count, channels);
+    r.equal(r.input(1).shape, {channels});
+    if (settings_.groups) r.equal(channels % *settings_.groups, 0);
   });
 }
 
@@ -75,7 +70,6 @@ void GroupNorm::compute(Context& c) const {
   Scratch& scratch = c.pool().scratch();
   const Scratch::Frame frame(scratch);
   const GroupParameters parameters{.group_size = view.length / settings_.groups.value_or(view.length),
-                                   .channels_per_parameter = view.length / c.input(1).size(),
                                    .scale = read_doubles(scratch, c.input(1)),
                                    .bias = read_doubles(scratch, c.input(2)),
                                    .epsilon = settings_.epsilon};

@@ -7,8 +7,8 @@
 
 namespace tinfer {
 
-/// Normalises each group of channels of each sample, then scales and shifts each channel (or, if the parameters have
-/// that size, each group). Instance normalisation has a group for every channel.
+/// Normalises each group of channels of each sample, then scales and shifts each channel.
+/// Instance normalisation has a group for every channel.
 class GroupNorm final : public WideningOp {
  public:
   struct Settings {
