@@ -22,27 +22,30 @@ class UnsupportedOp final : public Op {
 
 }  // namespace
 
+ValueIds Builder::add_node(OpPtr op, ValueIds inputs, int output_count, std::vector<Subgraph> subgraphs) {
+  return graph_.node(graph_.add_node(name_, std::move(op), std::move(inputs), output_count, std::move(subgraphs)))
+      .outputs;
+}
+
 ValueIds Builder::add(std::string_view op, ValueIds inputs, const Attributes& attributes, int output_count,
                       std::vector<Subgraph> subgraphs) {
   const Registry& registry = Registry::builtin();
-  if (!registry.contains(op)) return add_unsupported(op, std::move(inputs), output_count);
+  if (!registry.contains(op)) return add_unsupported(op, std::move(inputs), output_count, std::move(subgraphs));
   OpPtr made = registry.create(op, attributes);
   expect_all_read(attributes);
-  const NodeId id = graph_.add_node(name_, std::move(made), std::move(inputs), output_count, std::move(subgraphs));
-  return graph_.node(id).outputs;
+  return add_node(std::move(made), std::move(inputs), output_count, std::move(subgraphs));
 }
 
 ValueId Builder::operator()(std::string_view op, ValueIds inputs, const Attributes& attributes) {
   return add(op, std::move(inputs), attributes, 1).front();
 }
 
-ValueId Builder::operator()(OpPtr op, ValueIds inputs) {
-  return graph_.node(graph_.add_node(name_, std::move(op), std::move(inputs))).output();
-}
+ValueId Builder::operator()(OpPtr op, ValueIds inputs) { return add_node(std::move(op), std::move(inputs)).front(); }
 
-ValueIds Builder::add_unsupported(std::string_view op, ValueIds inputs, int output_count) {
+ValueIds Builder::add_unsupported(std::string_view op, ValueIds inputs, int output_count,
+                                  std::vector<Subgraph> subgraphs) {
   has_unsupported_ = true;
-  return graph_.node(graph_.add_node(name_, make_op<UnsupportedOp>(op), std::move(inputs), output_count)).outputs;
+  return add_node(make_op<UnsupportedOp>(op), std::move(inputs), output_count, std::move(subgraphs));
 }
 
 ValueId Builder::constant(const Tensor& tensor) { return (*this)(make_op<Constant>(tensor)); }

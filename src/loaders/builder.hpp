@@ -27,7 +27,7 @@ class Builder {
   ValueId operator()(OpPtr op, ValueIds inputs = {});
 
   /// A node with no rules that throws when evaluated, in place of an operator that tinfer lacks.
-  ValueIds add_unsupported(std::string_view op, ValueIds inputs, int output_count);
+  ValueIds add_unsupported(std::string_view op, ValueIds inputs, int output_count, std::vector<Subgraph> subgraphs);
   /// Whether any such node was added, directly or for a name that the registry does not have.
   bool has_unsupported() const { return has_unsupported_; }
 
@@ -40,6 +40,8 @@ class Builder {
   ValueId reshape_like(ValueId value, ValueId like);
 
  private:
+  ValueIds add_node(OpPtr op, ValueIds inputs, int output_count = 1, std::vector<Subgraph> subgraphs = {});
+
   Graph& graph_;
   std::string name_;
   bool has_unsupported_ = false;

@@ -39,6 +39,23 @@ bool is_web_page(std::string_view head) {
   return text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml");
 }
 
+// Both begin with numbers in field 1: a model's IR version, or a tensor's sizes. The next field tells them apart.
+Content identify_onnx(std::string_view head) {
+  size_t next = 0;
+  while (next < head.size() && head[next] == 0x08) {
+    do ++next;
+    while (next < head.size() && (head[next] & 0x80) != 0);
+    ++next;
+  }
+  if (next >= head.size()) return {};
+  constexpr char kDataType = 0x10;
+  constexpr char kProducer = 0x12;
+  constexpr char kGraph = 0x3A;
+  if (head[next] == kDataType) return {ContentKind::onnx_value, "an ONNX tensor"};
+  if (next == 0 || (head[next] != kProducer && head[next] != kGraph)) return {};
+  return {ContentKind::onnx_model, "an ONNX model", kModelComesFirst};
+}
+
 bool is_pickle(std::string_view head) { return head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5; }
 
 }  // namespace
@@ -51,7 +68,7 @@ Content identify(const File& file) {
   }
   if (is_web_page(head)) return kWebPage;
   if (is_pickle(head)) return {ContentKind::other, "a Python pickle", "reading one would run the code in it"};
-  return {};
+  return identify_onnx(head);
 }
 
 void reject_content(const Content& content, std::string_view wanted) {

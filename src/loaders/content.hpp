@@ -7,13 +7,15 @@
 
 namespace tinfer {
 
-/// Protocol buffers have no signature, so ONNX files are `unknown`.
-enum class ContentKind { unknown, npy, zip, image, other };
+/// Protocol buffers have no signature. They are told by their first fields, and an `unknown` file may be one too.
+enum class ContentKind { unknown, onnx_model, onnx_value, npy, zip, image, other };
 
 struct Content {
   ContentKind kind = ContentKind::unknown;
   std::string_view description;  ///< Completes "this file is ...".
   std::string_view advice;
+
+  bool may_be(ContentKind message) const { return kind == message || kind == ContentKind::unknown; }
 };
 
 inline constexpr std::string_view kModelComesFirst = "the model comes first, and then its inputs";

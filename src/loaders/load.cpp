@@ -8,7 +8,7 @@ namespace {
 
 LoadedModel load_model_file(const std::shared_ptr<const File>& file) {
   Content content = identify(*file);
-  if (content.kind == ContentKind::unknown) return load_onnx_model(file);
+  if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file);
   if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
   reject_content(content, "an ONNX model");
 }

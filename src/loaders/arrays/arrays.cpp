@@ -49,7 +49,7 @@ std::vector<NamedValue> load_npz(const std::string& path) {
 NamedValue load_pb(const std::string& path, PbMessage message) {
   return read_array_file(path, [&](const auto& file, const Content& content) {
     // An empty file is a valid message: an optional with no element.
-    if (content.kind != ContentKind::unknown && file->size() > 0) reject_content(content, "an ONNX value");
+    if (!content.may_be(ContentKind::onnx_value) && file->size() > 0) reject_content(content, "an ONNX value");
     return read_onnx_value(file, message);
   });
 }
@@ -58,7 +58,7 @@ std::vector<NamedValue> load_arrays(const std::string& path, DType expected) {
   return read_array_file(path, [&](const auto& file, const Content& content) -> std::vector<NamedValue> {
     if (content.kind == ContentKind::npy) return {{.value = read_npy_file(*file, expected)}};
     if (content.kind == ContentKind::zip) return read_npz(file->read(0, file->size()), expected);
-    if (content.kind != ContentKind::unknown) reject_content(content, "an array");
+    if (!content.may_be(ContentKind::onnx_value)) reject_content(content, "an array");
     return {read_onnx_value(file, PbMessage::tensor)};
   });
 }

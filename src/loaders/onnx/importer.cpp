@@ -209,7 +209,7 @@ class Importer {
     Builder builder(around.scope.graph(), around.prefix + name_of(proto));
     const ValueIds outputs = can_translate(node.op, node.opset)
                                  ? decode_and_translate(builder, node, attributes)
-                                 : builder.add_unsupported(node.op, node.inputs, node.output_count);
+                                 : builder.add_unsupported(node.op, node.inputs, node.output_count, node.subgraphs);
     if (builder.has_unsupported())
       unsupported_.insert(format("{} ({}, opset {})", proto.op_type(), domain, node.opset));
     return outputs;

@@ -2,10 +2,8 @@
 
 #include <tinfer_onnx.pb.h>
 
-#include "loaders/content.hpp"
 #include "loaders/onnx/importer.hpp"
 #include "loaders/onnx/skeleton.hpp"
-#include "loaders/onnx/values.hpp"
 
 namespace tinfer {
 namespace {
@@ -15,7 +13,6 @@ void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
   require(model.has_graph(), "it has no graph");
 } catch (const Error& error) {
   if (error.code() != ErrorCode::invalid) throw;
-  if (is_onnx_tensor(file)) reject_content({.description = "an ONNX tensor", .advice = kModelComesFirst}, "a model");
   // Writers start with the IR version.
   const bool starts_as_model = file.head(1) == "\x08";
   throw error.within(starts_as_model ? "this ONNX model is truncated or damaged" : "this file is not an ONNX model");

@@ -3,15 +3,10 @@
 #include <tinfer_onnx.pb.h>
 
 #include "core/error.hpp"
-#include "loaders/content.hpp"
 #include "loaders/onnx/tensors.hpp"
 
 namespace tinfer {
 namespace {
-
-bool parse_whole_file(const File& file, google::protobuf::MessageLite& message) {
-  return file.size() <= INT32_MAX && message.ParseFromString(file.read(0, file.size()));
-}
 
 class OnnxValueDecoder {
  public:
@@ -20,14 +15,10 @@ class OnnxValueDecoder {
   template <class Message>
   NamedValue read(std::string_view wanted) {
     Message message;
-    bool valid = parse_whole_file(file_, message);
+    bool valid = file_.size() <= INT32_MAX && message.ParseFromString(file_.read(0, file_.size()));
     if constexpr (std::is_same_v<Message, onnx::TensorProto>) valid = valid && message.has_data_type();
-    if (valid) return {message.name(), decode(message)};
-    onnx::ModelProto model;
-    if (parse_whole_file(file_, model) && model.has_graph()) {
-      reject_content({.description = "an ONNX model", .advice = kModelComesFirst}, wanted);
-    }
-    fail("this file is not {}, or is truncated or damaged", wanted);
+    require(valid, "this file is not {}, or is truncated or damaged", wanted);
+    return {message.name(), decode(message)};
   }
 
  private:
@@ -85,11 +76,6 @@ NamedValue read_onnx_value(const std::shared_ptr<const File>& file, PbMessage me
   if (message == PbMessage::map) return decoder.read<onnx::MapProto>("an ONNX map");
   if (message == PbMessage::optional) return decoder.read<onnx::OptionalProto>("an ONNX optional");
   return decoder.read<onnx::TensorProto>("an array (.npy, .npz or an ONNX tensor)");
-}
-
-bool is_onnx_tensor(const File& file) {
-  onnx::TensorProto proto;
-  return parse_whole_file(file, proto) && proto.has_data_type();
 }
 
 }  // namespace tinfer

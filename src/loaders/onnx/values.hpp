@@ -10,7 +10,4 @@ namespace tinfer {
 
 NamedValue read_onnx_value(const std::shared_ptr<const File>& file, PbMessage message);
 
-/// Whether the file holds a TensorProto.
-bool is_onnx_tensor(const File& file);
-
 }  // namespace tinfer
