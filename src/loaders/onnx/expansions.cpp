@@ -35,6 +35,11 @@ ValueIds expand_extremum(Builder& b, OnnxNode& node) { return {fold_inputs(b, no
 
 ValueIds expand_sum(Builder& b, OnnxNode& node) { return {fold_inputs(b, node, "Add")}; }
 
+ValueIds expand_mean(Builder& b, OnnxNode& node) {
+  const ValueId sum = fold_inputs(b, node, "Add");
+  return {b("Div", {sum, b.number(static_cast<double>(node.inputs.size()), sum)})};
+}
+
 ValueIds expand_scatter(Builder& b, OnnxNode& node) { return {b("ScatterElements", node.inputs, node.attributes)}; }
 
 // `upgrade` has given it the inputs and attributes of a Resize.
@@ -44,6 +49,7 @@ constexpr std::pair<std::string_view, Expansion> kExpansions[] = {
     {"Constant", expand_constant},  //
     {"Gemm", expand_gemm},          //
     {"Max", expand_extremum},       //
+    {"Mean", expand_mean},          //
     {"Min", expand_extremum},       //
     {"Scatter", expand_scatter},    //
     {"Sum", expand_sum},            //
