@@ -138,10 +138,10 @@ void PackedConv::eval(Context& c) const {
   Tensor& y = c.output();
   kernels::convolve({.window = geometry.window(x.shape(), geometry.kernel, y.shape()),
                      .filter = filter,
-                     .weights = c.input(1).data<float>(),
-                     .bias = optional_data(c, 2),
+                     .weights = c.input(kWeights).data<float>(),
+                     .bias = optional_data(c, kBias),
                      .input = {.data = x.data<float>(), .stride = x.shape()[-1]},
-                     .residual = {.data = optional_data(c, 3), .stride = y.shape()[-1]},
+                     .residual = {.data = optional_data(c, kResidual), .stride = y.shape()[-1]},
                      .output = {.data = y.data<float>(), .stride = y.shape()[-1]},
                      .activation = activation},
                     c.pool());

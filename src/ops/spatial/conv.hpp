@@ -20,8 +20,8 @@ class Conv final : public WideningOp {
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
-  const Geometry geometry;
-  const int64_t groups;
+  Geometry geometry;
+  int64_t groups;
 
  private:
   void compute(Context& c) const override;
@@ -41,9 +41,11 @@ class PackFilter final : public Op {
 };
 
 /// `activation(convolution + bias + residual)` of a float32 channels-last image.
-/// Inputs: the image, the result of PackFilter, and optionally the bias and a residual of the output's shape.
+/// The weights come from PackFilter. The bias and the residual, which has the output's shape, are optional.
 class PackedConv final : public Op {
  public:
+  enum Input : uint8_t { kX, kWeights, kBias, kResidual };
+
   /// The geometry must be channels-last and state the kernel's sizes.
   PackedConv(Geometry geometry, const kernels::Filter& filter, const kernels::Activation& activation = {})
       : geometry(std::move(geometry)), filter(filter), activation(activation) {}
@@ -54,9 +56,9 @@ class PackedConv final : public Op {
   void eval(Context& c) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
-  const Geometry geometry;
-  const kernels::Filter filter;
-  const kernels::Activation activation;
+  Geometry geometry;
+  kernels::Filter filter;
+  kernels::Activation activation;
 };
 
 }  // namespace tinfer

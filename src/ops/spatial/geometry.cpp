@@ -7,9 +7,6 @@
 namespace tinfer {
 namespace {
 
-/// Larger than any use, and small enough that sums and products of two such values cannot overflow.
-constexpr int64_t kMaxWindowValue = int64_t{1} << 30;
-
 Ints read_window_list(const Attributes& attributes, std::string_view name, int64_t least) {
   Ints values = attributes.get<Ints>(name, {});
   require(std::ranges::all_of(values, [&](int64_t value) { return value >= least && value <= kMaxWindowValue; }),

@@ -11,6 +11,9 @@
 
 namespace tinfer {
 
+/// Larger than any use, and small enough that sums and products of two such values cannot overflow.
+inline constexpr int64_t kMaxWindowValue = int64_t{1} << 30;
+
 /// Each list has an entry for each spatial axis (`pads` has two: all the starts, then all the ends), or is empty.
 struct Geometry {
   enum class AutoPad : uint8_t { off, same_upper, same_lower, valid };
