@@ -8,7 +8,7 @@
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/pool.hpp"
 #include "optimizer/fixed_value.hpp"
-#include "optimizer/match.hpp"
+#include "optimizer/activation.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {

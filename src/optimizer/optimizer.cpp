@@ -20,6 +20,10 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"recognize-norms", each_node<recognize_norms>},
 
     // Convolutions and their layout.
+    {"fuse-zero-padding", each_node<fuse_zero_padding>},
+    {"move-to-channels-last", each_node<move_to_channels_last>},
+    {"pack-convolutions", each_node<pack_convolution>},
+    {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
 
     // Matrix products.
     {"fuse-attention", each_node<fuse_attention>},

@@ -22,6 +22,18 @@ void merge_views(Patch& patch, const Node& node);
 /// Turns a Transpose that moves only axes of size 1 into a Reshape.
 void view_unit_transposes(Patch& patch, const Node& node);
 
+/// Moves a Pad of zeros into the convolution or average pool after it.
+void fuse_zero_padding(Patch& patch, const Node& node);
+
+/// Gives convolutions, pools and the operators between them the channels-last format, with transposes at the edges.
+void move_to_channels_last(Patch& patch, const Node& node);
+
+/// Moves a channels-last convolution to the tuned kernels, with its weights packed at load.
+void pack_convolution(Patch& patch, const Node& node);
+
+/// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed convolution before it.
+void fuse_convolution_epilogue(Patch& patch, const Node& node);
+
 /// Replaces two products around a softmax, with the scaling and the moves of data that they need, by one operator.
 void fuse_attention(Patch& patch, const Node& node);
 
