@@ -80,6 +80,18 @@ To cast_number(From value) {
   }
 }
 
+template <class From, class To>
+void cast_numbers(const From* source, To* target, int64_t count) {
+  if constexpr (std::is_same_v<From, float> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+    // With no value to clamp, as is usual, both loops vectorise.
+    int32_t unusual = 0;
+    for (int64_t i = 0; i < count; ++i) unusual |= !(std::abs(source[i]) < 0x1p31F);
+    if (unusual == 0)
+      return transform_as<From, To>(source, target, count, [](From x) { return static_cast<int32_t>(x); });
+  }
+  transform_as<From, To>(source, target, count, [](From x) { return cast_number<To>(x); });
+}
+
 class TinyInteger {
  public:
   explicit TinyInteger(DType dtype)
@@ -110,7 +122,7 @@ std::string print_number(T value) {
 
 void encode_floats(const float* source, DType to, void* target, int64_t count, const ConvertOptions& options) {
   if (to == DType::float16) {
-    transform_as<float, uint16_t>(source, target, count, [](float x) { return kFloat16.encode(x, false); });
+    encode_float16(source, static_cast<uint16_t*>(target), count);
   } else if (to == DType::bfloat16) {
     transform_as<float, uint16_t>(source, target, count, [](float x) { return encode_bfloat16(x); });
   } else if (to == DType::float8_e8m0fnu) {
@@ -123,7 +135,7 @@ void encode_floats(const float* source, DType to, void* target, int64_t count, c
 
 void decode_floats(DType from, const void* source, float* target, int64_t count) {
   if (from == DType::float16) {
-    transform_as<uint16_t, float>(source, target, count, [](uint16_t code) { return kFloat16.decode(code); });
+    decode_float16(static_cast<const uint16_t*>(source), target, count);
   } else if (from == DType::bfloat16) {
     transform_as<uint16_t, float>(source, target, count, [](uint16_t code) { return decode_bfloat16(code); });
   } else if (from == DType::float8_e8m0fnu) {
@@ -162,9 +174,7 @@ void narrow_block(const Carrier* source, DType to, void* target, int64_t count, 
     transform_as<Carrier, uint8_t>(source, target, count, [=](Carrier x) { return format.encode(x); });
   } else if (!(kHalfFloats | kTinyFloats).contains(to)) {
     dispatch<float, double, int64_t, int32_t, int16_t, int8_t, uint64_t, uint32_t, uint16_t, uint8_t, bool>(
-        to, [&]<class T>() {
-          transform_as<Carrier, T>(source, target, count, [](Carrier x) { return cast_number<T>(x); });
-        });
+        to, [&]<class T>() { cast_numbers(source, static_cast<T*>(target), count); });
   } else if constexpr (std::is_same_v<Carrier, float>) {
     encode_floats(source, to, target, count, options);
   } else {

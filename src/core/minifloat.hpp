@@ -1,5 +1,4 @@
-// The floating-point formats of 16 bits and fewer. The functions have no branches, so that loops over them vectorise,
-// and they work in the same way whether or not the CPU flushes denormals.
+// The floating-point formats of 16 bits and fewer.
 #pragma once
 
 #include <algorithm>
@@ -76,7 +75,9 @@ struct Minifloat {
   }
 };
 
-inline constexpr Minifloat kFloat16{5, 10, 15, Minifloat::Specials::ieee};
+/// Arrays of float16, by the CPU's own instructions where it has them.
+void decode_float16(const uint16_t* codes, float* values, int64_t count);
+void encode_float16(const float* values, uint16_t* codes, int64_t count);
 
 /// bfloat16 is the upper half of a float32.
 constexpr float decode_bfloat16(uint16_t code) { return std::bit_cast<float>(uint32_t{code} << 16); }

@@ -100,13 +100,6 @@ void map_numbers(BinaryFunction function, const Block& block) {
   // clang-format on
 }
 
-/// The type to compute in: one of a few that holds every value of `dtype`.
-DType binary_carrier(DType dtype) {
-  if (kHalfFloats.contains(dtype)) return DType::float32;
-  if (dtype == DType::uint32) return DType::int64;
-  return kIntegers.contains(dtype) && size_of(dtype) < 4 && dtype != DType::uint8 ? DType::int32 : dtype;
-}
-
 void binary_in(ThreadPool& pool, DType carrier, BinaryFunction function, const Tensor& a, const Tensor& b, Tensor& y) {
   void (*map)(BinaryFunction, const Block&) = map_numbers<uint8_t>;
   if (carrier == DType::string) {
@@ -131,7 +124,7 @@ void raise_to_power(ThreadPool& pool, const Tensor& base, const Tensor& exponent
     }
   }
   const DType mixed = real ? DType::float64 : DType::int64;
-  const DType carrier = base.dtype() == exponent.dtype() ? binary_carrier(base.dtype()) : mixed;
+  const DType carrier = base.dtype() == exponent.dtype() ? arithmetic_carrier(base.dtype()) : mixed;
   binary_in(pool, carrier, BinaryFunction::pow, base, exponent, y);
 }
 
@@ -143,7 +136,7 @@ void binary(ThreadPool& pool, BinaryFunction function, const Tensor& a, const Te
   if (function == pow) return raise_to_power(pool, a, b, y);
   if (function == greater) return binary(pool, less, b, a, y);
   if (function == greater_equal) return binary(pool, less_equal, b, a, y);
-  binary_in(pool, binary_carrier(a.dtype()), function, a, b, y);
+  binary_in(pool, arithmetic_carrier(a.dtype()), function, a, b, y);
 }
 
 void select(ThreadPool& pool, const Tensor& condition, const Tensor& a, const Tensor& b, Tensor& y) {

@@ -48,6 +48,12 @@ class BlockReader {
 
 }  // namespace
 
+DType arithmetic_carrier(DType dtype) {
+  if (kHalfFloats.contains(dtype)) return DType::float32;
+  if (dtype == DType::uint32) return DType::int64;
+  return kIntegers.contains(dtype) && size_of(dtype) < 4 && dtype != DType::uint8 ? DType::int32 : dtype;
+}
+
 void for_each_block(ThreadPool& pool, std::initializer_list<BlockInput> inputs, Tensor& y, DType written_as,
                     int64_t cost, FunctionRef<void(const Block&)> body) {
   const std::span<const BlockInput> operands(inputs);

@@ -13,6 +13,9 @@
 
 namespace tinfer::kernels {
 
+/// The type to compute in: one of a few that holds every value of `dtype`.
+DType arithmetic_carrier(DType dtype);
+
 struct BlockInput {
   const Tensor& tensor;
   DType read_as;

@@ -1,6 +1,7 @@
 #include "kernels/find.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/find.cpp"
@@ -16,22 +17,27 @@ HWY_INLINE hn::Mask<Floats> matching_lanes(Vector values, Vector wanted) {
   return hn::Or(hn::Eq(values, wanted), hn::IsNaN(values));
 }
 
-/// Skips whole vectors that hold no match, and leaves the rest to the plain search.
-void find_in_row(const float* x, int64_t count, float wanted, bool last, int64_t* y) {
-  int64_t begin = 0;
-  for (; count > kLanes; count -= kLanes, begin += last ? 0 : kLanes) {
-    const Vector values = load(x + (last ? count - kLanes : begin));
-    if (!hn::AllFalse(kFloatTag, matching_lanes(values, broadcast(wanted)))) break;
+HWY_INLINE int64_t find_in_row(const float* x, int64_t count, float wanted, bool last) {
+  if (last) {
+    while (x[count - 1] != wanted && !std::isnan(x[count - 1])) --count;
+    return count - 1;
   }
-  kernels::find_values<float>(x + begin, count, 1, &wanted, 1, last, y);
-  *y += begin;
+  for (int64_t at = 0;; at += kLanes) {
+    // The zeros after a row's end may match, but only after the element that does.
+    const Vector values = count - at >= kLanes ? load(x + at) : load(x + at, count - at);
+    const int64_t lane = hn::FindFirstTrue(kFloatTag, matching_lanes(values, broadcast(wanted)));
+    if (lane >= 0) return at + lane;
+  }
 }
 
 }  // namespace
 
 void find_floats(const float* x, int64_t rows, int64_t stride, const float* wanted, int64_t columns, bool last,
                  int64_t* y) {
-  if (stride == 1) return find_in_row(x, rows, *wanted, last, y);
+  if (stride == 1) {
+    *y = find_in_row(x, rows, *wanted, last);
+    return;
+  }
   constexpr int64_t kStrip = 256;
   float found[kStrip];
   for (int64_t first = 0; first < columns; first += kStrip) {

@@ -111,16 +111,18 @@ void fold_scalars(const FoldBlock block, const T* x, T* y, Term term, Merge merg
       for (int64_t i = 0; i < block.columns; ++i) y[i] = row == 0 ? term(x[i]) : merge(y[i], term(x[i]));
     } else {
       T total = term(x[0]);
-      for (int64_t i = 1; i < block.columns; ++i) total = merge(total, term(x[i]));
+      int64_t i = 1;
+      for (; i + 4 <= block.columns; i += 4) {
+        total = merge(total, merge(merge(term(x[i]), term(x[i + 1])), merge(term(x[i + 2]), term(x[i + 3]))));
+      }
+      for (; i < block.columns; ++i) total = merge(total, term(x[i]));
       y[row] = total;
     }
   }
 }
 
-}  // namespace
-
 template <class T>
-void fold(Fold kind, const FoldBlock& block, const T* x, T* y) {
+void fold_plainly(Fold kind, const FoldBlock& block, const T* x, T* y) {
   const auto same = [](T value) { return value; };
   const auto square = [](T value) { return wrapping_mul(value, value); };
   // clang-format off
@@ -135,12 +137,21 @@ void fold(Fold kind, const FoldBlock& block, const T* x, T* y) {
   // clang-format on
 }
 
+}  // namespace
+
+template <class T>
+void fold(Fold kind, const FoldBlock& block, const T* x, T* y) {
+  fold_plainly(kind, block, x, y);
+}
+
 template void fold(Fold, const FoldBlock&, const double*, double*);
 template void fold(Fold, const FoldBlock&, const int64_t*, int64_t*);
 template void fold(Fold, const FoldBlock&, const uint64_t*, uint64_t*);
 
 template <>
 void fold(Fold kind, const FoldBlock& block, const float* x, float* y) {
+  constexpr int64_t kLongestPlainRow = 4;  // Merging a vector's lanes costs more than such a row does.
+  if (!block.down && block.columns <= kLongestPlainRow && kind < Fold::min) return fold_plainly(kind, block, x, y);
   TINFER_DISPATCH(fold_floats)(kind, block, x, y);
 }
 

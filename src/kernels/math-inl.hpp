@@ -152,13 +152,18 @@ HWY_INLINE V log(V x) {
   return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), positive, other);
 }
 
+/// ln(1 + x), without losing a small `x` in the sum.
+template <class V>
+HWY_INLINE V log1p(V x) {
+  const V sum = hn::Add(x, splat<V>(1));
+  const V rounded_away = hn::Sub(x, hn::Sub(sum, splat<V>(1)));
+  return hn::Add(log(sum), hn::IfThenElseZero(hn::Lt(hn::Abs(x), splat<V>(1)), hn::Div(rounded_away, sum)));
+}
+
 /// ln(1 + e^x).
 template <class V>
 HWY_INLINE V softplus(V x) {
-  const V small = exp_of_nonpositive(hn::Neg(hn::Abs(x)));
-  const V sum = hn::Add(small, splat<V>(1));
-  const V rounded_away = hn::Sub(small, hn::Sub(sum, splat<V>(1)));
-  return hn::Add(at_least(x, splat<V>(0)), hn::Add(log(sum), hn::Div(rounded_away, sum)));
+  return hn::Add(at_least(x, splat<V>(0)), log1p(exp_of_nonpositive(hn::Neg(hn::Abs(x)))));
 }
 
 /// `factor * sigmoid(x)`, for the price of the sigmoid.
@@ -193,8 +198,12 @@ HWY_INLINE V tanh(V x) {
 template <class V>
 HWY_INLINE V normal_tail(V x) {
   // Its logarithm on [0, 6]. Beyond, the polynomial keeps falling, so that the result reaches zero.
-  return exp2_in_range(polynomial(at_most(x, splat<V>(12)), -1.0f, -1.1511077f, -0.45917922f, -0.052603032f,
-                                  7.241085e-3f, -2.880762e-4f, -1.182394e-4f, 2.4099452e-5f, -1.4877155e-6f));
+  const V t = at_most(x, splat<V>(12));
+  const V square = hn::Mul(t, t);
+  // Two short chains finish sooner than one long one.
+  const V even = polynomial(square, -1.0f, -0.45917922f, 7.241085e-3f, -1.182394e-4f, -1.4877155e-6f);
+  const V odd = polynomial(square, -1.1511077f, -0.052603032f, -2.880762e-4f, 2.4099452e-5f);
+  return exp2_in_range(hn::MulAdd(odd, t, even));
 }
 
 template <class V>

@@ -164,8 +164,7 @@ void find_extremes(ThreadPool& pool, Reduction min_or_max, bool last, const Tens
     T* extremes = pool.scratch().take<T>(view.outer * view.inner);
     fold_axis(pool, fold_for(min_or_max), wide.data<T>(), view, extremes);
     pool.for_ranges(view.outer * view.inner, view.length, [&](int64_t begin, int64_t end, Scratch&) {
-      for (int64_t at = begin; at < end;) {
-        const int64_t column = at % view.inner;
+      for (int64_t at = begin, column = begin % view.inner; at < end; column = 0) {
         const int64_t columns = std::min(view.inner - column, end - at);
         const T* values = wide.data<T>() + (at - column) * view.length + column;
         find_values(values, view.length, view.inner, extremes + at, columns, last, y + at);

@@ -87,14 +87,38 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tinfer::kernels {
+namespace {
+
+/// Rows up to this long would leave most lanes idle, so they are turned into columns.
+constexpr int64_t kLongestTurnedRow = 12;
+
+void softmax_short_rows(const float* x, int64_t rows, int64_t length, bool logarithm, float* y, Scratch& scratch) {
+  constexpr int64_t kRows = 240;
+  float* work = scratch.take<float>(3 * kRows);
+  float* turned = scratch.take<float>(length * kRows);
+  for (; rows > 0; rows -= kRows, x += kRows * length, y += kRows * length) {
+    const FoldBlock block{.rows = length, .columns = std::min(kRows, rows), .stride = kRows, .down = true};
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t row = 0; row < block.columns; ++row) turned[i * kRows + row] = x[row * length + i];
+    }
+    TINFER_DISPATCH(softmax_columns)(turned, block, logarithm, turned, work);
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t row = 0; row < block.columns; ++row) y[row * length + i] = turned[i * kRows + row];
+    }
+  }
+}
+
+}  // namespace
 
 void softmax(ThreadPool& pool, const float* x, AxisView view, bool logarithm, float* y) {
   constexpr int64_t kCost = 4;
   constexpr int64_t kStrip = 512;
   if (view.size() == 0) return;
   if (view.inner == 1) {
-    return pool.for_ranges(view.outer, kCost * view.length, [&](int64_t begin, int64_t end, Scratch&) {
+    return pool.for_ranges(view.outer, kCost * view.length, [&](int64_t begin, int64_t end, Scratch& scratch) {
       const int64_t at = begin * view.length;
+      if (view.length <= kLongestTurnedRow)
+        return softmax_short_rows(x + at, end - begin, view.length, logarithm, y + at, scratch);
       TINFER_DISPATCH(softmax_rows)(x + at, end - begin, view.length, logarithm, y + at);
     });
   }

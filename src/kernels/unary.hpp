@@ -33,7 +33,7 @@ struct UnaryFunction {
 /// `y` has the shape of `x` and may be the same memory. Its dtype is that of `x`, or bool for a test.
 void unary(ThreadPool& pool, const UnaryFunction& function, const Tensor& x, Tensor& y);
 
-/// Applies the function to float32 elements if it has a SIMD form, and says whether it has.
-bool unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count);
+/// The same for float32, and the functions up to `mish`.
+void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count);
 
 }  // namespace tinfer::kernels

@@ -44,6 +44,52 @@ HWY_INLINE Vector sine(Vector x, bool cosine) {
   return reduced ? result : with_large_angles(x, result, cosine);
 }
 
+HWY_INLINE Vector arctangent(Vector x) {
+  const Vector size = hn::Abs(x);
+  const auto steep = size > broadcast(1);
+  const Vector t = hn::IfThenElse(steep, broadcast(1) / size, size);
+  // On [0, 1].
+  const Vector angle = t * polynomial(t * t, 1.0f, -3.3333153e-01f, 1.9993773e-01f, -1.4211056e-01f, 1.06660046e-01f,
+                                      -7.552215e-02f, 4.3211862e-02f, -1.6367929e-02f, 2.9206923e-03f);
+  return hn::CopySignToAbs(hn::IfThenElse(steep, broadcast(std::numbers::pi_v<float> / 2) - angle, angle), x);
+}
+
+HWY_INLINE Vector arcsine(Vector x) { return arctangent(x / hn::Sqrt((broadcast(1) - x) * (broadcast(1) + x))); }
+HWY_INLINE Vector arccosine(Vector x) {
+  return broadcast(2) * arctangent(hn::Sqrt((broadcast(1) - x) / (broadcast(1) + x)));
+}
+
+/// From e^(|x| / 2), which overflows no sooner than the result does.
+HWY_INLINE Vector hyperbolic(Vector x, bool cosine) {
+  const Vector root = exp(hn::Abs(x) * broadcast(0.5f));
+  const Vector rising = root * broadcast(0.5f) * root;
+  const Vector falling = broadcast(0.25f) / rising;
+  if (cosine) return rising + falling;
+  const Vector series = x * polynomial(x * x, 1.0f, 1.0f / 6, 1.0f / 120, 1.0f / 5040, 1.0f / 362880);
+  return hn::IfThenElse(hn::Abs(x) < broadcast(1), series, hn::CopySignToAbs(rising - falling, x));
+}
+
+/// ln(size + sqrt(size^2 +- 1)), given that sum less one. For a size whose square may overflow, it is ln(2 * size).
+HWY_INLINE Vector area_function(Vector size, Vector excess) {
+  const auto huge = size > broadcast(0x1p30f);
+  return log1p(hn::IfThenElse(huge, size, excess)) + hn::IfThenElseZero(huge, broadcast(std::numbers::ln2_v<float>));
+}
+
+HWY_INLINE Vector area_sine(Vector x) {
+  const Vector excess = hn::Abs(x) + x * x / (broadcast(1) + hn::Sqrt(x * x + broadcast(1)));
+  return hn::CopySign(area_function(hn::Abs(x), excess), x);
+}
+
+HWY_INLINE Vector area_cosine(Vector x) {
+  const Vector above = x - broadcast(1);
+  return area_function(x, above + hn::Sqrt(above) * hn::Sqrt(x + broadcast(1)));
+}
+
+HWY_INLINE Vector area_tangent(Vector x) {
+  const Vector size = hn::Abs(x);
+  return hn::CopySign(broadcast(0.5f) * log1p((size + size) / (broadcast(1) - size)), x);
+}
+
 /// tanh(softplus(x)) is n / (n + 2), for n = e^x * (e^x + 2).
 HWY_INLINE Vector mish(Vector x) {
   const Vector growth = exp(at_most(x, broadcast(20)));
@@ -64,15 +110,12 @@ HWY_INLINE Vector exponential_linear(Vector x, float above, float below, float r
 
 }  // namespace
 
-bool unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count) {
+void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count) {
   using Kind = UnaryFunction::Kind;
   using V = Vector;
   const float alpha = function.alpha;
   const float beta = function.beta;
-  const auto map = [=](auto f) HWY_ATTR {
-    map_vectors(x, y, count, f);
-    return true;
-  };
+  const auto map = [=](auto f) HWY_ATTR { map_vectors(x, y, count, f); };
   // clang-format off
   switch (function.kind) {
     case Kind::abs:        return map([](V v) HWY_ATTR { return hn::Abs(v); });
@@ -88,6 +131,15 @@ bool unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t
     case Kind::erf:        return map([](V v) HWY_ATTR { return erf(v); });
     case Kind::sin:        return map([](V v) HWY_ATTR { return sine(v, false); });
     case Kind::cos:        return map([](V v) HWY_ATTR { return sine(v, true); });
+    case Kind::tan:        return map([](V v) HWY_ATTR { return sine(v, false) / sine(v, true); });
+    case Kind::asin:       return map([](V v) HWY_ATTR { return arcsine(v); });
+    case Kind::acos:       return map([](V v) HWY_ATTR { return arccosine(v); });
+    case Kind::atan:       return map([](V v) HWY_ATTR { return arctangent(v); });
+    case Kind::sinh:       return map([](V v) HWY_ATTR { return hyperbolic(v, false); });
+    case Kind::cosh:       return map([](V v) HWY_ATTR { return hyperbolic(v, true); });
+    case Kind::asinh:      return map([](V v) HWY_ATTR { return area_sine(v); });
+    case Kind::acosh:      return map([](V v) HWY_ATTR { return area_cosine(v); });
+    case Kind::atanh:      return map([](V v) HWY_ATTR { return area_tangent(v); });
     case Kind::softplus:   return map([](V v) HWY_ATTR { return softplus(v); });
     case Kind::softsign:   return map([](V v) HWY_ATTR { return v / (broadcast(1) + hn::Abs(v)); });
     case Kind::mish:       return map([](V v) HWY_ATTR { return mish(v); });
@@ -95,14 +147,11 @@ bool unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t
     case Kind::shrink:     return map([=](V v) HWY_ATTR { return shrink(v, broadcast(alpha), broadcast(beta)); });
     case Kind::thresholded_relu:
       return map([=](V v) HWY_ATTR { return hn::IfThenElseZero(v > broadcast(alpha), v); });
-    case Kind::elu:
-    case Kind::celu: {
+    default: {
       const float gain = function.kind == Kind::elu ? beta : 1;
-      const float rate = function.kind == Kind::elu ? 1 : 1 / alpha;
+      const float rate = function.kind == Kind::celu ? 1 / alpha : 1;
       return map([=](V v) HWY_ATTR { return exponential_linear(v, gain, gain * alpha, rate); });
     }
-    default:
-      return false;
   }
   // clang-format on
 }
@@ -113,10 +162,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tinfer::kernels {
 
-bool unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count) {
-  const std::optional<Activation> activation = function.activation();
-  if (activation) activate(*activation, x, y, count);
-  return activation || TINFER_DISPATCH(unary_simd)(function, x, y, count);
+void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count) {
+  if (const auto activation = function.activation()) return activate(*activation, x, y, count);
+  TINFER_DISPATCH(unary_simd)(function, x, y, count);
 }
 
 }  // namespace tinfer::kernels
