@@ -34,13 +34,13 @@ int64_t modification_time(const struct stat& status) {
   return status.st_mtim.tv_sec % (int64_t{1} << 32) * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
-std::string read_stream(int descriptor, const std::string& path) {
+std::string read_stream(int descriptor) {
   std::string bytes;
   std::array<char, 1 << 16> chunk;
   while (const ssize_t count = retry_if_interrupted([&] { return ::read(descriptor, chunk.data(), chunk.size()); })) {
-    if (count < 0) fail("cannot read {}: {}", path, last_system_error());
+    if (count < 0) fail("{}", last_system_error());
     if (bytes.size() + count > kMaxStreamBytes) {
-      fail(ErrorCode::limit, "{} is a stream of more than {} bytes; save it to a file first", path, kMaxStreamBytes);
+      fail(ErrorCode::limit, "the stream has more than {} bytes; save it to a file first", kMaxStreamBytes);
     }
     bytes.append(chunk.data(), count);
   }
@@ -60,13 +60,13 @@ std::shared_ptr<const File> File::open(const std::string& path) {
   file->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   struct stat status{};
   if (file->descriptor_ < 0 || fstat(file->descriptor_, &status) != 0) {
-    fail("cannot open {}: {}", path, last_system_error());
+    fail("{}", last_system_error());
   }
   if (S_ISREG(status.st_mode)) {
     file->size_ = status.st_size;
     file->modified_ = modification_time(status);
   } else {
-    file->streamed_ = read_stream(file->descriptor_, path);
+    file->streamed_ = read_stream(file->descriptor_);
     file->memory_ = file->streamed_;
     file->size_ = file->memory_.size();
     close(std::exchange(file->descriptor_, -1));

@@ -9,8 +9,8 @@
 namespace tinfer {
 
 /// Bytes that any thread can read at any offset: an open file, or memory.
-/// It stays readable if its path is removed or renamed over. Errors in opening name the path; later ones leave that
-/// to the caller, which knows what was being read.
+/// It stays readable if its path is removed or renamed over. Errors give the cause, and the caller puts the path
+/// in front, as it does for errors in the content.
 class File {
  public:
   /// A pipe or device, which cannot be read twice, is read whole at once.

@@ -13,8 +13,8 @@ namespace {
 // Calls `read` with the file and what it seems to be, and puts the path in front of any error.
 template <class Read>
 auto read_array_file(const std::string& path, const Read& read) {
-  const std::shared_ptr<const File> file = File::open(path);
   try {
+    const std::shared_ptr<const File> file = File::open(path);
     return read(file, identify(*file));
   } catch (const Error& error) {
     throw error.within(path);

@@ -3,6 +3,7 @@
 #include <zip.h>
 
 #include <memory>
+#include <tuple>
 
 #include "core/error.hpp"
 #include "loaders/arrays/npy.hpp"
@@ -67,7 +68,7 @@ void add_npz_member(const ZipArchive& archive, std::string_view name, std::strin
   ZipBuffer content = zip_buffer(bytes);
   const zip_int64_t index = zip_file_add(archive.get(), npz_member_name(name).c_str(), content.get(), ZIP_FL_ENC_UTF_8);
   if (index < 0) fail("cannot add '{}' to the archive ({})", name, zip_strerror(archive.get()));
-  static_cast<void>(content.release());  // Now the archive's.
+  std::ignore = content.release();  // Now the archive's.
   check_zip(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0, archive);
 }
 
@@ -105,7 +106,7 @@ void write_npz(const std::vector<NamedValue>& arrays, FunctionRef<void(std::stri
     add_npz_member(archive, name, members[index]);
   }
   check_zip(zip_close(archive.get()) == 0, archive);
-  static_cast<void>(archive.release());
+  std::ignore = archive.release();  // Closing freed it.
 
   require(zip_source_open(output.get()) == 0, "cannot assemble the archive");
   std::string chunk(size_t{1} << 20, '\0');

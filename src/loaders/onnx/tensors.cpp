@@ -156,9 +156,8 @@ std::function<void(Tensor&)> TensorReader::locate_external(const TensorProto& pr
   if (path.empty()) path = resolve_external_data(file_->path(), location);
   // Opened only to be read: a dump does without the file, and a model may have more files than can be open at once.
   return [path, offset](Tensor& tensor) {
-    const std::shared_ptr<const File> file = File::open(path);
     try {
-      read_elements(*file, offset, tensor);
+      read_elements(*File::open(path), offset, tensor);
     } catch (const Error& error) {
       throw error.within(path);
     }
