@@ -1,7 +1,8 @@
 #include "kernels/gemm.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include "kernels/gemm_paired.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
@@ -15,86 +16,93 @@ namespace {
 
 /// The deepest block. With it, a strip of weights and the one being fetched fit in the second-level cache.
 constexpr int64_t kMaxBlockDepth = 768;
-/// The floats of the left operand that stay in that cache while the panels pass.
-constexpr int64_t kLeftBlockFloats = 112 << 10;
 /// Weights this few stay in the cache themselves, so the result is best written a few whole rows at a time.
 constexpr int64_t kResidentWeights = 32 << 10;
 
-using TileFunction = void (*)(Strip&, int64_t count);
-
-template <int kVectors, int... kIndex>
-constexpr std::array<TileFunction, kMaxTileRows> tiles_of_width(std::integer_sequence<int, kIndex...>) {
-  return {&Tile<kIndex + 1, kVectors>::run...};
-}
-
-template <int... kIndex>
-constexpr auto all_tiles(std::integer_sequence<int, kIndex...>) {
-  return std::array{tiles_of_width<kIndex + 1>(std::make_integer_sequence<int, tile_rows(kIndex + 1)>())...};
-}
-
-/// By vectors and then by rows, each less one.
-constexpr auto kTiles = all_tiles(std::make_integer_sequence<int, kPanelVectors>());
-
-/// The size of the equal parts, of at most `limit`, that `total` is best cut into.
-int64_t even_part(int64_t total, int64_t limit) {
-  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
-}
-
-/// Tiles of nearly equal height, so that no thin one is left over at the end.
-struct RowTiling {
-  RowTiling(int64_t rows, int64_t vectors) : tiles(kTiles[vectors - 1].data()) {
-    const int most = tile_rows(vectors);
-    if (rows > most) count = (rows + most - 1) / most;
-    height = count == 1 ? rows : rows / count;
-    taller = rows - height * count;
-  }
-
-  void run(Strip& strip) const {
-    if (taller > 0) tiles[height](strip, taller);
-    tiles[height - 1](strip, count - taller);
-  }
-
-  const TileFunction* tiles;
-  int64_t count = 1;
-  int64_t height;
-  int64_t taller;  ///< How many have one more row.
+/// One panel, over one block of the depth, against consecutive rows.
+struct Strip {
+  GemmRows a;
+  int64_t segment_length;
+  int64_t first_segment;
+  int64_t first_offset;  ///< Within the first segment.
+  int64_t depth;
+  const float* b;
+  Destination destination;
+  Prefetcher prefetcher;
 };
+
+template <int kRows, int kVectors>
+class PlainTile : TileSums<kRows, kVectors> {
+ public:
+  static void run(Strip& strip, int64_t count) {
+    for (; count > 0; --count) {
+      PlainTile tile;
+      tile.start(strip.destination);
+      tile.multiply(strip);
+      tile.finish(strip.destination);
+      strip.a = strip.a.from_row(kRows);
+    }
+  }
+
+ private:
+  HWY_INLINE void start(const Destination& destination) {
+    Vector biases[kVectors];
+    TINFER_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) biases[vector] = this->bias(destination, vector);
+    this->for_each_sum([&](Vector& sum, int, int vector) TINFER_INLINE_LAMBDA { sum = biases[vector]; });
+  }
+
+  HWY_INLINE void multiply(Strip& strip) {
+    const float* b = strip.b;
+    Prefetcher prefetcher = strip.prefetcher;
+    int64_t offset = strip.first_offset;
+    for (int64_t segment = strip.first_segment, left = strip.depth; left > 0; ++segment, offset = 0) {
+      const int64_t end = std::min(strip.segment_length, offset + left);
+      left -= end - offset;
+      // The index counts up to zero, which saves a register and a comparison.
+      const float* a[kRows];
+      TINFER_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        a[row] = end + (strip.a.table ? strip.a.table[row * strip.a.segments + segment]
+                                      : strip.a.data + row * strip.a.stride);
+      }
+      for (int64_t k = offset - end; k != 0; ++k, b += kVectors * kLanes) {
+        prefetcher.step<kRows>();
+        this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
+          sum = hn::MulAdd(broadcast(a[row][k]), load(b + vector * kLanes), sum);
+        });
+      }
+    }
+    strip.prefetcher = prefetcher;
+  }
+};
+
+constexpr auto kPlainTiles = tile_table<PlainTile, kPanelVectors>();
 
 /// All rows and columns over `depth` steps from `first` on.
 void multiply_block(const Gemm& problem, int64_t first, int64_t depth) {
-  const auto& [rows, a, b, c, c_stride, epilogue, backwards] = problem;
-  const bool is_first = first == 0;
+  const PackedMatrix& b = problem.b;
   const bool is_last = first + depth == b.depth;
-  const int64_t segment_length = a.table ? b.depth / a.segments : b.depth;
-  const int64_t first_segment = is_first ? 0 : first / segment_length;
-  const float* addend = is_first ? epilogue.residual : c;
+  const int64_t segment_length = problem.a.table ? b.depth / problem.a.segments : b.depth;
+  const int64_t first_segment = first == 0 ? 0 : first / segment_length;
   const int64_t panels = ceil_div(b.columns, kPanelColumns);
   for (int64_t panel = 0; panel < panels; ++panel) {
-    const int64_t column = (backwards ? panels - 1 - panel : panel) * kPanelColumns;
+    const int64_t column = (problem.backwards ? panels - 1 - panel : panel) * kPanelColumns;
     const int64_t columns = std::min(kPanelColumns, b.columns - column);
-    const int64_t vectors = (columns + kLanes - 1) / kLanes;
-    const int64_t width = vectors * kLanes;
-    const RowTiling tiling(rows, vectors);
+    const int64_t width = round_up(columns, kLanes);
+    const RowTiling tiling(problem.rows, tile_rows(static_cast<int>(width / kLanes)));
     const float* weights = b.data + column * b.depth + first * width;
-    const float* upcoming = column + columns < b.columns ? weights + width * b.depth
-                            : is_last                    ? b.data
-                                                         : b.data + (first + depth) * kPanelColumns;
-    Strip strip{.a = a,
+    const float* upcoming = panel + 1 < panels ? weights + (problem.backwards ? -kPanelColumns : width) * b.depth
+                                               : b.data + (is_last ? 0 : first + depth) * kPanelColumns;
+    Strip strip{.a = problem.a,
                 .segment_length = segment_length,
                 .first_segment = first_segment,
                 .first_offset = first - first_segment * segment_length,
                 .depth = depth,
                 .b = weights,
-                .columns = columns,
-                .bias = is_first && epilogue.bias ? epilogue.bias + column : nullptr,
-                .addend = addend ? addend + column : nullptr,
-                .addend_stride = is_first ? epilogue.residual_stride : c_stride,
-                .c = c + column,
-                .c_stride = c_stride,
-                .activation = is_last ? epilogue.activation : Activation(),
-                .upcoming = reinterpret_cast<const char*>(tiling.count == 1 ? weights : upcoming),
-                .upcoming_step = tiling.count == 1 ? 0 : std::min<int64_t>(64, ceil_div(4 * width, tiling.count))};
-    tiling.run(strip);
+                .destination = Destination(problem, column, columns, first == 0, is_last),
+                .prefetcher = Prefetcher(upcoming, width, tiling.count)};
+    tiling.run(kPlainTiles[width / kLanes - 1], strip);
   }
 }
 
@@ -133,6 +141,8 @@ constexpr int64_t kMinTaskWork = 1 << 18;
 constexpr int64_t kRowsThatHideWeights = 8;
 /// A thread that is given rows of its own reads all the weights, which takes this many rows to pay for.
 constexpr int64_t kMinTaskRows = 48;
+/// Each task on paired weights prepares its rows anew, which takes this many columns to pay for.
+constexpr int64_t kMinPairedColumns = 512;
 constexpr int64_t kTasksPerThread = 4;
 
 }  // namespace
@@ -140,11 +150,7 @@ constexpr int64_t kTasksPerThread = 4;
 Gemm Gemm::row_slice(int64_t first, int64_t count) const {
   Gemm part = *this;
   part.rows = count;
-  if (a.table) {
-    part.a.table += first * a.segments;
-  } else {
-    part.a.data += first * a.stride;
-  }
+  part.a = a.from_row(first);
   part.c += first * c_stride;
   if (epilogue.residual) part.epilogue.residual += first * epilogue.residual_stride;
   return part;
@@ -152,7 +158,7 @@ Gemm Gemm::row_slice(int64_t first, int64_t count) const {
 
 Gemm Gemm::column_slice(int64_t first, int64_t count) const {
   Gemm part = *this;
-  part.b.data += first * b.depth;
+  part.b.data += first * (b.energies ? PairedLayout(b.depth).column_floats() : b.depth);
   part.b.columns = count;
   part.c += first;
   if (epilogue.bias) part.epilogue.bias += first;
@@ -162,26 +168,33 @@ Gemm Gemm::column_slice(int64_t first, int64_t count) const {
 
 void gemm(const Gemm& problem) { TINFER_DISPATCH(gemm)(problem); }
 
+void gemm(const Gemm& problem, Scratch& scratch) { problem.b.energies ? gemm_paired(problem, scratch) : gemm(problem); }
+
 void gemm(const Gemm& problem, ThreadPool& pool) {
   const int64_t rows = problem.rows;
   const int64_t columns = problem.b.columns;
   const int64_t work = std::max(rows, kRowsThatHideWeights) * packed_size(problem.b.depth, columns);
   const int64_t threads = std::min<int64_t>(pool.threads(), work / kMinTaskWork);
-  if (threads <= 1) return gemm(problem);
+  if (threads <= 1) return gemm(problem, pool.scratch());
 
   // Threads divide the rows where they can, because each then reads what it wrote itself in the layer before.
   const int64_t panels = ceil_div(columns, kPackedColumnStep);
   const int64_t tasks = threads * std::min(kTasksPerThread, work / kMinTaskWork / threads);
   int64_t row_parts = rows >= threads * kMinTaskRows || panels < threads ? threads : 1;
   if (rows >= tasks * 4 * kMinTaskRows) row_parts = tasks;
-  const int64_t column_parts = std::min(panels, tasks / row_parts);
-  pool.for_each(row_parts * column_parts, [&](int64_t task, Scratch&) {
+  int64_t column_parts = std::min(panels, tasks / row_parts);
+  if (problem.b.energies) {
+    const int64_t needed = ceil_div(threads, row_parts);
+    column_parts = std::min(column_parts, needed * std::max<int64_t>(columns / kMinPairedColumns / needed, 1));
+  }
+  pool.for_each(row_parts * column_parts, [&](int64_t task, Scratch& scratch) {
     const int64_t row_part = task / column_parts;
     const int64_t column_part = task % column_parts;
     const int64_t row = rows * row_part / row_parts;
     const int64_t column = panels * column_part / column_parts * kPackedColumnStep;
     const int64_t end_column = std::min(columns, panels * (column_part + 1) / column_parts * kPackedColumnStep);
-    gemm(problem.row_slice(row, rows * (row_part + 1) / row_parts - row).column_slice(column, end_column - column));
+    gemm(problem.row_slice(row, rows * (row_part + 1) / row_parts - row).column_slice(column, end_column - column),
+         scratch);
   });
 }
 

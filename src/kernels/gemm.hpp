@@ -23,6 +23,14 @@ struct StridedMatrix {
   int64_t depth_stride;
   int64_t column_stride;
   const float* column_scale = nullptr;  ///< Optional factors, applied while packing.
+
+  StridedMatrix column_slice(int64_t first, int64_t count) const {
+    StridedMatrix part = *this;
+    part.data += first * column_stride;
+    part.columns = count;
+    if (column_scale) part.column_scale += first;
+    return part;
+  }
 };
 
 /// The right operand in the order in which the kernel reads it.
@@ -30,6 +38,7 @@ struct PackedMatrix {
   const float* data;
   int64_t depth;
   int64_t columns;
+  const float* energies = nullptr;  ///< Only for paired weights.
 };
 
 /// The number of floats that a matrix takes when packed: the same on every CPU, and a whole number of cache lines.
@@ -48,6 +57,16 @@ struct GemmRows {
   /// of a convolution. Piece `s` of row `r` starts at `table[r * segments + s]`.
   const float* const* table = nullptr;
   int64_t segments = 1;
+
+  GemmRows from_row(int64_t row) const {
+    GemmRows rest = *this;
+    if (table) {
+      rest.table += row * segments;
+    } else {
+      rest.data += row * stride;
+    }
+    return rest;
+  }
 };
 
 /// What becomes of the product before it leaves the cache: `activation(product + bias + residual)`.
@@ -76,8 +95,11 @@ struct Gemm {
   Gemm column_slice(int64_t first, int64_t count) const;
 };
 
-/// On the calling thread. It blocks for the cache by itself, and takes no memory.
+/// On the calling thread, for a right operand from `pack_matrix`. It blocks for the cache by itself.
 void gemm(const Gemm& problem);
+
+/// On the calling thread, for one from `WeightsFormat` too.
+void gemm(const Gemm& problem, Scratch& scratch);
 
 /// On as many threads as the size is worth.
 void gemm(const Gemm& problem, ThreadPool& pool);

@@ -122,11 +122,8 @@ PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed, ThreadPool&
   const int64_t steps = ceil_div(matrix.columns, kPackedColumnStep);
   pool.for_ranges(steps, matrix.depth * kPackedColumnStep, [&](int64_t begin, int64_t end, Scratch&) {
     const int64_t first = begin * kPackedColumnStep;
-    StridedMatrix part = matrix;
-    part.data += first * matrix.column_stride;
-    part.columns = std::min(end * kPackedColumnStep, matrix.columns) - first;
-    if (part.column_scale) part.column_scale += first;
-    pack_matrix(part, packed + first * matrix.depth);
+    const int64_t count = std::min(end * kPackedColumnStep, matrix.columns) - first;
+    pack_matrix(matrix.column_slice(first, count), packed + first * matrix.depth);
   });
   return {.data = packed, .depth = matrix.depth, .columns = matrix.columns};
 }

@@ -1,4 +1,4 @@
-// The register tiles of the GEMM, and the layout of the packed operand that they read.
+// What the register tiles of the GEMM share, and the layout of the packed operand.
 //
 // A packed matrix is a sequence of panels. A panel holds `kPanelColumns` columns, row after row; the last is only as
 // many vectors wide as it needs to be, and is padded with zeros.
@@ -10,6 +10,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/gemm.hpp"
 #include "kernels/math-inl.hpp"
@@ -26,36 +27,92 @@ static_assert(kPackedColumnStep % kPanelColumns == 0);
 inline constexpr int kMaxTileRows = 8;
 constexpr int tile_rows(int vectors) { return std::min(kMaxTileRows, kRegisters * 3 / 4 / vectors); }
 
-/// One panel, over one block of the depth, against consecutive rows. Each tile moves it on to the rows that follow.
-struct Strip {
-  GemmRows a;
-  int64_t segment_length;
-  int64_t first_segment;
-  int64_t first_offset;  ///< Within the first segment.
-  int64_t depth;
-  const float* b;
+/// The floats of the left operand that stay in the second-level cache while the panels pass.
+inline constexpr int64_t kLeftBlockFloats = 112 << 10;
+
+/// The size of the equal parts, of at most `limit`, that `total` is best cut into.
+constexpr int64_t even_part(int64_t total, int64_t limit) {
+  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+}
+
+/// Where the sums of one panel go, for one block of the depth. Each tile moves it on to the rows that follow.
+struct Destination {
+  Destination(const Gemm& problem, int64_t column, int64_t columns, bool is_first_block, bool is_last_block)
+      : columns(columns), c(problem.c + column), c_stride(problem.c_stride) {
+    const Epilogue& epilogue = problem.epilogue;
+    if (is_last_block) activation = epilogue.activation;
+    if (!is_first_block) return;
+    bias = epilogue.bias ? epilogue.bias + column : nullptr;
+    addend = epilogue.residual ? epilogue.residual + column : nullptr;
+    addend_stride = epilogue.residual_stride;
+  }
+
   int64_t columns;
-  const float* bias;
-  const float* addend;  ///< The residual, or the sums over earlier blocks of the depth.
-  int64_t addend_stride;
   float* c;
   int64_t c_stride;
+  const float* bias = nullptr;
+  const float* addend = c;  ///< The residual, or the sums over earlier blocks.
+  int64_t addend_stride = c_stride;
   Activation activation;
-  const char* upcoming;   ///< The weights of the next strip, which are fetched a little at each step of this one.
-  int64_t upcoming_step;  ///< In bytes.
+};
+
+/// Fetches the weights of the next strip into the second-level cache, a little at each step of this one.
+class Prefetcher {
+ public:
+  Prefetcher(const float* weights, int64_t floats_per_step, int64_t tiles)
+      : next_(reinterpret_cast<const char*>(weights)), stride_(ceil_div(floats_per_step * sizeof(float), tiles)) {}
+
+  /// A tile of very few rows is bound by its loads, and is better left to the CPU's own prefetching.
+  template <int kRows>
+  HWY_INLINE void step() {
+    if constexpr (kRows <= 2) return;
+    __builtin_prefetch(next_, 0, 2);
+    if (stride_ > kLine) [[unlikely]] {
+      for (int64_t offset = kLine; offset < stride_; offset += kLine) __builtin_prefetch(next_ + offset, 0, 2);
+    }
+    next_ += stride_;
+  }
+
+ private:
+  static constexpr int64_t kLine = kAlignment;
+
+  const char* next_;
+  int64_t stride_;
 };
 
 template <int kRows, int kVectors>
-class Tile {
- public:
-  /// Computes `count` tiles, one below the other.
-  static void run(Strip& strip, int64_t count) {
-    for (; count > 0; --count) {
-      Tile tile(strip);
-      tile.multiply(strip);
-      tile.finish(strip);
-      advance(strip);
+class TileSums {
+ protected:
+  template <class Body>
+  HWY_INLINE void for_each_sum(const Body& body) {
+    TINFER_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      TINFER_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) body(sums_[row][vector], row, vector);
     }
+  }
+
+  static HWY_INLINE Vector bias(const Destination& to, int vector) {
+    return to.bias ? load_part(to.bias, vector, to.columns) : zeros();
+  }
+
+  HWY_INLINE void finish(Destination& to) {
+    const int64_t columns = to.columns;
+    if (to.addend) {
+      for_each_sum([&](Vector& sum, int row, int vector)
+                       TINFER_INLINE_LAMBDA { sum += load_part(to.addend + row * to.addend_stride, vector, columns); });
+      to.addend += kRows * to.addend_stride;
+    }
+    const Activation& activation = to.activation;
+    const bool clips = activation.kind == Activation::Kind::clip;
+    if (clips) {
+      for_each_sum([&](Vector& sum, int, int)
+                       TINFER_INLINE_LAMBDA { sum = clamp(sum, activation.alpha, activation.beta); });
+    }
+    for_each_sum([columns, c = to.c, stride = to.c_stride](Vector& sum, int row, int vector)
+                     TINFER_INLINE_LAMBDA { store_part(sum, c + row * stride, vector, columns); });
+    if (!clips && !activation.is_none()) activate_rows(activation, to.c, kRows, columns, to.c_stride);
+    to.c += kRows * to.c_stride;
   }
 
  private:
@@ -72,87 +129,38 @@ class Tile {
     is_whole(vector, columns) ? store(part, row + first) : store(part, row + first, columns - first);
   }
 
-  template <class Body>
-  HWY_INLINE void for_each_sum(const Body& body) {
-    TINFER_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      TINFER_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) body(sums_[row][vector], row, vector);
-    }
-  }
-
-  HWY_INLINE explicit Tile(const Strip& strip) {
-    TINFER_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) {
-      const Vector bias = strip.bias ? load_part(strip.bias, vector, strip.columns) : zeros();
-      TINFER_UNROLL
-      for (int row = 0; row < kRows; ++row) sums_[row][vector] = bias;
-    }
-  }
-
-  HWY_INLINE void multiply(Strip& strip) {
-    const float* b = strip.b;
-    const char* upcoming = strip.upcoming;
-    const int64_t upcoming_step = strip.upcoming_step;
-    int64_t offset = strip.first_offset;
-    for (int64_t segment = strip.first_segment, left = strip.depth; left > 0; ++segment, offset = 0) {
-      const int64_t end = std::min(strip.segment_length, offset + left);
-      left -= end - offset;
-      // The index counts up to zero, which saves a register and a comparison.
-      const float* a[kRows];
-      TINFER_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        a[row] = end + (strip.a.table ? strip.a.table[row * strip.a.segments + segment]
-                                      : strip.a.data + row * strip.a.stride);
-      }
-      int64_t k = offset - end;
-      do {
-        __builtin_prefetch(upcoming, 0, 2);
-        upcoming += upcoming_step;
-        step(a, k, b);
-        b += kVectors * kLanes;
-      } while (++k != 0);
-    }
-    strip.upcoming = upcoming;
-  }
-
-  HWY_INLINE void step(const float* const* a, int64_t k, const float* b) {
-    Vector weights[kVectors];
-    TINFER_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) weights[vector] = load(b + vector * kLanes);
-    for_each_sum([&](Vector& sum, int row, int vector)
-                     TINFER_INLINE_LAMBDA { sum = hn::MulAdd(broadcast(a[row][k]), weights[vector], sum); });
-  }
-
-  HWY_INLINE void finish(const Strip& strip) {
-    const int64_t columns = strip.columns;
-    if (strip.addend) {
-      for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
-        sum += load_part(strip.addend + row * strip.addend_stride, vector, columns);
-      });
-    }
-    const Activation& activation = strip.activation;
-    const bool clips = activation.kind == Activation::Kind::clip;
-    if (clips) {
-      for_each_sum([&](Vector& sum, int, int)
-                       TINFER_INLINE_LAMBDA { sum = clamp(sum, activation.alpha, activation.beta); });
-    }
-    for_each_sum([columns, c = strip.c, stride = strip.c_stride](Vector& sum, int row, int vector)
-                     TINFER_INLINE_LAMBDA { store_part(sum, c + row * stride, vector, columns); });
-    if (!clips && !activation.is_none()) activate_rows(activation, strip.c, kRows, columns, strip.c_stride);
-  }
-
-  static HWY_INLINE void advance(Strip& strip) {
-    if (strip.a.table) {
-      strip.a.table += kRows * strip.a.segments;
-    } else {
-      strip.a.data += kRows * strip.a.stride;
-    }
-    if (strip.addend) strip.addend += kRows * strip.addend_stride;
-    strip.c += kRows * strip.c_stride;
-  }
-
   Vector sums_[kRows][kVectors];
+};
+
+template <template <int, int> class Tile, int kVectors, int... kIndex>
+constexpr auto tiles_of_width(std::integer_sequence<int, kIndex...>) {
+  return std::array<decltype(&Tile<1, 1>::run), kMaxTileRows>{&Tile<kIndex + 1, kVectors>::run...};
+}
+
+/// `Tile<rows, vectors>::run(strip, count)` computes `count` tiles, one below the other. This is the table of those
+/// functions, by vectors and then by rows, each less one.
+template <template <int, int> class Tile, int kMaxVectors>
+constexpr auto tile_table() {
+  return []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{tiles_of_width<Tile, kIndex + 1>(std::make_integer_sequence<int, tile_rows(kIndex + 1)>())...};
+  }(std::make_integer_sequence<int, kMaxVectors>());
+}
+
+/// Tiles of nearly equal height, so that no thin one is left over at the end.
+struct RowTiling {
+  RowTiling(int64_t rows, int64_t max_height)
+      : count(rows > max_height ? ceil_div(rows, max_height) : 1),
+        height(count == 1 ? rows : rows / count),
+        taller(rows - height * count) {}
+
+  void run(const auto& tiles_by_height, auto& strip) const {
+    if (taller > 0) tiles_by_height[height](strip, taller);
+    tiles_by_height[height - 1](strip, count - taller);
+  }
+
+  int64_t count;
+  int64_t height;
+  int64_t taller;  ///< How many have one more row.
 };
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE

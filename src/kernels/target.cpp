@@ -18,6 +18,14 @@ Target best_target() {
   return Target::baseline;
 }
 
+bool has_separate_adders() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 Target active_target = best_target();
 
 }  // namespace tinfer::kernels

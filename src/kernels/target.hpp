@@ -17,6 +17,9 @@ std::string_view to_string(Target target);
 /// The best one that this CPU has.
 Target best_target();
 
+/// Whether the cores can add vectors without taking a turn from their multipliers.
+bool has_separate_adders();
+
 /// The one in use. Tests lower it; weights that were packed under one target cannot be used under another.
 extern Target active_target;
 

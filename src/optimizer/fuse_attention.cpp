@@ -210,7 +210,7 @@ void merge_attention_projections(Patch& patch, const Node& node) {
     const Node* projection = mergeable_projection(graph, node.input(input));
     if (!projection || projection->input(0) != values->input(0)) continue;
     const Node* packing = packing_of(projection);
-    if (packing->as<PackMatrices>()->transposed() != packing_of(values)->as<PackMatrices>()->transposed()) continue;
+    if (packing->as<PackWeights>()->transposed() != packing_of(values)->as<PackWeights>()->transposed()) continue;
     const int64_t columns = projection->as<PackedMatMul>()->settings().columns;
     const ValueId bias = projection->input(PackedMatMul::kBias);
     members.push_back(input);

@@ -2,6 +2,7 @@
 
 #include "ops/linear/matmul.hpp"
 #include "ops/linear/packed_matmul.hpp"
+#include "ops/recurrent/pack_gates.hpp"
 #include "ops/recurrent/recurrent.hpp"
 #include "ops/shape/transpose.hpp"
 #include "optimizer/passes.hpp"
@@ -30,7 +31,7 @@ void pack_matmul(Patch& patch, const Node& node) {
   if (graph.is_fixed(b) && shape && shape->rank() == 2 && !settings.transpose_a) {
     const int depth_axis = settings.transpose_b ? 1 : 0;
     const PackedMatMul::Settings sizes{.depth = (*shape)[depth_axis], .columns = (*shape)[1 - depth_axis]};
-    const ValueId weights = patch.add(make_op<PackMatrices>(settings.transpose_b), {b});
+    const ValueId weights = patch.add(make_op<PackWeights>(settings.transpose_b), {b});
     return patch.replace(node.output(), patch.add(make_op<PackedMatMul>(sizes), {node.input(0), weights}));
   }
   const ValueId a = absorb_matrix_transpose(graph, node.input(0), settings.transpose_a);
@@ -45,16 +46,11 @@ void pack_recurrent(Patch& patch, const Node& node) {
   if (!input_shape || !state_shape) return;
   const int64_t size = (*state_shape)[2];
 
+  const int64_t split = recurrent.settings().cell == Recurrent::Cell::gru ? 2 * size : 0;
   std::vector<ValueId> inputs = node.inputs;
-  std::vector<ValueId> state_weights{inputs[Recurrent::kStateWeights]};
-  if (recurrent.settings().cell == Recurrent::Cell::gru) {
-    const Node& split = patch.add_node(Registry::builtin().create("Split", {{"axis", int64_t{1}}}),
-                                       {state_weights[0], patch.sizes({2 * size, size})}, 2);
-    state_weights = {split.outputs[0], kNoValue, split.outputs[1]};
-  }
-  const OpPtr pack = make_op<PackMatrices>(true);
-  inputs[Recurrent::kInputWeights] = patch.add(pack, {inputs[Recurrent::kInputWeights]});
-  inputs[Recurrent::kStateWeights] = patch.add(pack, state_weights);
+  inputs[Recurrent::kInputWeights] = patch.add(make_op<PackGates>(*input_shape, 0), {inputs[Recurrent::kInputWeights]});
+  inputs[Recurrent::kStateWeights] =
+      patch.add(make_op<PackGates>(*state_shape, split), {inputs[Recurrent::kStateWeights]});
   const auto count = static_cast<int>(node.outputs.size());
   const Node& packed = patch.add_node(recurrent.packed((*input_shape)[2], size), inputs, count);
   for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], packed.outputs[output]);
@@ -63,7 +59,7 @@ void pack_recurrent(Patch& patch, const Node& node) {
 }  // namespace
 
 void pack_weights(Patch& patch, const Node& node) {
-  if (!PackMatrices::kTypes.contains(patch.fact(node.input(0)).dtype)) return;
+  if (!PackWeights::kTypes.contains(patch.fact(node.input(0)).dtype)) return;
   if (node.as<MatMul>()) pack_matmul(patch, node);
   if (node.as<Recurrent>()) pack_recurrent(patch, node);
 }

@@ -1,6 +1,6 @@
 #include "ops/linear/packed_matmul.hpp"
 
-#include "kernels/gemm.hpp"
+#include "kernels/gemm_weights.hpp"
 
 namespace tinfer {
 namespace {
@@ -11,43 +11,39 @@ const float* floats_if_present(const Context& c, int input) {
 
 }  // namespace
 
-void PackMatrices::rules(Rules& r) const {
-  Dim size = 0;
+void PackWeights::rules(Rules& r) const {
+  Dim columns = 0;
   for (int input = 0; input < r.input_count(); input += 2) {
-    const Term matrices = r.input(input);
-    r.one_of(matrices.dtype, kTypes);
-    r.at_least(matrices.rank, 2);
-    Dim packed;
-    r.given(matrices.shape, [&](const Dims& shape) {
-      const Dim columns = matrices.shape[column_axis()];
-      const int64_t step = kernels::packed_size(1, 1);
-      packed = product(std::span(shape).first(shape.size() - 2)) * matrices.shape[depth_axis()] *
-               ceil_div(columns, step) * step;
-      r.equal(r.input(input + 1).shape, {columns});
-    });
-    size = size + packed;
+    const Term matrix = r.input(input);
+    r.one_of(matrix.dtype, kTypes);
+    r.equal(matrix.rank, 2);
+    r.equal(matrix.shape[depth_axis()], r.input(0).shape[depth_axis()]);
+    r.equal(r.input(input + 1).shape, {matrix.shape[column_axis()]});
+    columns = columns + matrix.shape[column_axis()];
   }
+  const kernels::WeightsFormat format{.depth = r.input(0).shape[depth_axis()].constant().value(),
+                                      .columns = columns.constant().value()};
   r.equal(r.output().dtype, DType::float32);
-  r.equal(r.output().shape, {size});
+  r.equal(r.output().shape, {format.size()});
 }
 
-void PackMatrices::compute(Context& c) const {
-  float* packed = c.output().data<float>();
-  for (int input = 0; input < c.input_count(); input += 2) {
-    const Tensor& matrices = c.input(input);
-    const int64_t depth = matrices.shape()[depth_axis()];
-    const int64_t columns = matrices.shape()[column_axis()];
-    for (int64_t start = 0; start < matrices.size(); start += depth * columns) {
-      kernels::pack_matrix({.data = matrices.data<float>() + start,
-                            .depth = depth,
-                            .columns = columns,
-                            .depth_stride = transposed_ ? 1 : columns,
-                            .column_stride = transposed_ ? depth : 1,
-                            .column_scale = floats_if_present(c, input + 1)},
-                           packed, c.pool());
-      packed += kernels::packed_size(depth, columns);
-    }
-  }
+void PackWeights::compute(Context& c) const {
+  const int64_t depth = c.input(0).shape()[depth_axis()];
+  const auto columns_of = [&](int input) { return c.input(input).shape()[column_axis()]; };
+  int64_t columns = 0;
+  for (int input = 0; input < c.input_count(); input += 2) columns += columns_of(input);
+  const kernels::WeightsFormat format{.depth = depth, .columns = columns};
+  format.pack(c.output().data<float>(), c.pool(), [&](int64_t first, int64_t count, float* packed, Scratch&) {
+    int input = 0;
+    for (; first >= columns_of(input); input += 2) first -= columns_of(input);
+    const kernels::StridedMatrix matrix{.data = c.input(input).data<float>(),
+                                        .depth = depth,
+                                        .columns = columns_of(input),
+                                        .depth_stride = transposed_ ? 1 : columns_of(input),
+                                        .column_stride = transposed_ ? depth : 1,
+                                        .column_scale = floats_if_present(c, input + 1)};
+    kernels::pack_matrix(matrix.column_slice(first, count), packed);
+  });
 }
 
 std::string PackedMatMul::details() const {
@@ -58,9 +54,9 @@ std::string PackedMatMul::details() const {
 void PackedMatMul::rules(Rules& r) const {
   const auto [x, weights, bias, residual] = r.inputs<4>(2);
   const Term y = r.output();
-  r.one_of(x.dtype, PackMatrices::kTypes);
+  r.one_of(x.dtype, PackWeights::kTypes);
   r.equal(y.dtype, x.dtype);
-  r.equal(weights.shape, {kernels::packed_size(settings_.depth, settings_.columns)});
+  r.equal(weights.shape, {kernels::WeightsFormat{settings_.depth, settings_.columns}.size()});
   r.equal(bias.shape, {settings_.columns});
   r.given(x.shape, [&, x = x](Dims shape) {
     r.equal(x.shape[-1], settings_.depth);
@@ -79,7 +75,7 @@ void PackedMatMul::compute(Context& c) const {
   Tensor& y = c.output();
   kernels::gemm({.rows = y.shape().product(0, y.rank() - 1),
                  .a = {.data = c.input(kX).data<float>(), .stride = depth},
-                 .b = {.data = c.input(kWeights).data<float>(), .depth = depth, .columns = columns},
+                 .b = kernels::WeightsFormat{depth, columns}.matrix(c.input(kWeights).data<float>()),
                  .c = y.data<float>(),
                  .c_stride = columns,
                  .epilogue = {.bias = floats_if_present(c, kBias),

@@ -6,18 +6,19 @@
 
 namespace tinfer {
 
-/// Packs matrices for the GEMM kernel, one after the other, into a flat float32 tensor.
-/// The inputs come in pairs: a matrix or a stack of matrices, and optional factors for the columns.
-class PackMatrices final : public WideningOp {
+/// Packs matrices of one depth, side by side, into a flat float32 tensor for PackedMatMul. The inputs come in pairs: a
+/// matrix of a static shape, and optional factors for its columns. All but the last are a multiple of
+/// `kPackedColumnStep` wide.
+class PackWeights final : public WideningOp {
  public:
   static constexpr DTypeSet kTypes = kHalfFloats | DTypeSet{DType::float32};
 
   /// `transposed` matrices are given as columns by depth.
-  explicit PackMatrices(bool transposed) : transposed_(transposed) {}
+  explicit PackWeights(bool transposed) : transposed_(transposed) {}
 
   bool transposed() const { return transposed_; }
 
-  std::string_view name() const override { return "PackMatrices"; }
+  std::string_view name() const override { return "PackWeights"; }
   void rules(Rules& r) const override;
 
  private:

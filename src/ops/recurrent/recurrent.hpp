@@ -22,8 +22,8 @@ class Recurrent final : public WideningOp {
     bool couple_gates;         ///< Whether an LSTM forgets just as much as it takes in.
     bool linear_before_reset;  ///< Whether a GRU resets its state after projecting it.
     std::vector<GateFunction> functions;
-    /// The number of input features, if the weights come from PackMatrices. The state weights of a GRU are then two
-    /// stacks: those of its two gates, and those of its candidate.
+    /// The number of input features, if the weights come from PackGates. The state weights of a GRU are then split
+    /// between its two gates and its candidate.
     std::optional<int64_t> packed_input_size;
 
     int64_t directions() const { return direction == Direction::bidirectional ? 2 : 1; }

@@ -1,0 +1,215 @@
+#include "kernels/gemm_paired.hpp"
+
+#include <algorithm>
+#include <array>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gemm_paired.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/gemm_tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+#if HWY_TARGET <= HWY_AVX3
+namespace {
+
+/// A row is paired if it meets at least this share of the weights' mean energy. Its error then grows at most fourfold.
+constexpr float kMinEnergyMet = 1.0F / 16;
+
+/// One block of the depth of a row of the left operand, scaled and reordered. Its fixed size, an odd number of cache
+/// lines, lets one register address a whole tile.
+struct alignas(kAlignment) PreparedRow {
+  float scale;
+  float products;  ///< The sum of `a0 a1`.
+  bool paired;
+  alignas(kAlignment) float values[3 * PairedLayout::kMaxThird];
+};
+
+/// Calls `body(place, a0, a1, a2)` for each vector of the thirds of the `count` values at `from`.
+template <class Body>
+HWY_INLINE void for_each_triple(const float* from, int64_t count, int64_t third, const Body& body) {
+  int64_t k = 0;
+  for (; 2 * third + k + kLanes <= count; k += kLanes) {
+    body(3 * k, load(from + k), load(from + third + k), load(from + 2 * third + k));
+  }
+  for (; k < third; k += kLanes) {
+    const auto part = [&](int64_t start) HWY_ATTR {
+      return load(from + start + k, std::clamp<int64_t>(std::min(third, count - start) - k, 0, kLanes));
+    };
+    body(3 * k, part(0), part(third), part(2 * third));
+  }
+}
+
+void prepare_row(const float* from, int64_t count, int64_t third, const float* energies, PreparedRow& row) {
+  const Vector signs = hn::OddEven(broadcast(-1), broadcast(1));
+  Vector energy = zeros();
+  Vector energy_met = zeros();
+  Vector products = zeros();
+  for_each_triple(from, count, third, [&](int64_t place, Vector a0, Vector a1, Vector a2) TINFER_INLINE_LAMBDA {
+    const float* weights = energies + place;
+    energy += a0 * a0 + a1 * a1 + a2 * a2;
+    energy_met += hn::MulAdd(a0 * a0, load(weights),
+                             hn::MulAdd(a1 * a1, load(weights + kLanes), a2 * a2 * load(weights + 2 * kLanes)));
+    products = hn::MulAdd(a0, a1, products);
+  });
+  const float total = sum_of_lanes(energy);
+  const float mean_square = total / static_cast<float>(count);
+  const bool zero = total == 0 && std::all_of(from, from + count, [](float value) { return value == 0; });
+  row.paired = (zero || is_moderate(mean_square)) && sum_of_lanes(energy_met) >= kMinEnergyMet * total;
+  const float scale = row.paired && !zero ? scale_for(mean_square) : 1;
+  const Vector factor = broadcast(1 / scale);
+  const Vector signed_factor = factor * signs;
+  row.scale = row.paired && zero ? 0 : scale;
+  row.products = sum_of_lanes(products * signed_factor * factor);
+  for_each_triple(from, count, third, [&](int64_t place, Vector a0, Vector a1, Vector a2) TINFER_INLINE_LAMBDA {
+    store(a0 * factor, row.values + place);
+    store(a1 * signed_factor, row.values + place + kLanes);
+    store(a2 * factor, row.values + place + 2 * kLanes);
+  });
+}
+
+/// `count` values of a row of the left operand from `first` on, copied to `buffer` if they are in several pieces.
+const float* row_values(const Gemm& problem, int64_t row, int64_t first, int64_t count, float* buffer) {
+  const GemmRows& a = problem.a;
+  if (!a.table) return a.data + row * a.stride + first;
+  const int64_t length = problem.b.depth / a.segments;
+  const float* const* piece = a.table + row * a.segments + first / length;
+  for (int64_t done = 0, offset = first % length; done < count; ++piece, offset = 0) {
+    const int64_t run = std::min(length - offset, count - done);
+    const float* from = *piece + offset;
+    if (run == count) return from;
+    for_each_vector(run,
+                    [&](int64_t i, auto lanes) HWY_ATTR { store(load(from + i, lanes), buffer + done + i, lanes); });
+    done += run;
+  }
+  return buffer;
+}
+
+/// One panel, over one block of the depth, against consecutive rows that are all paired or all not.
+struct PairedStrip {
+  const PreparedRow* rows;
+  int64_t third;
+  const float* b;
+  Destination destination;
+  Prefetcher prefetcher;
+};
+
+template <int kRows, int kVectors>
+class PairedTile : TileSums<kRows, kVectors> {
+ public:
+  static void run(PairedStrip& strip, int64_t count) {
+    for (; count > 0; --count, strip.rows += kRows) {
+      PairedTile tile;
+      strip.rows->paired ? tile.multiply<true>(strip) : tile.multiply<false>(strip);
+      tile.rescale(strip);
+      tile.finish(strip.destination);
+    }
+  }
+
+ private:
+  static constexpr int64_t kWidth = kVectors * kLanes;
+
+  template <bool kPaired>
+  HWY_INLINE void multiply(PairedStrip& strip) {
+    const PreparedRow* rows = strip.rows;
+    this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
+      sum = kPaired ? broadcast(-rows[row].products) - load(strip.b + kWidth + vector * kLanes) : zeros();
+    });
+    const float* b = strip.b + 2 * kWidth;
+    Prefetcher prefetcher = strip.prefetcher;
+    for (int64_t k = 0; k < strip.third; k += kLanes) {
+      const int64_t end = 3 * k + std::min(kLanes, strip.third - k);
+      for (int64_t place = 3 * k; place < end; ++place, b += 3 * kWidth) {
+        prefetcher.step<kRows>();
+        step<kPaired>(rows, place, b);
+      }
+    }
+    strip.prefetcher = prefetcher;
+  }
+
+  template <bool kPaired>
+  HWY_INLINE void step(const PreparedRow* rows, int64_t place, const float* b) {
+    this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
+      const Vector a0 = broadcast(rows[row].values[place]);
+      const Vector a1 = broadcast(rows[row].values[place + kLanes]);
+      const Vector b0 = load(b + vector * kLanes);
+      const Vector b1 = load(b + vector * kLanes + kWidth);
+      sum = kPaired ? hn::MulAdd(a0 + b1, a1 + b0, sum) : hn::MulAdd(a0, b0, hn::MulAdd(a1, b1, sum));
+      sum = hn::MulAdd(broadcast(rows[row].values[place + 2 * kLanes]), load(b + vector * kLanes + 2 * kWidth), sum);
+    });
+  }
+
+  HWY_INLINE void rescale(const PairedStrip& strip) {
+    this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
+      const Vector scale = broadcast(strip.rows[row].scale) * load(strip.b + vector * kLanes);
+      sum = hn::MulAdd(sum, scale, this->bias(strip.destination, vector));
+    });
+  }
+};
+
+constexpr auto kPairedTiles = tile_table<PairedTile, PairedLayout::kPanelColumns / kLanes>();
+
+/// All columns of the prepared rows, over one block of the depth.
+void multiply_prepared(const Gemm& problem, const PreparedRow* rows, const PairedLayout& layout, int64_t block) {
+  const PackedMatrix& b = problem.b;
+  const bool is_last = block + 1 == layout.blocks;
+  for (int64_t column = 0; column < b.columns; column += PairedLayout::kPanelColumns) {
+    const int64_t columns = std::min(PairedLayout::kPanelColumns, b.columns - column);
+    const int64_t width = round_up(columns, kLanes);
+    const float* weights = b.data + column * layout.column_floats() + block * layout.block_rows() * width;
+    const float* upcoming = column + columns < b.columns ? weights + width * layout.column_floats()
+                                                         : b.data + (is_last ? 0 : block + 1) * layout.block_rows() *
+                                                                        PairedLayout::kPanelColumns;
+    PairedStrip strip{.rows = rows,
+                      .third = layout.third,
+                      .b = weights,
+                      .destination = Destination(problem, column, columns, block == 0, is_last),
+                      .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kMaxTileRows))};
+    for (const PreparedRow* end = rows + problem.rows; strip.rows != end;) {
+      const auto differs = [&](const PreparedRow& row) { return row.paired != strip.rows->paired; };
+      const int64_t count = std::find_if(strip.rows, end, differs) - strip.rows;
+      RowTiling(count, kMaxTileRows).run(kPairedTiles[width / kLanes - 1], strip);
+    }
+  }
+}
+
+}  // namespace
+
+void gemm_paired(const Gemm& problem, Scratch& scratch) {
+  const PairedLayout layout(problem.b.depth);
+  const int64_t block_depth = 3 * layout.third;
+  const int64_t limit = std::min<int64_t>(kLeftBlockFloats / block_depth, 256);
+  const int64_t block_rows = round_up(even_part(problem.rows, limit), kMaxTileRows);
+  const Scratch::Frame frame(scratch);
+  auto* rows = scratch.take<PreparedRow>(block_rows);
+  float* buffer = scratch.take<float>(block_depth);
+  for (int64_t first_row = 0; first_row < problem.rows; first_row += block_rows) {
+    const Gemm part = problem.row_slice(first_row, std::min(block_rows, problem.rows - first_row));
+    for (int64_t block = 0; block < layout.blocks; ++block) {
+      const int64_t first = block * block_depth;
+      const int64_t count = std::min(block_depth, problem.b.depth - first);
+      for (int64_t row = 0; row < part.rows; ++row) {
+        prepare_row(row_values(part, row, first, count, buffer), count, layout.third,
+                    problem.b.energies + block * layout.row_floats(), rows[row]);
+      }
+      multiply_prepared(part, rows, layout, block);
+    }
+  }
+}
+
+#else
+
+void gemm_paired(const Gemm&, Scratch&) {}
+
+#endif
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tinfer::kernels {
+
+void gemm_paired(const Gemm& problem, Scratch& scratch) { TINFER_DISPATCH(gemm_paired)(problem, scratch); }
+
+}  // namespace tinfer::kernels
+#endif

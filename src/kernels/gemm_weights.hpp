@@ -1,0 +1,24 @@
+// A right operand that is packed once and used many times, in whichever form is the fastest on this CPU.
+#pragma once
+
+#include "kernels/gemm.hpp"
+
+namespace tinfer::kernels {
+
+/// Calls `pack_matrix` for `count` columns from `first` on, which is a multiple of `kPackedColumnStep`.
+using PackColumns = FunctionRef<void(int64_t first, int64_t count, float* packed, Scratch&)>;
+
+struct WeightsFormat {
+  int64_t depth;
+  int64_t columns;
+  bool paired = pairing_pays(depth, columns);  ///< See gemm_paired.hpp.
+
+  static bool pairing_pays(int64_t depth, int64_t columns);
+
+  /// In floats, and a whole number of cache lines.
+  int64_t size() const;
+  void pack(float* weights, ThreadPool& pool, PackColumns pack_columns) const;
+  PackedMatrix matrix(const float* weights) const;
+};
+
+}  // namespace tinfer::kernels
