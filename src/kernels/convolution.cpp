@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "kernels/depthwise.hpp"
-#include "kernels/gemm.hpp"
+#include "kernels/gemm_weights.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -18,10 +18,16 @@ struct Interval {
   int64_t end;
 };
 
+/// Weights that may be 3x3 stay plain, because Winograd's convolution transforms them as it goes.
+WeightsFormat format_of(const Filter& filter) {
+  const bool paired = filter.taps != 9 && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
+  return {.depth = filter.depth(), .columns = filter.outputs, .paired = paired};
+}
+
 /// The product for the first group at `count` output pixels, without its left operand.
 Gemm product_for(const Convolution& conv, int64_t first, int64_t count) {
   return {.rows = count,
-          .b = {.data = conv.weights, .depth = conv.filter.depth(), .columns = conv.filter.outputs},
+          .b = format_of(conv.filter).matrix(conv.weights),
           .c = conv.output[first],
           .c_stride = conv.output.stride,
           .epilogue = {.bias = conv.bias,
@@ -33,7 +39,7 @@ Gemm product_for(const Convolution& conv, int64_t first, int64_t count) {
 /// The part of a convolution that one of its groups computes.
 Convolution group_of(Convolution conv, int64_t group) {
   const Filter& filter = conv.filter;
-  conv.weights += group * packed_size(filter.depth(), filter.outputs);
+  conv.weights += group * format_of(filter).size();
   conv.input.data += group * filter.inputs;
   conv.output.data += group * filter.outputs;
   if (conv.bias) conv.bias += group * filter.outputs;
@@ -69,7 +75,7 @@ void convolve_groups(const Convolution& conv, int64_t first, int64_t count, Inte
       for (int64_t i = 0; i < entries; ++i) shifted[i] = rows.table[i] + offset;
       product.a.table = shifted;
     }
-    gemm(product);
+    gemm(product, scratch);
   }
 }
 
@@ -94,10 +100,17 @@ void convolve_direct(const Convolution& conv, ThreadPool& pool) {
                   });
 }
 
+/// The same weights, with each line of the window as one tap.
+Filter filter_by_lines(const Convolution& conv) {
+  const int64_t inputs = conv.filter.inputs * conv.window.width().kernel;
+  return {.inputs = inputs, .outputs = conv.filter.outputs, .taps = conv.window.lines()};
+}
+
 /// Whether the pixels are so narrow that a tap is too short a piece of a row for the GEMM.
 bool has_narrow_pixels(const Convolution& conv) {
   const WindowAxis& width = conv.window.width();
-  return conv.filter.groups == 1 && conv.filter.inputs < 16 && width.kernel > 1 && width.dilation == 1;
+  return conv.filter.groups == 1 && conv.filter.inputs < 16 && width.kernel > 1 && width.dilation == 1 &&
+         format_of(filter_by_lines(conv)).paired == format_of(conv.filter).paired;
 }
 
 /// Copies the input with its rows padded, after which each line of the window is one piece of memory.
@@ -121,7 +134,7 @@ void convolve_by_lines(const Convolution& conv, ThreadPool& pool) {
   Window lines = conv.window;
   lines.width() = {.input = padded_width, .output = width.output, .stride = width.stride};
   convolve_direct({.window = lines,
-                   .filter = {.inputs = channels * width.kernel, .outputs = conv.filter.outputs, .taps = lines.taps()},
+                   .filter = filter_by_lines(conv),
                    .weights = conv.weights,
                    .bias = conv.bias,
                    .input = {.data = padded, .stride = channels},
@@ -157,20 +170,18 @@ void pack_filter_columns(const Filter& filter, const float* weights, const float
 }  // namespace
 
 int64_t Filter::packed_size() const {
-  return is_depthwise() ? kernels::packed_size(taps, groups) : groups * kernels::packed_size(depth(), outputs);
+  return is_depthwise() ? kernels::packed_size(taps, groups) : groups * format_of(*this).size();
 }
 
 void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {
   if (filter.is_depthwise()) return pack_depthwise(filter, weights, scale, packed);
-  const int64_t depth = filter.depth();
-  const int64_t slices = ceil_div(filter.outputs, kPackedColumnStep);
-  pool.for_each(filter.groups * slices, [&](int64_t index, Scratch& scratch) {
-    const int64_t group = index / slices;
-    const int64_t column = index % slices * kPackedColumnStep;
-    const int64_t channel = group * filter.outputs + column;
-    pack_filter_columns(filter, weights + channel * depth, scale ? scale + channel : nullptr,
-                        std::min(kPackedColumnStep, filter.outputs - column),
-                        packed + group * packed_size(depth, filter.outputs) + column * depth, scratch);
+  const WeightsFormat format = format_of(filter);
+  pool.for_each(filter.groups, [&](int64_t group, Scratch&) {
+    format.pack(packed + group * format.size(), pool, [&](int64_t first, int64_t count, float* to, Scratch& scratch) {
+      const int64_t channel = group * filter.outputs + first;
+      pack_filter_columns(filter, weights + channel * format.depth, scale ? scale + channel : nullptr, count, to,
+                          scratch);
+    });
   });
 }
 
