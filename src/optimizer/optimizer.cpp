@@ -32,6 +32,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge-attention-projections", each_node<merge_attention_projections>},
 
     // What the rewrites above leave behind.
+    {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
     {"merge-new-transposes", each_node<merge_transposes>},
     {"view-unit-transposes", each_node<view_unit_transposes>},
     {"merge-new-views", each_node<merge_views>},

@@ -14,6 +14,9 @@ void recognize_activations(Patch& patch, const Node& node);
 /// Replaces the arithmetic of a layer or RMS normalisation by one operator.
 void recognize_norms(Patch& patch, const Node& node);
 
+/// Moves an activation into the batch normalisation before it, where no convolution has taken in both.
+void fuse_batch_norm_activation(Patch& patch, const Node& node);
+
 /// Bypasses a node whose output is its input: Identity, Dropout, a Slice of everything and the like.
 void remove_no_ops(Patch& patch, const Node& node);
 void merge_transposes(Patch& patch, const Node& node);

@@ -117,6 +117,11 @@ def test_broadcasting(dtype):
     check_all(cases, inputs | {"mask": mask}, rtol=0, atol=0)
 
 
+def test_swiglu():
+    a, b = random(2, 9), random(2, 9)
+    check_all([("SwiGLU", "a b", {"alpha": 2.0}, a / (1 + np.exp(-2 * a)) * b)], {"a": a, "b": b})
+
+
 def test_powers_of_mixed_types():
     inputs = {"i": np.array([-3, -1, 1, 3]), "x": np.array([-2, 0.5, 1.5, 4], np.float32)}
     weights = {"n": np.int32(39), "minus": np.int64(-3), "half": np.float32(2.5), "three": np.float32(3)}

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from conftest import check, error, make_model, node, random
+from conftest import check, error, make_model, node, optimized_ops, random
 
 RTOL = {np.float16: 1e-3, ml_dtypes.bfloat16: 8e-3, np.float32: 1e-5, np.float64: 1e-11}
 EPSILON = 2.0**-10
@@ -136,3 +136,23 @@ def test_lp_normalization_leaves_zeros_alone():
     x = np.array([[3, -4], [0, 0]], np.float32)
     check_node("LpNormalization", x, {}, [wide(x) / 5])
     check_node("LpNormalization", x, {}, [np.sign(wide(x))], p=1, axis=0)
+
+
+@pytest.mark.parametrize("activation", ["Relu", "Sigmoid"])
+def test_batch_normalization_takes_in_one_activation(activation):
+    nodes = [
+        node("BatchNormalization", "x scale bias mean variance", "n"),
+        node(activation, "n", "a"),
+        node("Tanh", "a"),
+    ]
+    inputs = {"x": random(2, 3, 21)}
+    inputs["x"][0, 0, 0] = np.nan
+    model = make_model(nodes, inputs, weights=batch_parameters(3))
+    assert optimized_ops(model) == ["BatchNormalization", "Tanh"]
+    check(model, inputs)
+
+
+def test_mean_variance_normalization():
+    x = random(2, 3, 4, 5)
+    over = {"axis": (0, 2, 3), "keepdims": True}
+    check_node("MeanVarianceNormalization", x, {}, [(wide(x) - wide(x).mean(**over)) / wide(x).std(**over)])

@@ -40,19 +40,34 @@ ValueIds expand_mean(Builder& b, OnnxNode& node) {
   return {b("Div", {sum, b.number(static_cast<double>(node.inputs.size()), sum)})};
 }
 
+// The variance is that of the centred values, which keeps its digits under a large mean.
+ValueIds expand_mean_variance_norm(Builder& b, OnnxNode& node) {
+  const ValueId x = node.input(0);
+  const ValueId axes = b.ints(node.attributes.get<Ints>("axes", {0, 2, 3}));
+  const ValueId centred = b("Sub", {x, b("ReduceMean", {x, axes})});
+  const ValueId deviation = b("Sqrt", {b("ReduceMean", {b("Mul", {centred, centred}), axes})});
+  return {b("Div", {centred, b("Add", {deviation, b.number(1e-9, x)})})};
+}
+
+ValueIds expand_swiglu(Builder& b, OnnxNode& node) {
+  return {b("Mul", {b("Swish", {node.input(0)}, {{"alpha", node.attributes.get<float>("alpha", 1)}}), node.input(1)})};
+}
+
 ValueIds expand_scatter(Builder& b, OnnxNode& node) { return {b("ScatterElements", node.inputs, node.attributes)}; }
 
 // `upgrade` has given it the inputs and attributes of a Resize.
 ValueIds expand_upsample(Builder& b, OnnxNode& node) { return {b("Resize", node.inputs, node.attributes)}; }
 
 constexpr std::pair<std::string_view, Expansion> kExpansions[] = {
-    {"Constant", expand_constant},  //
-    {"Gemm", expand_gemm},          //
-    {"Max", expand_extremum},       //
-    {"Mean", expand_mean},          //
-    {"Min", expand_extremum},       //
-    {"Scatter", expand_scatter},    //
-    {"Sum", expand_sum},            //
+    {"Constant", expand_constant},                             //
+    {"Gemm", expand_gemm},                                     //
+    {"Max", expand_extremum},                                  //
+    {"Mean", expand_mean},                                     //
+    {"MeanVarianceNormalization", expand_mean_variance_norm},  //
+    {"Min", expand_extremum},                                  //
+    {"Scatter", expand_scatter},                               //
+    {"Sum", expand_sum},                                       //
+    {"SwiGLU", expand_swiglu},                                 //
     {"Upsample", expand_upsample},
 };
 

@@ -80,7 +80,6 @@ class ArgExtreme final : public Op {
 Reduce::Reduce(std::string_view name, Reduction reduction, const Attributes& attributes)
     : name_(name),
       reduction_(reduction),
-      axes_(attributes.get<Ints>("axes", {})),
       keep_dims_(attributes.get<bool>("keepdims", true)),
       no_axes_means_none_(attributes.get<bool>("noop_with_empty_axes", false)) {}
 
@@ -92,7 +91,7 @@ AxisSet Reduce::axis_set(std::span<const int64_t> axes, int rank) const {
 }
 
 std::optional<AxisSet> Reduce::reduced_axes(const Fact& x, const Fact* axes) const {
-  const auto listed = axes == nullptr ? std::optional(axes_) : axes->ints();
+  const auto listed = axes == nullptr ? Ints{} : axes->ints();
   return listed && x.shape ? std::optional(axis_set(*listed, x.rank())) : std::nullopt;
 }
 
@@ -110,10 +109,10 @@ void Reduce::rules(Rules& r) const {
     }
   } else if (const auto count = axes.fact().dim(0).constant(); count == 1 && axes.fact().rank() == 1) {
     r.equal(y.rank, x.rank - 1);
-  } else if (!axes && axes_.empty() && !no_axes_means_none_) {
+  } else if (!axes && !no_axes_means_none_) {
     r.equal(y.rank, 0);
   }
-  r.given(x.rank, axes.ints().otherwise(axes_), [&](int rank, const Ints& listed) {
+  r.given(x.rank, axes.ints().otherwise({}), [&](int rank, const Ints& listed) {
     const AxisSet reduced = axis_set(listed, rank);
     state_reduced_shape(r, x, reduced, keep_dims_);
     state_elements(r, reduced);
@@ -144,7 +143,7 @@ void Reduce::state_elements(Rules& r, AxisSet axes) const {
 
 void Reduce::eval(Context& c) const {
   const Tensor& x = c.input(0);
-  const AxisSet axes = axis_set(c.has_input(1) ? c.input(1).values<int64_t>() : axes_, x.rank());
+  const AxisSet axes = axis_set(c.has_input(1) ? c.input(1).values<int64_t>() : std::span<const int64_t>(), x.rank());
   kernels::reduce(c.pool(), reduction_, x, axes, c.output());
 }
 

@@ -9,7 +9,7 @@
 
 namespace tinfer {
 
-/// Reduces its first input over the axes in its second or, failing that, in the attribute "axes".
+/// Reduces its first input over the axes in its second, which may be absent.
 class Reduce final : public Op {
  public:
   Reduce(std::string_view name, kernels::Reduction reduction, const Attributes& attributes);
@@ -30,7 +30,6 @@ class Reduce final : public Op {
 
   std::string_view name_;
   kernels::Reduction reduction_;
-  Ints axes_;
   bool keep_dims_;
   bool no_axes_means_none_;
 };

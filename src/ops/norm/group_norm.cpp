@@ -57,8 +57,8 @@ void GroupNorm::rules(Rules& r) const {
   r.equal(scale.rank, 1);
   r.alike(bias, scale);
   r.given(x.rank, [&](int rank) {
-    const DimTerm channels = r.input(0).shape[channel_axis(settings_.format, rank)];
-    r.equal(r.input(1).shape, {channels});
+    const DimTerm channels = x.shape[channel_axis(settings_.format, rank)];
+    r.equal(scale.shape, {channels});
     if (settings_.groups) r.equal(channels % *settings_.groups, 0);
   });
 }
