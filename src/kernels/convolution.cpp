@@ -5,6 +5,7 @@
 
 #include "kernels/depthwise.hpp"
 #include "kernels/gemm_weights.hpp"
+#include "kernels/winograd.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -195,6 +196,7 @@ void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratc
 void convolve(const Convolution& conv, ThreadPool& pool) {
   const Scratch::Frame frame(pool.scratch());
   if (conv.filter.is_depthwise()) return depthwise(conv, pool);
+  if (suits_winograd(conv)) return convolve_by_winograd(conv, pool);
   if (has_narrow_pixels(conv)) return convolve_by_lines(conv, pool);
   convolve_direct(conv, pool);
 }

@@ -36,10 +36,13 @@ template <int kKernel, int kStride, class Lanes>
 HWY_INLINE void add_depthwise_line(const float* const* sources, int64_t channel, Lanes lanes, const float* weights,
                                    int64_t tap_stride, Vector (&sums)[kDepthwiseTile]) {
   Vector taps[kKernel];
-  TINFER_UNROLL for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * tap_stride);
-  TINFER_UNROLL for (int x = 0; x < (kDepthwiseTile - 1) * kStride + kKernel; ++x) {
+  TINFER_UNROLL
+  for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * tap_stride);
+  TINFER_UNROLL
+  for (int x = 0; x < (kDepthwiseTile - 1) * kStride + kKernel; ++x) {
     const Vector value = load(sources[x] + channel, lanes);
-    TINFER_UNROLL for (int pixel = 0; pixel < kDepthwiseTile; ++pixel) {
+    TINFER_UNROLL
+    for (int pixel = 0; pixel < kDepthwiseTile; ++pixel) {
       const int tap = x - pixel * kStride;
       if (tap >= 0 && tap < kKernel) sums[pixel] = hn::MulAdd(value, taps[tap], sums[pixel]);
     }
@@ -61,15 +64,17 @@ void compute_depthwise_run(const Convolution& conv, const DepthwiseRun run) {
     const int64_t count = std::min<int64_t>(kDepthwiseTile, run.count - x);
     float* output = conv.output[run.first + x];
     const float* residual = conv.residual.data ? conv.residual[run.first + x] : nullptr;
-    for_each_vector(channels, [&](int64_t channel, auto lanes) HWY_ATTR __attribute__((always_inline)) {
+    for_each_vector(channels, [&](int64_t channel, auto lanes) TINFER_INLINE_LAMBDA {
       Vector sums[kDepthwiseTile];
-      TINFER_UNROLL for (Vector& sum : sums) sum = load(run.bias + channel, lanes);
+      TINFER_UNROLL
+      for (Vector& sum : sums) sum = load(run.bias + channel, lanes);
       const float* const* sources = run.sources + x * kStride;
       const float* weights = all_weights + channel;
       for (int64_t line = 0; line < run.lines; ++line, sources += run.line_length, weights += kKernel * tap_stride) {
         add_depthwise_line<kKernel, kStride>(sources, channel, lanes, weights, tap_stride, sums);
       }
-      TINFER_UNROLL for (int pixel = 0; pixel < kDepthwiseTile; ++pixel) {
+      TINFER_UNROLL
+      for (int pixel = 0; pixel < kDepthwiseTile; ++pixel) {
         if (pixel >= count) break;
         Vector sum = sums[pixel];
         if (residual) sum += load(residual + pixel * residual_stride + channel, lanes);

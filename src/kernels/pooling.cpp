@@ -22,12 +22,15 @@ HWY_INLINE void pool_pixel(const float* const* sources, int64_t taps, int64_t ch
   int64_t done = 0;
   for (; done + kVectors * kLanes <= channels; done += kVectors * kLanes) {
     Vector results[kVectors];
-    TINFER_UNROLL for (int i = 0; i < kVectors; ++i) results[i] = load(sources[0] + done + i * kLanes);
+    TINFER_UNROLL
+    for (int i = 0; i < kVectors; ++i) results[i] = load(sources[0] + done + i * kLanes);
     for (int64_t tap = 1; tap < taps; ++tap) {
       const float* source = sources[tap] + done;
-      TINFER_UNROLL for (int i = 0; i < kVectors; ++i) results[i] = combine(results[i], load(source + i * kLanes));
+      TINFER_UNROLL
+      for (int i = 0; i < kVectors; ++i) results[i] = combine(results[i], load(source + i * kLanes));
     }
-    TINFER_UNROLL for (int i = 0; i < kVectors; ++i) store(finish(results[i]), output + done + i * kLanes);
+    TINFER_UNROLL
+    for (int i = 0; i < kVectors; ++i) store(finish(results[i]), output + done + i * kLanes);
   }
   for_each_vector(channels - done, [&](int64_t offset, auto lanes) HWY_ATTR {
     Vector result = load(sources[0] + done + offset, lanes);

@@ -152,7 +152,8 @@ class ChannelsLastRewrite {
   }
 
   void reduce(const Reduce& op) {
-    const auto reduced = op.reduced_axes(graph_.fact(inputs_[0]), node_.input(1) == kNoValue ? nullptr : &graph_.fact(inputs_[1]));
+    const auto reduced =
+        op.reduced_axes(graph_.fact(inputs_[0]), node_.input(1) == kNoValue ? nullptr : &graph_.fact(inputs_[1]));
     if (!reduced || reduced->none()) return;
     Ints axes;
     for (int axis = 0; axis < rank_; ++axis) {
@@ -171,7 +172,8 @@ class ChannelsLastRewrite {
     Ints perm = op.perm(rank_);
     for (int64_t& axis : perm) axis = moved_axis(axis);
     const ValueId image = channels_last(inputs_[0]);
-    patch_.replace(node_.output(), std::ranges::is_sorted(perm) ? image : patch_.add(make_op<Transpose>(perm), {image}));
+    patch_.replace(node_.output(),
+                   std::ranges::is_sorted(perm) ? image : patch_.add(make_op<Transpose>(perm), {image}));
   }
 
   /// For a view that keeps the batch and the channels, such as the one that turns patches into a sequence.

@@ -7,8 +7,8 @@
 #include "ops/shape/pad.hpp"
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/pool.hpp"
-#include "optimizer/fixed_value.hpp"
 #include "optimizer/activation.hpp"
+#include "optimizer/fixed_value.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -176,7 +176,8 @@ void pack_convolution(Patch& patch, const Node& node) {
                                .outputs = (*shape)[0] / conv->groups,
                                .taps = shape->product(2, shape->rank())};
   const ValueId weights = patch.add(make_op<PackFilter>(filter), {node.input(1)});
-  patch.replace(node.output(), patch.add(make_op<PackedConv>(geometry, filter), {node.input(0), weights, node.input(2)}));
+  patch.replace(node.output(),
+                patch.add(make_op<PackedConv>(geometry, filter), {node.input(0), weights, node.input(2)}));
 }
 
 void fuse_convolution_epilogue(Patch& patch, const Node& node) {

@@ -39,7 +39,8 @@ void convolve_plainly(const Conv& conv, const Tensor& x, const Tensor& w, const 
     }
     for (int64_t output = 0; output < out.channels; ++output) {
       T* to = y.data<T>() + out.offset(block.image, output) + block.first * out.pixel_stride;
-      for (int64_t i = 0; i < count; ++i) to[i * out.pixel_stride] = sums[output * count + i] + (bias ? bias[output] : 0);
+      for (int64_t i = 0; i < count; ++i)
+        to[i * out.pixel_stride] = sums[output * count + i] + (bias ? bias[output] : 0);
     }
   });
 }
@@ -84,8 +85,8 @@ void Conv::rules(Rules& r) const {
     r.equal(w.shape[1], floor_div(geometry.channels(x), Dim(groups)));
     r.equal(geometry.channels(y), w.shape[0]);
     const Dim left_over = w.shape[0] % groups;
-    require(left_over.constant().value_or(0) == 0, "{} output channels do not divide into {} groups",
-            Dim(w.shape[0]), groups);
+    require(left_over.constant().value_or(0) == 0, "{} output channels do not divide into {} groups", Dim(w.shape[0]),
+            groups);
     r.equal(left_over, 0);
   });
 }
@@ -103,7 +104,8 @@ void Conv::compute(Context& c) const {
 void PackFilter::rules(Rules& r) const {
   const auto [w, scale] = r.inputs<2>(1);
   for (const Term& term : {w, scale, r.output()}) r.equal(term.dtype, DType::float32);
-  r.given(w.shape, [&](const Dims& shape) { r.equal(product(shape), filter_.groups * filter_.outputs * filter_.depth()); });
+  r.given(w.shape,
+          [&](const Dims& shape) { r.equal(product(shape), filter_.groups * filter_.outputs * filter_.depth()); });
   r.equal(scale.shape, {filter_.groups * filter_.outputs});
   r.equal(r.output().shape, {filter_.packed_size()});
 }

@@ -28,13 +28,12 @@ Dim window_positions(Rules& r, const Geometry& geometry, int axis, const Dim& si
   Dim reach = geometry.pad_after(axis) - window_extent(kernel, geometry.dilation(axis));
   if (geometry.ceil_mode && geometry.auto_pad == Geometry::AutoPad::off) reach = min(reach + (stride - 1), Dim(-1));
   const Dim last_start = size + geometry.pad_before(axis) + reach;
-  require(!last_start.is_constant() || *last_start.constant() >= 0 || size.is(0),
+  require(last_start.constant().value_or(0) >= 0,
           "a window of {} does not fit spatial axis {} of size {}, with padding {} and {}",
           window_extent(kernel, geometry.dilation(axis)), axis, size, geometry.pad_before(axis),
           geometry.pad_after(axis));
-  const Dim positions = floor_div(last_start, Dim(stride)) + 1;
-  r.at_most(0, positions);
-  return positions;
+  r.at_most(0, last_start);
+  return floor_div(last_start, Dim(stride)) + 1;
 }
 
 }  // namespace
@@ -51,9 +50,10 @@ Geometry Geometry::read(const Attributes& attributes) {
   const auto fits = [rank = geometry.rank()](const Ints& list, int per_axis) {
     return list.empty() || list.size() == rank * per_axis;
   };
-  require(fits(geometry.kernel, 1) && fits(geometry.strides, 1) && fits(geometry.dilations, 1) && fits(geometry.pads, 2),
-          "kernel_shape {}, strides {}, dilations {} and pads {} disagree on the number of axes", geometry.kernel,
-          geometry.strides, geometry.dilations, geometry.pads);
+  require(
+      fits(geometry.kernel, 1) && fits(geometry.strides, 1) && fits(geometry.dilations, 1) && fits(geometry.pads, 2),
+      "kernel_shape {}, strides {}, dilations {} and pads {} disagree on the number of axes", geometry.kernel,
+      geometry.strides, geometry.dilations, geometry.pads);
   return geometry;
 }
 
@@ -72,7 +72,8 @@ void Geometry::relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const 
     // Where the window keeps the size, it is stated so that it can be learnt backwards.
     const bool keeps_size =
         stride(axis) == 1 &&
-        (pads_to_same() || window_extent(kernel_sizes[axis], dilation(axis)).is(pad_before(axis) + pad_after(axis) + 1));
+        (pads_to_same() ||
+         window_extent(kernel_sizes[axis], dilation(axis)).is(pad_before(axis) + pad_after(axis) + 1));
     r.equal(y.shape[position], keeps_size ? Rules::Size(x.shape[position]) : Rules::Size(size));
   }
 }

@@ -1,0 +1,338 @@
+// A tile of 6x6 inputs and a 3x3 filter are each evaluated at 6x6 points, multiplied point by point (one GEMM over the
+// channels for each point), and interpolated to 4x4 outputs. The points on each axis are 0, ±1/√2, ±√2 and infinity,
+// which lose fewer digits than the usual whole numbers.
+//
+// The weights are transformed as they are needed, a block at a time. Storing them transformed would take four times
+// the memory, the time to load and the bandwidth, and would tie them to one image size.
+#include "kernels/winograd.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/winograd.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/gemm_tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int kTileOutputs = 4;
+constexpr int kTileInputs = 6;
+constexpr int kPoints = kTileInputs * kTileInputs;
+constexpr float kFarPoint = std::numbers::sqrt2_v<float>;
+constexpr float kNearPoint = kFarPoint / 2;
+
+/// The input channels whose transformed weights stay in the second-level cache.
+constexpr int64_t kChannelBlock = 64;
+/// The tiles that share one transform of the weights.
+constexpr int64_t kTileBlock = 100;
+
+/// How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 50, and the
+/// limit stands for an error of about 3e-5.
+constexpr float kMaxCancellation = 1024;
+
+template <int kCount>
+using Line = std::array<Vector, kCount>;
+
+HWY_INLINE Vector plus_times(Vector a, float factor, Vector b) { return hn::MulAdd(broadcast(factor), b, a); }
+
+/// The interpolation's divisors are applied here, where they are cheapest.
+HWY_INLINE Line<6> transform_inputs(const Line<6>& d) {
+  const Vector near_even = plus_times(d[4], -2, d[2]) * broadcast(-2.0F / 3);
+  const Vector near_odd = plus_times(d[3], -2, d[1]);
+  const Vector far_even = plus_times(d[4], -0.5F, d[2]) * broadcast(1.0F / 6);
+  const Vector far_odd = plus_times(d[3], -0.5F, d[1]);
+  return {plus_times(d[0] + d[4], -2.5F, d[2]),
+          plus_times(near_even, -kNearPoint * 2 / 3, near_odd),
+          plus_times(near_even, kNearPoint * 2 / 3, near_odd),
+          plus_times(far_even, kFarPoint / 6, far_odd),
+          plus_times(far_even, -kFarPoint / 6, far_odd),
+          plus_times(d[1] + d[5], -2.5F, d[3])};
+}
+
+HWY_INLINE Line<6> transform_weights(const Line<3>& g) {
+  const Vector near = plus_times(g[0], 0.5F, g[2]);
+  const Vector far = plus_times(g[0], 2, g[2]);
+  return {g[0],
+          plus_times(near, kNearPoint, g[1]),
+          plus_times(near, -kNearPoint, g[1]),
+          plus_times(far, kFarPoint, g[1]),
+          plus_times(far, -kFarPoint, g[1]),
+          g[2]};
+}
+
+HWY_INLINE Line<4> transform_products(const Line<6>& m) {
+  const Vector near_sum = m[1] + m[2];
+  const Vector far_sum = m[3] + m[4];
+  const Vector near = (m[1] - m[2]) * broadcast(kNearPoint);
+  const Vector far = m[3] - m[4];
+  return {m[0] + near_sum + far_sum, plus_times(near, kFarPoint, far), plus_times(far_sum + far_sum, 0.5F, near_sum),
+          plus_times(plus_times(m[5], 0.5F, near), 2 * kFarPoint, far)};
+}
+
+/// Applies a transform of lines to the columns and then the rows of the square `read(row, column)`.
+template <int kIn, int kOut, Line<kOut> (*kTransform)(const Line<kIn>&), class Read, class Write>
+HWY_INLINE void transform_square(const Read& read, const Write& write) {
+  Line<kOut> columns[kIn];
+  Line<kIn> line;
+  TINFER_UNROLL
+  for (int x = 0; x < kIn; ++x) {
+    TINFER_UNROLL
+    for (int y = 0; y < kIn; ++y) line[y] = read(y * kIn + x);
+    columns[x] = kTransform(line);
+  }
+  TINFER_UNROLL
+  for (int y = 0; y < kOut; ++y) {
+    TINFER_UNROLL
+    for (int x = 0; x < kIn; ++x) line[x] = columns[x][y];
+    const Line<kOut> row = kTransform(line);
+    TINFER_UNROLL
+    for (int x = 0; x < kOut; ++x) write(y * kOut + x, row[x]);
+  }
+}
+
+/// A matrix for each point. They lie an odd number of cache lines apart, so that they fall in different cache sets.
+struct PointMatrices {
+  PointMatrices(Scratch& scratch, int64_t size, int64_t sets = 1)
+      : stride(round_up(size, 16) | 16), data(scratch.take<float>(sets * kPoints * stride)) {}
+
+  float* operator[](int64_t point) const { return data + point * stride; }
+
+  int64_t stride;
+  float* data;
+};
+
+/// The window whose output pixels are the tiles, and whose taps are their inputs.
+Window tiling_of(Window window) {
+  for (int index = 0; index < 2; ++index) {
+    WindowAxis& axis = window.axes[index];
+    axis.output = ceil_div(axis.output, kTileOutputs);
+    axis.kernel = kTileInputs;
+    axis.stride = kTileOutputs;
+  }
+  return window;
+}
+
+/// The output pixels of a tile, which may be cut short by the edges of the image.
+struct OutputTile {
+  OutputTile(const Window& window, const Window& tiling, int64_t tile) : width(window.width().output) {
+    const int64_t band = tile / tiling.width().output;
+    const int64_t x = tile % tiling.width().output * kTileOutputs;
+    const int64_t y = band % tiling.axes[0].output * kTileOutputs;
+    first = (band / tiling.axes[0].output * window.axes[0].output + y) * width + x;
+    rows = std::min<int64_t>(kTileOutputs, window.axes[0].output - y);
+    columns = std::min<int64_t>(kTileOutputs, width - x);
+  }
+
+  int64_t width;
+  int64_t first;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Consecutive tiles, from their inputs to their outputs.
+class WinogradBlock {
+ public:
+  WinogradBlock(const Convolution& conv, const Window& tiling, int64_t first, int64_t count, Scratch& scratch)
+      : conv_(conv),
+        tiling_(tiling),
+        first_(first),
+        count_(count),
+        channel_block_(round_up(ceil_div(conv.filter.inputs, ceil_div(conv.filter.inputs, kChannelBlock)), 16)),
+        slices_(ceil_div(conv.filter.outputs, kPackedColumnStep)),
+        inputs_(scratch, count * channel_block_, ceil_div(conv.filter.inputs, channel_block_)),
+        accurate_(scratch.take<bool>(count * slices_)) {}
+
+  /// The loops use all threads if this is the only block.
+  void run(ThreadPool& pool, Scratch& scratch) const {
+    pool.for_ranges(count_, 2 * kPoints * conv_.filter.inputs,
+                    [&](int64_t begin, int64_t end, Scratch& own) { transform_tiles(begin, end, own); });
+    pool.for_each(slices_, [&](int64_t slice, Scratch& own) { compute_slice(slice, own); });
+    recompute_inaccurate_tiles(scratch);
+  }
+
+ private:
+  void transform_tiles(int64_t begin, int64_t end, Scratch& scratch) const {
+    const int64_t channels = conv_.filter.inputs;
+    const int64_t stride = inputs_.stride;
+    float* padding = scratch.take<float>(channels);
+    std::fill_n(padding, channels, 0.0F);
+    const float* const* sources = tiling_.source_addresses(first_ + begin, end - begin, conv_.input, padding, scratch);
+    for (int64_t tile = begin; tile < end; ++tile, sources += kPoints) {
+      for (int64_t first = 0, block = 0; first < channels; first += channel_block_, ++block) {
+        float* to = inputs_[block * kPoints] + tile * channel_block_;
+        for_each_vector(std::min(channel_block_, channels - first), [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+          transform_square<6, 6, transform_inputs>(
+              [&](int pixel) TINFER_INLINE_LAMBDA { return load(sources[pixel] + first + i, lanes); },
+              [&](int point, Vector value) TINFER_INLINE_LAMBDA { store(value, to + point * stride + i); });
+        });
+      }
+    }
+  }
+
+  /// Computes `kPackedColumnStep` output channels.
+  void compute_slice(int64_t slice, Scratch& scratch) const {
+    const int64_t first = slice * kPackedColumnStep;
+    const int64_t columns = std::min(kPackedColumnStep, conv_.filter.outputs - first);
+    const int64_t row_size = round_up(columns, kLanes);
+    const PointMatrices weights(scratch, channel_block_ * kPanelColumns);
+    const PointMatrices products(scratch, count_ * row_size);
+    for (int64_t column = 0; column < row_size; column += kPanelColumns) {
+      const float* panel = conv_.weights + (first + column) * conv_.filter.depth();
+      multiply_panel(panel, std::min(kPanelColumns, row_size - column), weights, products, column, row_size);
+    }
+    for (int64_t tile = 0; tile < count_; ++tile) {
+      accurate_[tile * slices_ + slice] = write_tile(OutputTile(conv_.window, tiling_, first_ + tile),
+                                                     products[0] + tile * row_size, products.stride, first, columns);
+    }
+  }
+
+  void multiply_panel(const float* panel, int64_t width, const PointMatrices weights, const PointMatrices& products,
+                      int64_t column, int64_t row_size) const {
+    const int64_t channels = conv_.filter.inputs;
+    const int64_t tap_stride = channels * width;
+    for (int64_t first = 0, block = 0; first < channels; first += channel_block_, ++block) {
+      const int64_t depth = std::min(channel_block_, channels - first);
+      const float* taps = panel + first * width;
+      for (int64_t i = 0; i < depth * width; i += kLanes) {
+        transform_square<3, 6, transform_weights>(
+            [&](int tap) TINFER_INLINE_LAMBDA { return load(taps + tap * tap_stride + i); },
+            [&](int point, Vector value) TINFER_INLINE_LAMBDA { store(value, weights[point] + i); });
+      }
+      for (int point = 0; point < kPoints; ++point) {
+        float* sums = products[point] + column;
+        kernels::gemm({.rows = count_,
+                       .a = {.data = inputs_[block * kPoints + point], .stride = channel_block_},
+                       .b = {.data = weights[point], .depth = depth, .columns = width},
+                       .c = sums,
+                       .c_stride = row_size,
+                       .epilogue = {.residual = first == 0 ? nullptr : sums, .residual_stride = row_size}});
+      }
+    }
+  }
+
+  /// Writes some channels of a tile, and says whether they are finite and not the remains of much larger products.
+  bool write_tile(const OutputTile tile, const float* products, int64_t stride, int64_t first, int64_t columns) const {
+    const Activation activation = conv_.activation;
+    const bool clips = activation.kind == Activation::Kind::clip;
+    float* output = conv_.output[tile.first] + first;
+    const float* residual = conv_.residual.data ? conv_.residual[tile.first] + first : nullptr;
+    const int64_t output_stride = conv_.output.stride;
+    const int64_t residual_stride = conv_.residual.stride;
+    Vector product_size = zeros();
+    Line<kTileOutputs * kTileOutputs> output_sizes;
+    output_sizes.fill(zeros());
+    for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+      const Vector bias = conv_.bias ? load(conv_.bias + first + i, lanes) : zeros();
+      Vector sizes[2] = {zeros(), zeros()};
+      transform_square<6, 4, transform_products>(
+          [&](int point) TINFER_INLINE_LAMBDA {
+            const Vector product = load(products + point * stride + i);
+            sizes[point / 6 % 2] += hn::Abs(product);
+            return product;
+          },
+          [&](int position, Vector value) TINFER_INLINE_LAMBDA {
+            if (position / kTileOutputs >= tile.rows || position % kTileOutputs >= tile.columns) return;
+            const int64_t pixel = position / kTileOutputs * tile.width + position % kTileOutputs;
+            value += bias;
+            output_sizes[position] += hn::Abs(value);
+            if (residual) value += load(residual + pixel * residual_stride + i, lanes);
+            if (clips) value = clamp(value, activation.alpha, activation.beta);
+            store(value, output + pixel * output_stride + i, lanes);
+          });
+      product_size += sizes[0] + sizes[1];
+    });
+
+    bool accurate = hn::AllTrue(kFloatTag, product_size < broadcast(std::numeric_limits<float>::max() / 8));
+    const Vector least = broadcast(max_of_lanes(product_size) / kMaxCancellation);
+    for (int64_t y = 0; y < tile.rows; ++y) {
+      for (int64_t x = 0; x < tile.columns; ++x) {
+        accurate &= !hn::AllTrue(kFloatTag, output_sizes[y * kTileOutputs + x] < least);
+      }
+      if (!clips && !activation.is_none()) {
+        activate_rows(activation, output + y * tile.width * output_stride, tile.columns, columns, output_stride);
+      }
+    }
+    return accurate;
+  }
+
+  void recompute_inaccurate_tiles(Scratch& scratch) const {
+    const auto is_inaccurate = [&](int64_t tile) {
+      return tile < count_ && std::count(accurate_ + tile * slices_, accurate_ + (tile + 1) * slices_, false) > 0;
+    };
+    for (int64_t tile = 0; tile < count_; ++tile) {
+      if (!is_inaccurate(tile)) continue;
+      // Neighbours are taken together, so that they share each pass over the weights.
+      const OutputTile start(conv_.window, tiling_, first_ + tile);
+      while ((first_ + tile + 1) % tiling_.width().output != 0 && is_inaccurate(tile + 1)) ++tile;
+      const OutputTile last(conv_.window, tiling_, first_ + tile);
+      for (int64_t offset = 0; offset < start.rows * start.width; offset += start.width) {
+        convolve_pixels(conv_, start.first + offset, last.first + last.columns + offset, scratch);
+      }
+    }
+  }
+
+  const Convolution& conv_;
+  const Window& tiling_;
+  int64_t first_;
+  int64_t count_;
+  int64_t channel_block_;
+  int64_t slices_;
+  PointMatrices inputs_;  ///< For each block of channels.
+  bool* accurate_;        ///< For each tile and slice.
+};
+
+}  // namespace
+
+bool suits_winograd(const Convolution& conv) {
+  const auto& [groups, inputs, outputs, taps] = conv.filter;
+  const auto is_plain_3 = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (groups != 1 || conv.window.rank != 2 || !is_plain_3(conv.window.axes[0]) || !is_plain_3(conv.window.axes[1])) {
+    return false;
+  }
+  // In a slice of very few channels, a pixel is too often small by chance and taken for inaccurate.
+  if ((outputs - 1) % kPackedColumnStep < 7) return false;
+
+  // In vector multiply-adds, with the transforms at what they were measured to cost.
+  const auto tiles = static_cast<double>(tiling_of(conv.window).output_pixels());
+  const auto weights = static_cast<double>(inputs * ceil_div(outputs, kLanes));
+  const double transforms = 300 * ceil_div(inputs, kLanes) + 400 * ceil_div(outputs, kLanes);
+  const double cost = kPoints * weights * (tiles + 9 * std::ceil(tiles / kTileBlock)) + tiles * transforms;
+  return cost < 0.9 * static_cast<double>(taps * conv.window.output_pixels()) * weights;
+}
+
+void convolve_by_winograd(const Convolution& conv, ThreadPool& pool) {
+  const Window tiling = tiling_of(conv.window);
+  const int64_t tiles = tiling.output_pixels();
+  int64_t blocks = ceil_div(tiles, kTileBlock);
+  if (blocks > 1 || conv.filter.outputs < pool.threads() * kPackedColumnStep) {
+    blocks = std::max(blocks, std::min(round_up(blocks, pool.threads()), tiles / 8));
+  }
+  pool.for_each(blocks, [&](int64_t block, Scratch& scratch) {
+    const int64_t first = tiles * block / blocks;
+    WinogradBlock(conv, tiling, first, tiles * (block + 1) / blocks - first, scratch).run(pool, scratch);
+  });
+}
+
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tinfer::kernels {
+
+bool suits_winograd(const Convolution& conv) { return TINFER_DISPATCH(suits_winograd)(conv); }
+
+void convolve_by_winograd(const Convolution& conv, ThreadPool& pool) {
+  TINFER_DISPATCH(convolve_by_winograd)(conv, pool);
+}
+
+}  // namespace tinfer::kernels
+#endif
