@@ -1,0 +1,130 @@
+"""What the optimizer folds into a convolution, and how far a channels-last region reaches."""
+
+import numpy as np
+import pytest
+from conftest import check, make_model, node, optimized_ops, random
+
+CHANNELS = 8
+PACKED = ["Transpose", "PackedConv", "Transpose"]
+
+
+def around_conv(after=(), before=(), weights=None, outputs=None, channels=CHANNELS):
+    """Checks a model in which `before` turns x into p, a convolution p into c, and `after` follows; gives its plan."""
+    conv = node("Conv", "p w b" if before else "x w b", "c", pads=[1, 1, 1, 1])
+    weights = {"w": random(channels, 3, 3, 3), "b": random(channels), **(weights or {})}
+    model = make_model([*before, conv, *after], {"x": (np.float32, ["N", 3, "H", "W"])}, outputs, weights)
+    check(model, {"x": random(2, 3, 6, 5)}, atol=1e-4)
+    return optimized_ops(model)
+
+
+def statistics(channels=CHANNELS):
+    return {"s": random(channels), "t": random(channels), "m": random(channels), "v": random(channels) ** 2 + 0.1}
+
+
+@pytest.mark.parametrize("channels", [CHANNELS, 300])
+def test_normalisation_scale_shift_and_activation_fold(channels):
+    after = [node("BatchNormalization", "c s t m v", "n"), node("Mul", "k n", "q"), node("Add", "q a", "r")]
+    weights = {**statistics(channels), "k": random(channels, 1, 1), "a": random(1, channels, 1, 1)}
+    assert around_conv([*after, node("Relu", "r")], weights=weights, channels=channels) == PACKED
+
+
+def test_an_infinite_scale_stays_out_of_the_weights():
+    scale = np.full((CHANNELS, 1, 1), np.inf, np.float32)
+    assert "Mul" in around_conv([node("Mul", "c k")], weights={"k": scale})
+
+
+def test_a_factor_along_another_axis_is_not_a_scale():
+    assert "Mul" in around_conv([node("Mul", "c k")], weights={"k": random(5)}, channels=5)
+
+
+def test_residual_is_fused_and_what_scales_it_is_not():
+    after = [node("Conv", "c u", "d"), node("Add", "c d", "e"), node("Mul", "e k")]
+    weights = {"u": random(CHANNELS, CHANNELS, 1, 1), "k": random(CHANNELS, 1, 1)}
+    assert around_conv(after, weights=weights) == ["Transpose", "PackedConv", "PackedConv", "Mul", "Transpose"]
+
+
+def test_nothing_folds_past_an_activation_or_into_a_value_with_another_use():
+    assert "Add" in around_conv([node("Relu", "c", "r"), node("Add", "r a")], weights={"a": random(CHANNELS, 1, 1)})
+    assert "Relu" in around_conv([node("Relu", "c")], outputs=["c", "y"])
+
+
+@pytest.mark.parametrize(
+    ("pads", "value", "mode", "fused"),
+    [
+        ([0, 0, 1, 0, 0, 0, 2, 3], 0, "constant", True),
+        ([0, 0, 1, 1, 0, 0, 1, 1], 2, "constant", False),
+        ([0, 0, 1, 1, 0, 0, 1, 1], 0, "reflect", False),
+        ([0, 0, -1, 1, 0, 0, 1, 1], 0, "constant", False),
+        ([1, 0, 1, 1, 0, 0, 1, 1], 0, "constant", False),
+    ],
+)
+def test_only_zeros_around_the_pixels_are_fused(pads, value, mode, fused):
+    weights = {"pads": np.int64(pads), "value": np.float32(value)}
+    assert ("Pad" not in around_conv(before=[node("Pad", "x pads value", "p", mode=mode)], weights=weights)) == fused
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "fused"),
+    [("MaxPool", {}, False), ("AveragePool", {}, True), ("AveragePool", {"pads": [1, 1, 1, 1]}, False)],
+)
+def test_padding_before_a_pool(op, attributes, fused):
+    inputs = {"x": -np.abs(random(1, 2, 4, 4))}
+    nodes = [node("Pad", "x pads", "p"), node(op, "p", kernel_shape=[2, 2], **attributes)]
+    model = make_model(nodes, inputs, weights={"pads": np.int64([0, 0, 1, 1] * 2)})
+    check(model, inputs)
+    assert ("Pad" not in optimized_ops(model)) == fused
+
+
+SHUFFLE = [
+    node("Reshape", "c split", "g"),
+    node("Transpose", "g", "h", perm=[0, 2, 1, 3, 4]),
+    node("Reshape", "h i", "z"),
+]
+BETWEEN_CONVOLUTIONS = {
+    "gate": ([node("GlobalAveragePool", "c", "g"), node("Sigmoid", "g", "h"), node("Mul", "c h", "z")], {}),
+    "broadcast": ([node("Tanh", "c", "g"), node("PRelu", "g k", "z")], {"k": (CHANNELS, 1, 1)}),
+    "where": ([node("Less", "c k", "g"), node("Where", "g c k", "z")], {"k": (1,)}),
+    "split and concat": ([node("Split", "c", "g h", axis=1, num_outputs=2), node("Concat", "h g", "z", axis=-3)], {}),
+    "concat of rows": ([node("Concat", "c c", "z", axis=2)], {}),
+    "slice": ([node("Slice", "c i j", "z")], {"i": [0, 0, 1], "j": [9, 99, 4]}),
+    "slice by axes": ([node("Slice", "c i j k", "z")], {"i": [1], "j": [3], "k": [-1]}),
+    "pad": ([node("Pad", "c i", "z", mode="reflect")], {"i": [0, 0, 1, 2, 0, 0, 2, 0]}),
+    "reduce": ([node("ReduceMax", "c i", "z")], {"i": [2]}),
+    "softmax": ([node("Softmax", "c", "z", axis=1)], {}),
+    "pool": ([node("MaxPool", "c", "z", kernel_shape=[2, 2])], {}),
+    "instance norm": ([node("InstanceNormalization", "c k k", "z")], {"k": (CHANNELS,)}),
+    "permutes": (
+        [
+            node("Transpose", "c", "g", perm=[0, 2, 3, 1]),
+            node("LayerNormalization", "g k", "h"),
+            node("Transpose", "h", "z", perm=[0, 3, 1, 2]),
+        ],
+        {"k": (CHANNELS,)},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_CONVOLUTIONS)
+def test_a_region_has_transposes_only_at_its_edges(name):
+    nodes, constants = BETWEEN_CONVOLUTIONS[name]
+    weights = {key: random(*value) if isinstance(value, tuple) else np.int64(value) for key, value in constants.items()}
+    ops = around_conv([*nodes, node("Conv", "z u")], weights={**weights, "u": random(4, CHANNELS, 1, 1)})
+    assert ops.count("Transpose") == 2
+
+
+def test_a_channel_shuffle_stays_channels_last():
+    inputs = {"x": random(2, 6, 4, 5)}
+    weights = {"w": random(6, 6, 1, 1), "split": np.int64([2, 2, 3, 4, 5]), "i": np.int64([2, 6, 4, 5])}
+    model = make_model([node("Conv", "x w", "c"), *SHUFFLE, node("Conv", "z w")], inputs, weights=weights)
+    check(model, inputs)
+    assert optimized_ops(model).count("Transpose") == 3
+
+
+@pytest.mark.parametrize("axes", [[2, 3], [1], [2], [0, 3], [0, 1, 2, 3]])
+def test_reductions_that_drop_axes(axes):
+    around_conv([node("ReduceSum", "c i", keepdims=0)], weights={"i": np.int64(axes)})
+
+
+def test_patches_become_a_sequence_without_a_copy():
+    after = [node("Reshape", "c i", "g"), node("Transpose", "g", perm=[0, 2, 1])]
+    assert around_conv(after, weights={"i": np.int64([0, 0, -1])}).count("Transpose") == 1
