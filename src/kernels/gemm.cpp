@@ -19,6 +19,9 @@ constexpr int64_t kMaxBlockDepth = 768;
 /// Weights this few stay in the cache themselves, so the result is best written a few whole rows at a time.
 constexpr int64_t kResidentWeights = 32 << 10;
 
+/// In a shallower tile, prefetching the result costs more than it saves.
+constexpr int64_t kDepthThatHidesPrefetches = 64;
+
 /// One panel, over one block of the depth, against consecutive rows.
 struct Strip {
   GemmRows a;
@@ -37,6 +40,7 @@ class PlainTile : TileSums<kRows, kVectors> {
   static void run(Strip& strip, int64_t count) {
     for (; count > 0; --count) {
       PlainTile tile;
+      if (strip.depth >= kDepthThatHidesPrefetches) tile.prefetch(strip.destination);
       tile.start(strip.destination);
       tile.multiply(strip);
       tile.finish(strip.destination);
@@ -137,6 +141,8 @@ namespace {
 
 /// The least multiply-adds that are worth handing to another thread.
 constexpr int64_t kMinTaskWork = 1 << 18;
+/// The least that are worth moving from one thread to another, away from the cache that holds their operands.
+constexpr int64_t kMinStolenWork = 1 << 21;
 /// With fewer rows than this, the time goes into reading the weights.
 constexpr int64_t kRowsThatHideWeights = 8;
 /// A thread that is given rows of its own reads all the weights, which takes this many rows to pay for.
@@ -179,7 +185,7 @@ void gemm(const Gemm& problem, ThreadPool& pool) {
 
   // Threads divide the rows where they can, because each then reads what it wrote itself in the layer before.
   const int64_t panels = ceil_div(columns, kPackedColumnStep);
-  const int64_t tasks = threads * std::min(kTasksPerThread, work / kMinTaskWork / threads);
+  const int64_t tasks = threads * std::clamp<int64_t>(work / kMinStolenWork / threads, 1, kTasksPerThread);
   int64_t row_parts = rows >= threads * kMinTaskRows || panels < threads ? threads : 1;
   if (rows >= tasks * 4 * kMinTaskRows) row_parts = tasks;
   int64_t column_parts = std::min(panels, tasks / row_parts);

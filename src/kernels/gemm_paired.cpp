@@ -101,6 +101,7 @@ class PairedTile : TileSums<kRows, kVectors> {
   static void run(PairedStrip& strip, int64_t count) {
     for (; count > 0; --count, strip.rows += kRows) {
       PairedTile tile;
+      tile.prefetch(strip.destination);
       strip.rows->paired ? tile.multiply<true>(strip) : tile.multiply<false>(strip);
       tile.rescale(strip);
       tile.finish(strip.destination);
@@ -190,6 +191,10 @@ void gemm_paired(const Gemm& problem, Scratch& scratch) {
       const int64_t first = block * block_depth;
       const int64_t count = std::min(block_depth, problem.b.depth - first);
       for (int64_t row = 0; row < part.rows; ++row) {
+        if (!part.a.table && row + 2 < part.rows) {
+          const float* later = part.a.from_row(row + 2).data + first;
+          for (int64_t k = 0; k < count; k += kLanes) __builtin_prefetch(later + k);
+        }
         prepare_row(row_values(part, row, first, count, buffer), count, layout.third,
                     problem.b.energies + block * layout.row_floats(), rows[row]);
       }

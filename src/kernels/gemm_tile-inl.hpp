@@ -35,6 +35,14 @@ constexpr int64_t even_part(int64_t total, int64_t limit) {
   return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
 }
 
+HWY_INLINE void prefetch_for_writing(const float* address) {
+#if HWY_ARCH_X86_64
+  asm("prefetchw %a0" : : "p"(address));  // The builtin needs a compiler flag for it.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Where the sums of one panel go, for one block of the depth. Each tile moves it on to the rows that follow.
 struct Destination {
   Destination(const Gemm& problem, int64_t column, int64_t columns, bool is_first_block, bool is_last_block)
@@ -94,6 +102,17 @@ class TileSums {
 
   static HWY_INLINE Vector bias(const Destination& to, int vector) {
     return to.bias ? load_part(to.bias, vector, to.columns) : zeros();
+  }
+
+  /// Starts on the cache lines that `finish` needs, which may be far away or with another core.
+  static HWY_INLINE void prefetch(const Destination& to) {
+    for (int row = 0; row < kRows; ++row) {
+      TINFER_UNROLL
+      for (int column = 0; column < kVectors * kLanes; column += kAlignment / sizeof(float)) {
+        prefetch_for_writing(to.c + row * to.c_stride + column);
+        if (to.addend) __builtin_prefetch(to.addend + row * to.addend_stride + column);
+      }
+    }
   }
 
   HWY_INLINE void finish(Destination& to) {
