@@ -33,14 +33,19 @@ constexpr int64_t kChannelBlock = 64;
 /// The tiles that share one transform of the weights.
 constexpr int64_t kTileBlock = 100;
 
-/// How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 50, and the
+/// How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
 /// limit stands for an error of about 3e-5.
-constexpr float kMaxCancellation = 1024;
+constexpr float kMaxCancellation = 256;
+/// Sums of squares below this may have lost terms to underflow.
+constexpr float kLeastEnergy = 1e-30F;
 
 template <int kCount>
 using Line = std::array<Vector, kCount>;
 
 HWY_INLINE Vector plus_times(Vector a, float factor, Vector b) { return hn::MulAdd(broadcast(factor), b, a); }
+HWY_INLINE void add_square(Vector& sum, Vector x) { sum = hn::MulAdd(x, x, sum); }
+
+constexpr bool is_far(int coordinate) { return coordinate == 3 || coordinate == 4; }
 
 /// The interpolation's divisors are applied here, where they are cheapest.
 HWY_INLINE Line<6> transform_inputs(const Line<6>& d) {
@@ -225,35 +230,35 @@ class WinogradBlock {
     const float* residual = conv_.residual.data ? conv_.residual[tile.first] + first : nullptr;
     const int64_t output_stride = conv_.output.stride;
     const int64_t residual_stride = conv_.residual.stride;
-    Vector product_size = zeros();
-    Line<kTileOutputs * kTileOutputs> output_sizes;
-    output_sizes.fill(zeros());
+    Line<3> product_energies{zeros(), zeros(), zeros()};  // By how many of the point's coordinates are far.
+    Line<kTileOutputs * kTileOutputs> output_energies;
+    output_energies.fill(zeros());
     for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
       const Vector bias = conv_.bias ? load(conv_.bias + first + i, lanes) : zeros();
-      Vector sizes[2] = {zeros(), zeros()};
       transform_square<6, 4, transform_products>(
           [&](int point) TINFER_INLINE_LAMBDA {
             const Vector product = load(products + point * stride + i);
-            sizes[point / 6 % 2] += hn::Abs(product);
+            add_square(product_energies[is_far(point / kTileInputs) + is_far(point % kTileInputs)], product);
             return product;
           },
           [&](int position, Vector value) TINFER_INLINE_LAMBDA {
             if (position / kTileOutputs >= tile.rows || position % kTileOutputs >= tile.columns) return;
             const int64_t pixel = position / kTileOutputs * tile.width + position % kTileOutputs;
             value += bias;
-            output_sizes[position] += hn::Abs(value);
+            add_square(output_energies[position], value);
             if (residual) value += load(residual + pixel * residual_stride + i, lanes);
             if (clips) value = clamp(value, activation.alpha, activation.beta);
             store(value, output + pixel * output_stride + i, lanes);
           });
-      product_size += sizes[0] + sizes[1];
     });
 
-    bool accurate = hn::AllTrue(kFloatTag, product_size < broadcast(std::numeric_limits<float>::max() / 8));
-    const Vector least = broadcast(max_of_lanes(product_size) / kMaxCancellation);
+    // The interpolation multiplies a far point by up to the square root of 8.
+    const Vector energy = plus_times(plus_times(product_energies[0], 8, product_energies[1]), 64, product_energies[2]);
+    const Vector least = broadcast(max_of_lanes(energy) / (kMaxCancellation * kMaxCancellation) + kLeastEnergy);
+    bool accurate = hn::AllTrue(kFloatTag, hn::IsFinite(energy));
     for (int64_t y = 0; y < tile.rows; ++y) {
       for (int64_t x = 0; x < tile.columns; ++x) {
-        accurate &= !hn::AllTrue(kFloatTag, output_sizes[y * kTileOutputs + x] < least);
+        accurate &= !hn::AllTrue(kFloatTag, output_energies[y * kTileOutputs + x] < least);
       }
       if (!clips && !activation.is_none()) {
         activate_rows(activation, output + y * tile.width * output_stride, tile.columns, columns, output_stride);

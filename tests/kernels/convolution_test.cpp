@@ -226,7 +226,7 @@ TEST_CASE("an extreme input or weight reaches only the outputs that read it") {
                             {"groups of 4", {{6, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 6, 4, 4},
                             {"stem", {{9, 3, 2, 1, 1}, {17, 3, 2, 1, 1}}, 1, 3, 16}};
   for (const ConvCase& sizes : cases) {
-    for (const float extreme : {3e2F, 1e4F, 1e30F, kInfinite, kNotANumber}) {
+    for (const float extreme : {3e2F, 2e3F, 1e4F, 1e5F, 1e30F, kInfinite, kNotANumber}) {
       INFO(std::string(sizes.name), " with ", extreme);
       ConvProblem spiked(sizes, true);
       for (const int64_t pixel : {0, 31, 45, 100}) spiked.input[pixel * spiked.input_stride + 1] = extreme;
