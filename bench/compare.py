@@ -23,15 +23,16 @@ PARTS = ("check", "latency", "cold")
 class Table:
     """Prints each row as it arrives, since a whole table takes minutes."""
 
-    def __init__(self, title: str, columns: list[str]) -> None:
+    def __init__(self, title: str, columns: list[str], subject: str = "model", name_width: int = 20) -> None:
+        self._name_width = max(name_width, len(subject))
         self._widths = [max(len(column), 8) for column in columns]
         print(f"\n{title}\n")
-        self.row("model", columns)
-        self.row("-" * 20, ["-" * (width - 1) + ":" for width in self._widths])
+        self.row(subject, columns)
+        self.row("-" * self._name_width, ["-" * (width - 1) + ":" for width in self._widths])
 
     def row(self, name: str, cells: Iterable[str]) -> None:
         padded = [cell.rjust(width) for cell, width in zip(cells, self._widths, strict=True)]
-        print("|", " | ".join([name.ljust(20), *padded]), "|", flush=True)
+        print("|", " | ".join([name.ljust(self._name_width), *padded]), "|", flush=True)
 
 
 def figure(value: float) -> str:

@@ -45,26 +45,29 @@ class Tinfer:
         return float(json.loads(self.call("bench", "--json", f"--seconds={seconds}"))["latency_ms"]["p50"])
 
 
-def median_ms(run: Callable[[], object], seconds: float) -> float:
+def median_ms(run: Callable[[], object], seconds: float, threads: int) -> float:
     run()
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or not times:
         run()
         times.append(time.perf_counter() - start)
-    time.sleep(SPIN_SECONDS)
+    if threads > 1:
+        time.sleep(SPIN_SECONDS)
     return 1000 * statistics.median(times)
 
 
 class OnnxRuntime:
     def __init__(self, case: Case, threads: int) -> None:
+        self._threads = threads
         self._inputs = load_arrays(case.inputs)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         # With its symbols fixed, it folds the shape arithmetic away.
         shape = next(iter(self._inputs.values())).shape
         for symbol, axis in {"batch": 0, "batch_size": 0, "length": 1, "sequence_length": 1}.items():
-            options.add_free_dimension_override_by_name(symbol, shape[axis])
+            if axis < len(shape):
+                options.add_free_dimension_override_by_name(symbol, shape[axis])
         self._session = onnxruntime.InferenceSession(case.model, options, providers=["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
 
@@ -72,7 +75,7 @@ class OnnxRuntime:
         return dict(zip(self._names, self._session.run(self._names, self._inputs), strict=True))
 
     def latency_ms(self, seconds: float) -> float:
-        return median_ms(lambda: self._session.run(self._names, self._inputs), seconds)
+        return median_ms(lambda: self._session.run(self._names, self._inputs), seconds, self._threads)
 
 
 class OpenVino:
@@ -81,6 +84,7 @@ class OpenVino:
         sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
         import openvino  # Slow to import, and not always asked for.
 
+        self._threads = threads
         inputs = load_arrays(case.inputs)
         core = openvino.Core()
         model = core.read_model(case.model)
@@ -99,7 +103,7 @@ class OpenVino:
         return {port.any_name: array for port, array in self._request.infer().items()}
 
     def latency_ms(self, seconds: float) -> float:
-        return median_ms(lambda: self._request.infer(share_outputs=True), seconds)
+        return median_ms(lambda: self._request.infer(share_outputs=True), seconds, self._threads)
 
 
 PEERS: dict[str, Callable[[Case, int], Engine]] = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}

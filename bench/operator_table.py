@@ -1,0 +1,192 @@
+"""The rows of the operator benchmark, by family. Each has a small and a large realistic size.
+
+`op` makes a model of one node. For any other model, give a `Row` the function that builds it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from operator_case import Operands, Row, bools, floats, generator, integers, op, uniform, weight
+
+# Pairs of a small and a large shape.
+IMAGES = (1, 16, 14, 14), (2, 64, 112, 112)
+TOKENS = (1, 16, 64), (8, 256, 768)
+HEADS = (1, 4, 16, 16), (8, 12, 256, 64)
+MATRIX = (16, 64), (1024, 1024)
+LOGITS = (1, 1000), (32, 32000)
+
+
+def each(
+    count: int, make: Callable[..., np.ndarray] = floats, *constants: Any, **options: Any
+) -> Callable[..., Operands]:
+    """`count` inputs of the row's shape, followed by `constants`."""
+    return lambda *shape: [*(make(*shape, **options) for _ in range(count)), *constants]
+
+
+def x_and(*constants: Any, dtype: Any = np.float32) -> Callable[..., Operands]:
+    return each(1, integers if np.issubdtype(dtype, np.integer) else floats, *constants, dtype=dtype)
+
+
+X = x_and()
+FAMILIES: dict[str, list[Row]] = {}
+
+FAMILIES["unary"] = [
+    *(op(name, X, *TOKENS) for name in ["Abs", "Neg", "Sign", "Floor", "Round", "Exp", "Erf", "Sin", "Cos", "Atan"]),
+    *(op(name, X, *TOKENS) for name in ["Relu", "LeakyRelu", "Elu", "Selu", "HardSigmoid", "HardSwish", "Sigmoid"]),
+    *(op(name, X, *TOKENS) for name in ["Tanh", "Gelu", "Softplus", "Softsign", "Mish", "IsNaN", "IsInf"]),
+    *(op(name, each(1, uniform), *TOKENS) for name in ["Log", "Sqrt", "Reciprocal", "Tan", "Asin", "Sinh", "Atanh"]),
+    *(op(f"{name} float64", each(1, uniform, dtype=np.float64), *TOKENS) for name in ["Exp", "Log", "Sqrt", "Tanh"]),
+    *(op(f"{name} int64", x_and(dtype=np.int64), *TOKENS) for name in ["Abs", "Neg"]),
+    op("Clip", x_and(0.0, 6.0), *TOKENS),
+    op("Not", each(1, bools), *TOKENS),
+]
+
+FAMILIES["binary"] = [
+    *(op(name, each(2, uniform), *TOKENS) for name in ["Add", "Mul", "Div", "Max", "Pow", "Less", "Equal"]),
+    *(op(f"{name} int64", each(2, integers, low=1), *TOKENS) for name in ["Add", "Mul", "Div", "Mod", "Min", "Equal"]),
+    *(op(f"{name} int32", each(2, integers, dtype=np.int32), *TOKENS) for name in ["Add", "Less", "BitwiseAnd"]),
+    *(op(f"{name} float64", each(2, uniform, dtype=np.float64), *TOKENS) for name in ["Add", "Div", "Greater"]),
+    op("Add float16", each(2, dtype=np.float16), *TOKENS, tolerance=1e-3),
+    op("Add row", lambda *s: [floats(*s), floats(s[-1])], *TOKENS),
+    op("Sub column", lambda *s: [floats(*s), floats(*s[:-1], 1)], *TOKENS),
+    op("Mul channel", lambda *s: [floats(*s), floats(s[1], 1, 1)], *IMAGES),
+    op("Mul outer", lambda m, n: [floats(m, 1), floats(n)], *MATRIX),
+    op("Sub points", lambda n: [floats(n, 1, 3), floats(n, 3)], 16, 512),
+    op("Greater scalar", x_and(0.5), *TOKENS),
+    op("Pow square", x_and(2.0), *TOKENS),
+    op("Pow cube", x_and(3.0), *TOKENS),
+    op("PRelu", lambda *s: [floats(*s), weight(s[1], 1, 1)], *IMAGES),
+    op("Sum of 4", each(4), *TOKENS),
+    op("And", each(2, bools), *TOKENS),
+    op("Where", lambda *s: [bools(*s), floats(*s), floats(*s)], *TOKENS),
+    op("Where mask", lambda *s: [bools(*s[2:]), floats(*s), -1e9], *HEADS),
+]
+
+FAMILIES["cast"] = [
+    op("Cast float32 to float16", X, *TOKENS, to=TensorProto.FLOAT16),
+    op("Cast float16 to float32", x_and(dtype=np.float16), *TOKENS, to=TensorProto.FLOAT),
+    op("Cast float32 to int64", X, *TOKENS, to=TensorProto.INT64),
+    op("Cast float32 to bool", X, *TOKENS, to=TensorProto.BOOL),
+    op("Cast float64 to float32", x_and(dtype=np.float64), *TOKENS, to=TensorProto.FLOAT),
+    op("Cast int64 to float32", x_and(dtype=np.int64), *TOKENS, to=TensorProto.FLOAT),
+    op("Cast int64 to int32", x_and(dtype=np.int64), *TOKENS, to=TensorProto.INT32),
+    op("Cast uint8 to float32", x_and(dtype=np.uint8), *IMAGES, to=TensorProto.FLOAT),
+    op("Cast bool to float32", each(1, bools), *TOKENS, to=TensorProto.FLOAT),
+]
+
+FAMILIES["reduce"] = [
+    *(
+        op(f"{name} axes {axes}", x_and(axes), *TOKENS)
+        for name in ["ReduceSum", "ReduceMax"]
+        for axes in [[0], [1], [2]]
+    ),
+    *(op(f"ReduceMean axes {axes}", x_and(axes), *IMAGES) for axes in [[1], [2, 3], [0, 2, 3], [0, 1, 2, 3]]),
+    *(op(name, x_and([-1]), *TOKENS) for name in ["ReduceL2", "ReduceMin", "ReduceLogSumExp"]),
+    *(op(f"{name} int64", x_and([-1], dtype=np.int64), *TOKENS) for name in ["ReduceSum", "ReduceMax"]),
+    *(op(f"{name} float64", x_and([-1], dtype=np.float64), *TOKENS) for name in ["ReduceSum", "ReduceMax"]),
+    op("ReduceSum points", x_and([-1]), (16, 3), (500000, 3)),
+    *(op(f"ArgMax axis {axis}", X, *TOKENS, axis=axis) for axis in range(3)),
+    *(op(f"Softmax axis {axis}", X, *TOKENS, axis=axis) for axis in range(3)),
+    op("Softmax of pairs", X, (16, 2), (500000, 2)),
+    op("LogSoftmax", X, *LOGITS),
+]
+
+FAMILIES["norm"] = [
+    op("BatchNormalization", lambda *s: [floats(*s), *(weight(s[1]) for _ in range(3)), [1.0] * s[1]], *IMAGES),
+    op("InstanceNormalization", lambda *s: [floats(*s), weight(s[1]), weight(s[1])], *IMAGES),
+    op("GroupNormalization", lambda *s: [floats(*s), weight(s[1]), weight(s[1])], *IMAGES, num_groups=8),
+    op("LayerNormalization", lambda *s: [floats(*s), weight(s[-1]), weight(s[-1])], *TOKENS),
+    op("RMSNormalization", lambda *s: [floats(*s), weight(s[-1])], *TOKENS, opset=23),
+    op("LpNormalization", X, *TOKENS),
+    op("MeanVarianceNormalization", X, *IMAGES),
+    op("LRN", X, *IMAGES, size=5),
+]
+
+FAMILIES["movement"] = [
+    op("Transpose matrix", X, *MATRIX),
+    op("Transpose heads", X, *HEADS, perm=[0, 2, 1, 3]),
+    op("Transpose to NHWC", X, *IMAGES, perm=[0, 2, 3, 1]),
+    op("Transpose RGB to NCHW", X, (1, 32, 32, 3), (1, 640, 640, 3), perm=[0, 3, 1, 2]),
+    op("Transpose RGB to NHWC", X, (1, 3, 32, 32), (1, 3, 640, 640), perm=[0, 2, 3, 1]),
+    op("Transpose uint8", x_and(dtype=np.uint8), (1, 32, 32, 3), (1, 640, 640, 3), perm=[0, 3, 1, 2]),
+    op("Transpose int64", x_and(dtype=np.int64), *MATRIX),
+    op("DepthToSpace", X, *IMAGES, blocksize=2, mode="CRD"),
+    op("SpaceToDepth", X, *IMAGES, blocksize=2),
+    *(op(f"Concat axis {axis}", each(2), *HEADS, axis=axis) for axis in [1, 3]),
+    op("Concat columns", each(4), (16, 1), (200000, 1), axis=1),
+    *(op(f"Split axis {axis}", X, *HEADS, axis=axis, num_outputs=2, outputs=2) for axis in [1, 3]),
+    op("Slice crop", x_and([1, 1], [-1, -1], [2, 3]), *IMAGES),
+    op("Slice step 2", x_and([0, 0], [9999, 9999], [2, 3], [2, 2]), *IMAGES),
+    op("Slice reversed", x_and([-1], [-9999], [3], [-1]), *IMAGES),
+    *(op(f"Pad {m}", x_and([0, 0, 2, 2] * 2), *IMAGES, mode=m) for m in ["constant", "reflect", "edge"]),
+    op("Tile", x_and([2, 2]), *MATRIX),
+    op("Expand rows", lambda m, n: [floats(n), [m, n]], *MATRIX),
+    op("Expand columns", lambda m, n: [floats(m, 1), [m, n]], *MATRIX),
+    op("Trilu", X, *MATRIX),
+]
+
+
+def some_rows(count: int, total: int) -> np.ndarray:
+    """Indices for GatherND and ScatterND, all different."""
+    return generator.permutation(total)[:count, None]
+
+
+def shuffled_rows(rows: int, columns: int) -> np.ndarray:
+    return np.argsort(floats(rows, columns))
+
+
+FAMILIES["indexing"] = [
+    op("Gather embeddings", lambda n: [weight(8000, 384), integers(n, high=8000)], 16, 4096),
+    op("Gather columns", lambda m, n: [floats(m, n), integers(n, high=n)], *MATRIX, axis=1),
+    op("Gather elements", lambda n: [floats(n), integers(n, high=n)], 100, 500000),
+    op("GatherElements axis 0", lambda m, n: [floats(m, n), integers(m, n, high=m)], *MATRIX),
+    op("GatherElements axis 1", lambda m, n: [floats(m, n), integers(m, n, high=n)], *MATRIX, axis=1),
+    op("GatherND rows", lambda m, n: [floats(m, n), some_rows(m, m)], *MATRIX),
+    op("GatherND elements", lambda m, n: [floats(m, n), integers(m * n // 4, 2, high=m)], *MATRIX),
+    op("ScatterElements", lambda *s: [floats(*s), shuffled_rows(*s), floats(*s)], *MATRIX, axis=1),
+    op("ScatterElements add", lambda *s: [floats(*s), integers(*s, high=s[0]), floats(*s)], *MATRIX, reduction="add"),
+    op("ScatterND", lambda m, n: [floats(m, n), some_rows(m // 2, m), floats(m // 2, n)], *MATRIX),
+    op("ScatterND add", lambda m, n: [floats(m, n), some_rows(m, m), floats(m, n)], *MATRIX, reduction="add"),
+]
+
+
+def conv(kernel: list[int], depthwise: bool = False) -> Callable[..., Operands]:
+    return lambda *s: [floats(*s), weight(s[1], 1 if depthwise else s[1], *kernel), weight(s[1])]
+
+
+FAMILIES["window"] = [
+    op("Conv 1D", conv([5]), (1, 16, 100), (1, 128, 4000), pads=[2, 2]),
+    op("Conv 3x3", conv([3, 3]), (1, 16, 14, 14), (1, 128, 56, 56), pads=[1] * 4),
+    op("Conv 3x3 dilated", conv([3, 3]), (1, 16, 14, 14), (1, 64, 56, 56), pads=[2] * 4, dilations=[2, 2]),
+    op("Conv 1x1", conv([1, 1]), *IMAGES),
+    op("Conv depthwise", conv([3, 3], depthwise=True), (1, 64, 7, 7), (2, 64, 112, 112), pads=[1] * 4, group=64),
+    op("Conv 3D", conv([3, 3, 3]), (1, 8, 4, 8, 8), (1, 32, 16, 28, 28), pads=[1] * 6),
+    op("MaxPool 1D", X, (1, 16, 100), (1, 128, 8000), kernel_shape=[3], strides=[2]),
+    op("MaxPool 3x3", X, *IMAGES, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
+    op("MaxPool indices", X, *IMAGES, kernel_shape=[2, 2], strides=[2, 2], outputs=2),
+    op("MaxPool 3D", X, (1, 8, 4, 8, 8), (1, 32, 16, 56, 56), kernel_shape=[2] * 3, strides=[2] * 3),
+    op("AveragePool 3x3", X, *IMAGES, kernel_shape=[3, 3], pads=[1] * 4),
+    op("LpPool", X, *IMAGES, kernel_shape=[2, 2], strides=[2, 2]),
+    *(op(name, X, *IMAGES) for name in ["GlobalAveragePool", "GlobalMaxPool"]),
+]
+
+
+def recurrent(gates: int, hidden: int) -> Callable[..., Operands]:
+    return lambda *s: [floats(*s), weight(1, gates * hidden, s[-1]), weight(1, gates * hidden, hidden)]
+
+
+FAMILIES["linear"] = [
+    op("MatMul weights", lambda m, n: [floats(m, n), weight(n, n)], (4, 64), (256, 768)),
+    op("MatMul vector", lambda n: [floats(1, n), weight(n, n)], 64, 2048),
+    op("MatMul by vector", lambda *s: [floats(*s), floats(s[-1])], *MATRIX),
+    op("MatMul square", each(2), (32, 32), (512, 512)),
+    op("MatMul batched", each(2), (4, 16, 16), (96, 64, 64)),
+    op("MatMul batched 4x4", each(2), (16, 4, 4), (20000, 4, 4)),
+    op("MatMul float64", each(2, dtype=np.float64), (32, 32), (256, 256)),
+    op("MatMul int32", each(2, integers, dtype=np.int32), (32, 32), (256, 256)),
+    op("Gemm transposed", each(3), (32, 32), (512, 512), transA=1, transB=1),
+    *(op(name, recurrent(n, 128), (4, 1, 16), (100, 8, 128), hidden_size=128) for name, n in [("LSTM", 4), ("GRU", 3)]),
+]
