@@ -37,7 +37,7 @@ constexpr int64_t even_part(int64_t total, int64_t limit) {
 
 HWY_INLINE void prefetch_for_writing(const float* address) {
 #if HWY_ARCH_X86_64
-  asm("prefetchw %a0" : : "p"(address));  // The builtin needs a compiler flag for it.
+  asm("prefetchw (%0)" : : "r"(address));  // The builtin needs a compiler flag for it.
 #else
   __builtin_prefetch(address, 1);
 #endif
