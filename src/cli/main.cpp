@@ -17,6 +17,7 @@ struct CommandLine {
   RunOptions run;
   DumpOptions dump;
   BenchOptions bench;
+  std::vector<std::string> folders;
   bool verbose = false;
 };
 
@@ -47,12 +48,8 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& suppo
   app.add_option_function<std::string>(name, accept, help)->type_name(supported);
 }
 
-CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, CommandLine& line) {
-  CLI::App& app = *parent.add_subcommand(name, help);
+void add_engine_options(CLI::App& app, CommandLine& line) {
   CommonOptions& options = line.common;
-  app.add_option("model", options.model, "An ONNX file")->type_name("FILE")->required();
-  add_list(app, "--set", options.symbols, "N=4", "Give a symbolic dimension a size");
-  add_list(app, "--shape", options.shapes, "x=1,3,H,W", "Give an input a shape");
   app.add_option("--threads", options.threads, "Default: as many as the process may use")->check(within(1, 1024));
   add_choice(app, "--precision", "f32", "bf16", "The arithmetic");
   add_choice(app, "--device", "cpu", "cuda", "Where to run");
@@ -60,6 +57,16 @@ CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, C
   add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
   app.add_flag("--json", options.json, "Print the result as JSON");
   app.add_flag("-v,--verbose", line.verbose, "Log each step to stderr");
+}
+
+/// A subcommand that takes one model.
+CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, CommandLine& line) {
+  CLI::App& app = *parent.add_subcommand(name, help);
+  CommonOptions& options = line.common;
+  app.add_option("model", options.model, "An ONNX file")->type_name("FILE")->required();
+  add_list(app, "--set", options.symbols, "N=4", "Give a symbolic dimension a size");
+  add_list(app, "--shape", options.shapes, "x=1,3,H,W", "Give an input a shape");
+  add_engine_options(app, line);
   return app;
 }
 
@@ -112,6 +119,9 @@ int execute(int argc, char** argv) {
   dump_app.add_flag("--optimized", line.dump.optimized, "Show the graph that runs, after the optimizer");
   CLI::App& bench_app = add_subcommand(app, "bench", "Measure load time, latency and memory", line);
   add_bench_options(bench_app, line.bench);
+  CLI::App& verify_app = *app.add_subcommand("verify", "Run folders in ONNX's test layout");
+  verify_app.add_option("folders", line.folders, "Cases, or folders of them")->type_name("DIR")->required();
+  add_engine_options(verify_app, line);
 
   try {
     app.parse(argc, argv);
@@ -124,6 +134,7 @@ int execute(int argc, char** argv) {
   if (run_app.parsed()) return run(line.common, line.run);
   if (dump_app.parsed()) return dump(line.common, line.dump);
   if (bench_app.parsed()) return bench(line.common, line.bench);
+  if (verify_app.parsed()) return verify(line.common, line.folders);
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorCode::usage);
 }

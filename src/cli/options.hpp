@@ -52,5 +52,6 @@ struct BenchOptions {
 int run(const CommonOptions& common, const RunOptions& options);
 int dump(const CommonOptions& common, const DumpOptions& options);
 int bench(const CommonOptions& common, const BenchOptions& options);
+int verify(const CommonOptions& common, const std::vector<std::string>& folders);
 
 }  // namespace tinfer::cli

@@ -52,9 +52,7 @@ bool exists(const std::string& path) {
 
 std::vector<NamedValue> read_file_for(const std::string& path, const ValueInfo& port) {
   if (path.ends_with(".pb")) {
-    if (port.optional) return {load_pb(path, PbMessage::optional)};
-    if (port.kind == Value::Kind::sequence) return {load_pb(path, PbMessage::sequence)};
-    if (port.kind == Value::Kind::map) return {load_pb(path, PbMessage::map)};
+    if (message_of(port) != PbMessage::tensor) return {load_pb(path, message_of(port))};
   }
   return load_arrays(path, port.dtype);
 }
@@ -151,6 +149,12 @@ Value random_value(const ValueInfo& input, std::mt19937& generator) {
 }
 
 }  // namespace
+
+PbMessage message_of(const ValueInfo& info) {
+  if (info.optional) return PbMessage::optional;
+  if (info.kind == Value::Kind::sequence) return PbMessage::sequence;
+  return info.kind == Value::Kind::map ? PbMessage::map : PbMessage::tensor;
+}
 
 LoadOptions load_options(const CommonOptions& common) {
   LoadOptions options{

@@ -6,11 +6,15 @@
 #include <vector>
 
 #include "cli/options.hpp"
+#include "tinfer/arrays.hpp"
 #include "tinfer/model.hpp"
 
 namespace tinfer::cli {
 
 LoadOptions load_options(const CommonOptions& common);
+
+/// The message that a `.pb` file for this input or output holds.
+PbMessage message_of(const ValueInfo& info);
 
 /// For each of `ports`, the value that the files give it, if any. `role` is "input" or "output".
 std::vector<std::optional<Value>> read_values(const std::vector<std::string>& files,
