@@ -143,6 +143,7 @@ void select(ThreadPool& pool, const Tensor& condition, const Tensor& a, const Te
   const DType dtype = y.dtype();
   for_each_block(pool, {{condition, DType::boolean}, {a, dtype}, {b, dtype}}, y, dtype, 3, [=](const Block& block) {
     dispatch_size(dtype, [&]<class T>() {
+      // NOLINTNEXTLINE(performance-unnecessary-value-param): with both loaded, the choice vectorises.
       block.map<T, uint8_t, T, T>([](uint8_t first, T one, T other) { return first != 0 ? one : other; });
     });
   });

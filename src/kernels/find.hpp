@@ -1,6 +1,7 @@
 // The search behind ArgMin and ArgMax.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 namespace tinfer::kernels {
@@ -10,7 +11,7 @@ namespace tinfer::kernels {
 template <class T>
 void find_values(const T* x, int64_t rows, int64_t stride, const T* wanted, int64_t columns, bool last, int64_t* y) {
   for (int64_t column = 0; column < columns; ++column) {
-    const auto matches = [&](T value) { return value == wanted[column] || value != value; };
+    const auto matches = [&](T value) { return value == wanted[column] || std::isnan(value); };
     int64_t row = last ? rows - 1 : 0;
     while (!matches(x[row * stride + column])) row += last ? -1 : 1;
     y[column] = row;

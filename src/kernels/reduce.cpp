@@ -149,7 +149,8 @@ void reduce(ThreadPool& pool, Reduction reduction, const Tensor& x, AxisSet axes
   dispatch_carrier(carrier, [&]<class T>() {
     const Scratch::Frame frame(pool.scratch());
     fold_axes(pool, fold_for(reduction), x.data<T>(), x.shape(), axes, y.data<T>());
-    const auto count = static_cast<T>(x.size() / y.size());
+    const int64_t terms = x.size() / y.size();
+    const auto count = static_cast<T>(terms);
     if (reduction == mean) binary(pool, BinaryFunction::div, y, Tensor::view(carrier, {}, &count), y);
   });
   if (reduction == l2) unary(pool, {UnaryFunction::Kind::sqrt}, y, y);

@@ -82,7 +82,7 @@ void unary_of_integers(UnaryKind kind, const Block& block) {
 
 template <class T>
 void classify_floats(const UnaryFunction& function, const Block& block) {
-  if (function.kind == UnaryKind::is_nan) return block.map<bool, T>([](T x) { return x != x; });
+  if (function.kind == UnaryKind::is_nan) return block.map<bool, T>([](T x) { return std::isnan(x); });
   // Nothing equals NaN, so that stands for an infinity that is not wanted.
   const T positive = function.alpha != 0 ? INFINITY : NAN;
   const T negative = function.beta != 0 ? -INFINITY : NAN;

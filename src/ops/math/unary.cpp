@@ -119,7 +119,11 @@ void Clip::rules(Rules& r) const {
   r.equal(r.output().shape, x.shape);
   for (const Term& bound : {low, high}) {
     r.equal(bound.dtype, x.dtype);
-    r.given(bound.shape, [&](const Dims& shape) { r.equal(product(shape), 1); });
+    r.given(bound.shape, [&](const Dims& shape) {
+      const Dim count = product(shape);
+      require(decide_equal(count, 1) != false, "a bound has the shape {}, expected one element", shape);
+      r.equal(count, 1);
+    });
   }
   if (low.fact().rank() > 0 || high.fact().rank() > 0) return;
   map_elements(r, r.output(), {x, low ? low : x, high ? high : x},

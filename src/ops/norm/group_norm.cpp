@@ -59,7 +59,11 @@ void GroupNorm::rules(Rules& r) const {
   r.given(x.rank, [&](int rank) {
     const DimTerm channels = x.shape[channel_axis(settings_.format, rank)];
     r.equal(scale.shape, {channels});
-    if (settings_.groups) r.equal(channels % *settings_.groups, 0);
+    if (!settings_.groups) return;
+    const Dim left_over = channels % *settings_.groups;
+    require(decide_equal(left_over, 0) != false, "{} channels do not make {} equal groups", Dim(channels),
+            *settings_.groups);
+    r.equal(left_over, 0);
   });
 }
 
