@@ -43,7 +43,7 @@ void fuse_attention(Patch& patch, const Node& node);
 /// Moves matrix products and recurrent operators to the GEMM kernel, with their weights packed at load.
 void pack_weights(Patch& patch, const Node& node);
 
-/// Moves a scale, a bias, a residual or an activation into the packed product before it.
+/// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed product before it.
 void fuse_matmul_epilogue(Patch& patch, const Node& node);
 
 /// Computes the queries, keys and values of an attention by one product.

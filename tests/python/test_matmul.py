@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from conftest import check, dump, error, make_model, node, optimized_ops, random
 
 SHAPES = [
@@ -29,7 +30,9 @@ def test_shapes(left, right, constant):
     check(make_model(node("MatMul", "a b"), inputs, weights=weights), inputs, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float64, np.int32, np.int64, np.uint32, np.uint64])
+@pytest.mark.parametrize(
+    "dtype", [np.float16, ml_dtypes.bfloat16, np.float64, np.int32, np.int64, np.uint32, np.uint64]
+)
 def test_dtypes(dtype):
     inputs, b = {"a": random(2, 3, 9, dtype=dtype)}, random(9, 4, dtype=dtype)
     expected = (inputs["a"].astype(np.float64) @ b.astype(np.float64)).astype(dtype)
@@ -88,9 +91,29 @@ def test_scale_bias_residual_and_activation_are_fused(activation):
         gain=random(1, 70),
         shift=np.float32(0.5),
     )
-    inputs["x"][0, 1, 2] = 1
     check(model, inputs)
     assert optimized_ops(model) == ["PackedMatMul"]
+
+
+@pytest.mark.parametrize(("shape", "fused"), [((5, 24), True), ((5, 7, 24), False), ((24,), False)])
+def test_batch_normalization_is_folded_only_along_the_columns(shape, fused):
+    inputs, channels = {"x": random(*shape)}, 7 if len(shape) > 1 else 1
+    weights = {name: random(channels) for name in ("scale", "bias", "mean")}
+    weights |= {"w": random(24, 7), "variance": random(channels) ** 2 + 0.5}
+    nodes = [node("MatMul", "x w", "product"), node("BatchNormalization", "product scale bias mean variance")]
+    model = make_model(nodes, inputs, weights=weights)
+    check(model, inputs)
+    assert ("BatchNormalization" not in optimized_ops(model)) == fused
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float16, 5e-2)])
+def test_large_weights_with_special_values(dtype, tolerance):
+    x, w, bias = random(21, 800, dtype=dtype), random(800, 150, dtype=dtype) / 16, random(150, dtype=dtype)
+    x[3], x[8, 5], x[9, 799], w[:, 4] = 0, np.nan, np.inf, 0
+    nodes = [node("MatMul", "x w", "product"), node("Add", "product bias")]
+    with np.errstate(invalid="ignore"):
+        expected = (x.astype(np.float64) @ w.astype(np.float64) + bias).astype(dtype)
+    check(make_model(nodes, {"x": x}, weights={"w": w, "bias": bias}), {"x": x}, expected, tolerance, tolerance)
 
 
 def test_fusion_reaches_through_a_reshape():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from conftest import check, dump, error, make_model, node, onnxruntime_outputs, random, reference_outputs, run
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -16,7 +17,9 @@ def recurrent(op, steps=5, batch=3, size=19, optional=("b", "h", "c"), lengths=N
     shapes = {"x": (batch, steps, 6) if batch_first else (steps, batch, 6), "h": state, "c": state}
     shapes |= {"w": (directions, width, 6), "r": (directions, width, size)}
     shapes |= {"b": (directions, 2 * width), "p": (directions, 3 * size)}
-    arrays = {name: (random(*shape) * (1 if name == "x" else size**-0.5)).astype(dtype) for name, shape in shapes.items()}
+    arrays = {
+        name: (random(*shape) * (1 if name == "x" else size**-0.5)).astype(dtype) for name, shape in shapes.items()
+    }
     if lengths is not None:
         arrays["lengths"] = np.array(lengths, np.int32)
     present = {"x", "w", "r", *optional} | ({"lengths"} & arrays.keys())
