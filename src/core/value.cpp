@@ -45,14 +45,10 @@ std::string_view to_string(Value::Kind kind) {
 
 std::string to_string(const Value& value) {
   switch (value.kind()) {
-    case Value::Kind::tensor:
-      return to_string(value.tensor());
-    case Value::Kind::sequence:
-      return format("sequence of {}", value.items().size());
-    case Value::Kind::map:
-      return format("map of {}", value.map_keys().size());
-    default:
-      return "none";
+    case Value::Kind::tensor: return to_string(value.tensor());
+    case Value::Kind::sequence: return format("sequence of {}", value.items().size());
+    case Value::Kind::map: return format("map of {}", value.map_keys().size());
+    default: return "none";
   }
 }
 

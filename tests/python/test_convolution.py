@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from conftest import check, dump, error, make_model, node, optimized_ops, random, reference_outputs, run
 
 CONVOLUTIONS = {

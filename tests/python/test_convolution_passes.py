@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from conftest import check, make_model, node, optimized_ops, random
 
 CHANNELS = 8

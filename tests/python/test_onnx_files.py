@@ -173,7 +173,10 @@ WHOLE = model_of(numpy_helper.from_array(WEIGHT, "w")).SerializeToString()
         (b"\n\n<!DOCTYPE html>\n<html></html>", "HTML page"),
         (saved(np.save), "NumPy array, not an ONNX model; the model comes first"),
         (saved(np.savez), "zip archive"),
-        (numpy_helper.from_array(WEIGHT, "x").SerializeToString(), "ONNX tensor, not an ONNX model; the model comes first"),
+        (
+            numpy_helper.from_array(WEIGHT, "x").SerializeToString(),
+            "ONNX tensor, not an ONNX model; the model comes first",
+        ),
         (b"Entry not found", "not an ONNX model"),
         (WHOLE[:2], "truncated"),
         (WHOLE[:2000], "truncated"),

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from conftest import check, error, make_model, node, optimized_ops, random, reference_outputs
 
 INT64 = np.iinfo(np.int64)

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from conftest import check, dump, make_model, node, onnxruntime_outputs, random
 
 INT64 = np.iinfo(np.int64)
