@@ -171,7 +171,7 @@ void pack_filter_columns(const Filter& filter, const float* weights, const float
 }  // namespace
 
 int64_t Filter::packed_size() const {
-  return is_depthwise() ? kernels::packed_size(taps, groups) : groups * format_of(*this).size();
+  return is_depthwise() ? kernels::packed_size(depth(), groups * outputs) : groups * format_of(*this).size();
 }
 
 void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {

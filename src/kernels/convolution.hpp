@@ -16,7 +16,8 @@ struct Filter {
   int64_t outputs;  ///< Output channels in each group.
   int64_t taps;
 
-  bool is_depthwise() const { return inputs == 1 && outputs == 1; }
+  /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
+  bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }
   int64_t depth() const { return taps * inputs; }
 
   /// The number of floats that the packed weights take.

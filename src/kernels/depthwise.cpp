@@ -1,4 +1,5 @@
 // A vector holds neighbouring channels, and a tile of neighbouring pixels shares each load of the input.
+// In groups of several channels, pass `p` multiplies input channel `c ^ p` into output channel `c`.
 #include "kernels/depthwise.hpp"
 
 #include <algorithm>
@@ -32,15 +33,15 @@ struct DepthwiseRun {
 };
 
 /// Adds one line of the window to a tile's sums, for one vector of channels.
-template <int kKernel, int kStride, class Lanes>
-HWY_INLINE void add_depthwise_line(const float* const* sources, int64_t channel, Lanes lanes, const float* weights,
+template <int kKernel, int kStride, class Read>
+HWY_INLINE void add_depthwise_line(const float* const* sources, const Read& read, const float* weights,
                                    int64_t tap_stride, Vector (&sums)[kDepthwiseTile]) {
   Vector taps[kKernel];
   TINFER_UNROLL
   for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * tap_stride);
   TINFER_UNROLL
   for (int x = 0; x < (kDepthwiseTile - 1) * kStride + kKernel; ++x) {
-    const Vector value = load(sources[x] + channel, lanes);
+    const Vector value = read(sources[x]);
     TINFER_UNROLL
     for (int pixel = 0; pixel < kDepthwiseTile; ++pixel) {
       const int tap = x - pixel * kStride;
@@ -49,9 +50,16 @@ HWY_INLINE void add_depthwise_line(const float* const* sources, int64_t channel,
   }
 }
 
-template <int kKernel, int kStride>
+/// The order that puts lane `i ^ mask` in lane `i`.
+HWY_INLINE auto exchanging_lanes(int64_t mask) {
+  const hn::RebindToSigned<Floats> tag;
+  return hn::IndicesFromVec(kFloatTag, hn::Xor(hn::Iota(tag, 0), hn::Set(tag, static_cast<int32_t>(mask))));
+}
+
+template <int kKernel, int kStride, bool kGrouped>
 void compute_depthwise_run(const Convolution& conv, const DepthwiseRun run) {
-  const int64_t channels = conv.filter.groups;
+  const int64_t passes = kGrouped ? conv.filter.inputs : 1;
+  const int64_t channels = conv.filter.groups * passes;
   const int64_t tap_stride = round_up(channels, 16);
   const float* all_weights = conv.weights;
   const int64_t output_stride = conv.output.stride;
@@ -68,10 +76,17 @@ void compute_depthwise_run(const Convolution& conv, const DepthwiseRun run) {
       Vector sums[kDepthwiseTile];
       TINFER_UNROLL
       for (Vector& sum : sums) sum = load(run.bias + channel, lanes);
-      const float* const* sources = run.sources + x * kStride;
       const float* weights = all_weights + channel;
-      for (int64_t line = 0; line < run.lines; ++line, sources += run.line_length, weights += kKernel * tap_stride) {
-        add_depthwise_line<kKernel, kStride>(sources, channel, lanes, weights, tap_stride, sums);
+      for (int64_t pass = 0; pass < passes; ++pass) {
+        const auto order = exchanging_lanes(pass % kLanes);
+        const auto read = [&](const float* pixel) TINFER_INLINE_LAMBDA {
+          const Vector value = load(pixel + (channel ^ (pass / kLanes * kLanes)), lanes);
+          return kGrouped ? hn::TableLookupLanes(value, order) : value;
+        };
+        const float* const* sources = run.sources + x * kStride;
+        for (int64_t line = 0; line < run.lines; ++line, sources += run.line_length, weights += kKernel * tap_stride) {
+          add_depthwise_line<kKernel, kStride>(sources, read, weights, tap_stride, sums);
+        }
       }
       TINFER_UNROLL
       for (int pixel = 0; pixel < kDepthwiseTile; ++pixel) {
@@ -88,21 +103,23 @@ void compute_depthwise_run(const Convolution& conv, const DepthwiseRun run) {
 struct DepthwiseVariant {
   int64_t kernel;
   int64_t stride;
+  bool grouped;
   void (*compute)(const Convolution&, DepthwiseRun);
 };
 
-template <int kKernel, int kStride>
-constexpr DepthwiseVariant kDepthwiseVariant{kKernel, kStride, compute_depthwise_run<kKernel, kStride>};
+template <int kKernel, int kStride, bool kGrouped = false>
+constexpr DepthwiseVariant kVariant{kKernel, kStride, kGrouped, compute_depthwise_run<kKernel, kStride, kGrouped>};
 
-/// The variant for the width of the window, or null if each tap must be a line of its own.
-const DepthwiseVariant* find_depthwise_variant(const WindowAxis& width) {
-  static constexpr DepthwiseVariant kVariants[] = {kDepthwiseVariant<3, 1>, kDepthwiseVariant<3, 2>,
-                                                   kDepthwiseVariant<5, 1>, kDepthwiseVariant<5, 2>,
-                                                   kDepthwiseVariant<7, 1>, kDepthwiseVariant<7, 2>};
-  for (const DepthwiseVariant& variant : kVariants) {
-    if (variant.kernel == width.kernel && variant.stride == width.stride && width.dilation == 1) return &variant;
+/// The variant for the width of the window, or else the one of kernel 1, to which each tap is a line of its own.
+const DepthwiseVariant& find_depthwise_variant(const WindowAxis& width, bool grouped) {
+  static constexpr DepthwiseVariant kFitted[] = {kVariant<3, 1>,       kVariant<3, 2>,      kVariant<5, 1>,
+                                                 kVariant<5, 2>,       kVariant<7, 1>,      kVariant<7, 2>,
+                                                 kVariant<3, 1, true>, kVariant<3, 2, true>};
+  for (const DepthwiseVariant& variant : kFitted) {
+    const bool fits = variant.kernel == width.kernel && variant.stride == width.stride && width.dilation == 1;
+    if (fits && variant.grouped == grouped) return variant;
   }
-  return nullptr;
+  return grouped ? kVariant<1, 1, true> : kVariant<1, 1>;
 }
 
 /// Lists the addresses of `count` pixels of an input row, `step` apart from `start` on.
@@ -122,16 +139,17 @@ void list_depthwise_line(const Convolution& conv, int64_t row, int64_t start, in
 void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   const WindowAxis& width = conv.window.width();
-  const DepthwiseVariant* fitting = find_depthwise_variant(width);
-  const DepthwiseVariant& variant = fitting ? *fitting : kDepthwiseVariant<1, 1>;
+  const int64_t channels = conv.filter.groups * conv.filter.inputs;
+  const DepthwiseVariant& variant = find_depthwise_variant(width, conv.filter.inputs > 1);
+  const int64_t step = variant.kernel == 1 ? width.stride : 1;
   const int64_t lines_per_row = width.kernel / variant.kernel;
   const int64_t lines = conv.window.lines() * lines_per_row;
   const auto length_for = [&](int64_t count) {
     return (round_up(count, kDepthwiseTile) - 1) * variant.stride + variant.kernel;
   };
 
-  float* padding = scratch.take<float>(conv.filter.groups);
-  std::fill_n(padding, conv.filter.groups, 0.0F);
+  float* padding = scratch.take<float>(channels);
+  std::fill_n(padding, channels, 0.0F);
   int64_t* rows = scratch.take<int64_t>(conv.window.lines());
   const float** sources = scratch.take<const float*>(lines * length_for(std::min(kDepthwiseRun, width.output)));
   while (begin < end) {
@@ -141,8 +159,7 @@ void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scrat
     conv.window.source_rows(begin / width.output, rows);
     for (int64_t line = 0, row = 0; line < lines; ++row) {
       for (int64_t tap = 0; tap < lines_per_row; ++tap, ++line) {
-        list_depthwise_line(conv, rows[row], width.source(x, tap), fitting ? 1 : width.stride, length, padding,
-                            sources + line * length);
+        list_depthwise_line(conv, rows[row], width.source(x, tap), step, length, padding, sources + line * length);
       }
     }
     variant.compute(conv, {.sources = sources,
@@ -162,11 +179,15 @@ HWY_AFTER_NAMESPACE();
 namespace tinfer::kernels {
 
 void pack_depthwise(const Filter& filter, const float* weights, const float* scale, float* packed) {
-  const int64_t tap_stride = round_up(filter.groups, 16);
+  const int64_t channels = filter.groups * filter.outputs;
   std::fill_n(packed, filter.packed_size(), 0.0F);
-  for (int64_t channel = 0; channel < filter.groups; ++channel) {
-    for (int64_t tap = 0; tap < filter.taps; ++tap) {
-      packed[tap * tap_stride + channel] = weights[channel * filter.taps + tap] * (scale ? scale[channel] : 1.0F);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (int64_t pass = 0; pass < filter.inputs; ++pass) {
+      const float* from = weights + channel * filter.depth() + (channel ^ pass) % filter.inputs * filter.taps;
+      for (int64_t tap = 0; tap < filter.taps; ++tap) {
+        packed[(pass * filter.taps + tap) * round_up(channels, 16) + channel] =
+            from[tap] * (scale ? scale[channel] : 1);
+      }
     }
   }
 }
@@ -178,7 +199,7 @@ void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scrat
 void depthwise(const Convolution& conv, ThreadPool& pool) {
   const int64_t pixels = conv.window.output_pixels();
   const int64_t step = std::min<int64_t>(conv.window.width().output, 256);
-  const int64_t cost = step * conv.filter.groups * ceil_div(conv.filter.taps, 4);
+  const int64_t cost = step * conv.filter.groups * conv.filter.outputs * ceil_div(conv.filter.depth(), 4);
   pool.for_ranges(ceil_div(pixels, step), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
     depthwise_pixels(conv, begin * step, std::min(end * step, pixels), scratch);
   });

@@ -1,4 +1,4 @@
-// Convolution with one input and one output channel in each group, which `convolve` hands over.
+// Convolution with 1, 2, 4 or 8 channels in each group, which `convolve` hands over.
 #pragma once
 
 #include "kernels/convolution.hpp"
