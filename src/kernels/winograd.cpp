@@ -1,37 +1,28 @@
-// A tile of 6x6 inputs and a 3x3 filter are each evaluated at 6x6 points, multiplied point by point (one GEMM over the
-// channels for each point), and interpolated to 4x4 outputs. The points on each axis are 0, ±1/√2, ±√2 and infinity,
-// which lose fewer digits than the usual whole numbers.
-//
 // The weights are transformed as they are needed, a block at a time. Storing them transformed would take four times
 // the memory, the time to load and the bandwidth, and would tie them to one image size.
 #include "kernels/winograd.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/gemm_tile-inl.hpp"
+#include "kernels/winograd_transforms-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileOutputs = 4;
-constexpr int kTileInputs = 6;
-constexpr int kPoints = kTileInputs * kTileInputs;
-constexpr float kFarPoint = std::numbers::sqrt2_v<float>;
-constexpr float kNearPoint = kFarPoint / 2;
-
 /// The input channels whose transformed weights stay in the second-level cache.
 constexpr int64_t kChannelBlock = 64;
 /// The tiles that share one transform of the weights.
 constexpr int64_t kTileBlock = 100;
+/// The tiles whose sums for one row of points fit in the registers.
+constexpr int kTileGroup = 4;
 
 /// How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
 /// limit stands for an error of about 3e-5.
@@ -39,78 +30,67 @@ constexpr float kMaxCancellation = 256;
 /// Sums of squares below this may have lost terms to underflow.
 constexpr float kLeastEnergy = 1e-30F;
 
-template <int kCount>
-using Line = std::array<Vector, kCount>;
-
-HWY_INLINE Vector plus_times(Vector a, float factor, Vector b) { return hn::MulAdd(broadcast(factor), b, a); }
-HWY_INLINE void add_square(Vector& sum, Vector x) { sum = hn::MulAdd(x, x, sum); }
-
-constexpr bool is_far(int coordinate) { return coordinate == 3 || coordinate == 4; }
-
-/// The interpolation's divisors are applied here, where they are cheapest.
-HWY_INLINE Line<6> transform_inputs(const Line<6>& d) {
-  const Vector near_even = plus_times(d[4], -2, d[2]) * broadcast(-2.0F / 3);
-  const Vector near_odd = plus_times(d[3], -2, d[1]);
-  const Vector far_even = plus_times(d[4], -0.5F, d[2]) * broadcast(1.0F / 6);
-  const Vector far_odd = plus_times(d[3], -0.5F, d[1]);
-  return {plus_times(d[0] + d[4], -2.5F, d[2]),
-          plus_times(near_even, -kNearPoint * 2 / 3, near_odd),
-          plus_times(near_even, kNearPoint * 2 / 3, near_odd),
-          plus_times(far_even, kFarPoint / 6, far_odd),
-          plus_times(far_even, -kFarPoint / 6, far_odd),
-          plus_times(d[1] + d[5], -2.5F, d[3])};
-}
-
-HWY_INLINE Line<6> transform_weights(const Line<3>& g) {
-  const Vector near = plus_times(g[0], 0.5F, g[2]);
-  const Vector far = plus_times(g[0], 2, g[2]);
-  return {g[0],
-          plus_times(near, kNearPoint, g[1]),
-          plus_times(near, -kNearPoint, g[1]),
-          plus_times(far, kFarPoint, g[1]),
-          plus_times(far, -kFarPoint, g[1]),
-          g[2]};
-}
-
-HWY_INLINE Line<4> transform_products(const Line<6>& m) {
-  const Vector near_sum = m[1] + m[2];
-  const Vector far_sum = m[3] + m[4];
-  const Vector near = (m[1] - m[2]) * broadcast(kNearPoint);
-  const Vector far = m[3] - m[4];
-  return {m[0] + near_sum + far_sum, plus_times(near, kFarPoint, far), plus_times(far_sum + far_sum, 0.5F, near_sum),
-          plus_times(plus_times(m[5], 0.5F, near), 2 * kFarPoint, far)};
-}
-
-/// Applies a transform of lines to the columns and then the rows of the square `read(row, column)`.
-template <int kIn, int kOut, Line<kOut> (*kTransform)(const Line<kIn>&), class Read, class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  Line<kOut> columns[kIn];
-  Line<kIn> line;
-  TINFER_UNROLL
-  for (int x = 0; x < kIn; ++x) {
-    TINFER_UNROLL
-    for (int y = 0; y < kIn; ++y) line[y] = read(y * kIn + x);
-    columns[x] = kTransform(line);
-  }
-  TINFER_UNROLL
-  for (int y = 0; y < kOut; ++y) {
-    TINFER_UNROLL
-    for (int x = 0; x < kIn; ++x) line[x] = columns[x][y];
-    const Line<kOut> row = kTransform(line);
-    TINFER_UNROLL
-    for (int x = 0; x < kOut; ++x) write(y * kOut + x, row[x]);
-  }
-}
-
 /// A matrix for each point. They lie an odd number of cache lines apart, so that they fall in different cache sets.
 struct PointMatrices {
   PointMatrices(Scratch& scratch, int64_t size, int64_t sets = 1)
-      : stride(round_up(size, 16) | 16), data(scratch.take<float>(sets * kPoints * stride)) {}
+      : stride(round_up(size, 16) | 16), total(sets * kPoints * stride), data(scratch.take<float>(total)) {}
 
+  void clear() const { std::fill_n(data, total, 0.0F); }
   float* operator[](int64_t point) const { return data + point * stride; }
 
   int64_t stride;
+  int64_t total;
   float* data;
+};
+
+/// So few tiles cannot pay for storing the transformed weights, which are then used straight from the registers.
+bool has_few_tiles(const Window& tiling) { return kRegisters == 32 && tiling.output_pixels() <= 2 * kTileGroup; }
+
+/// One vector of output channels for one group of tiles, over one block of the input channels.
+struct GroupProduct {
+  static constexpr int64_t kInputStride = 2 * kTileGroup * kChannelBlock | 16;
+
+  const float* taps;
+  int64_t tap_stride;
+  int64_t width;  ///< Of the panel that holds the taps.
+  int64_t depth;
+  const float* upcoming;  ///< A share of the next block of the weights, to be fetched.
+  const float* inputs;
+  float* sums;
+  int64_t point_stride;
+  int64_t tile_stride;
+  bool accumulates;
+
+  /// For the points of rows `kRow` and after.
+  template <int kRow = 0>
+  void compute() const {
+    constexpr int kSums = kTileInputs * kTileGroup;
+    Vector products[kSums];
+    const auto place = [&](int i) {
+      return sums + (kRow * kTileInputs + i / kTileGroup) * point_stride + i % kTileGroup * tile_stride;
+    };
+    TINFER_UNROLL
+    for (int i = 0; i < kSums; ++i) products[i] = accumulates ? load(place(i)) : zeros();
+    for (int64_t k = 0; k < depth; ++k) {
+      TINFER_UNROLL
+      for (int tap = kRow * 3 / 2; tap < (kRow + 1) * 3 / 2; ++tap)
+        __builtin_prefetch(upcoming + tap * tap_stride + k * kLanes, 0, 2);
+      const auto column = [&](int x) TINFER_INLINE_LAMBDA {
+        const float* top = taps + k * width + x * tap_stride;
+        return transform_weights({load(top), load(top + 3 * tap_stride), load(top + 6 * tap_stride)})[kRow];
+      };
+      const Line<kTileInputs> weights = transform_weights({column(0), column(1), column(2)});
+      TINFER_UNROLL
+      for (int i = 0; i < kSums; ++i) {
+        const float input =
+            inputs[(kRow * kTileInputs + i / kTileGroup) * kInputStride + i % kTileGroup * kChannelBlock + k];
+        products[i] = hn::MulAdd(broadcast(input), weights[i / kTileGroup], products[i]);
+      }
+    }
+    TINFER_UNROLL
+    for (int i = 0; i < kSums; ++i) store(products[i], place(i));
+    if constexpr (kRow + 1 < kTileInputs) compute<kRow + 1>();
+  }
 };
 
 /// The window whose output pixels are the tiles, and whose taps are their inputs.
@@ -149,13 +129,16 @@ class WinogradBlock {
         tiling_(tiling),
         first_(first),
         count_(count),
-        channel_block_(round_up(ceil_div(conv.filter.inputs, ceil_div(conv.filter.inputs, kChannelBlock)), 16)),
+        few_(has_few_tiles(tiling)),
+        capacity_(few_ ? 2 * kTileGroup : count),
+        channel_block_(few_ ? kChannelBlock : round_up(even_part(conv.filter.inputs, kChannelBlock), 16)),
         slices_(ceil_div(conv.filter.outputs, kPackedColumnStep)),
-        inputs_(scratch, count * channel_block_, ceil_div(conv.filter.inputs, channel_block_)),
+        inputs_(scratch, capacity_ * channel_block_, ceil_div(conv.filter.inputs, channel_block_)),
         accurate_(scratch.take<bool>(count * slices_)) {}
 
   /// The loops use all threads if this is the only block.
   void run(ThreadPool& pool, Scratch& scratch) const {
+    if (few_ && count_ % kTileGroup != 0) inputs_.clear();
     pool.for_ranges(count_, 2 * kPoints * conv_.filter.inputs,
                     [&](int64_t begin, int64_t end, Scratch& own) { transform_tiles(begin, end, own); });
     pool.for_each(slices_, [&](int64_t slice, Scratch& own) { compute_slice(slice, own); });
@@ -187,10 +170,12 @@ class WinogradBlock {
     const int64_t columns = std::min(kPackedColumnStep, conv_.filter.outputs - first);
     const int64_t row_size = round_up(columns, kLanes);
     const PointMatrices weights(scratch, channel_block_ * kPanelColumns);
-    const PointMatrices products(scratch, count_ * row_size);
+    const PointMatrices products(scratch, capacity_ * row_size);
     for (int64_t column = 0; column < row_size; column += kPanelColumns) {
       const float* panel = conv_.weights + (first + column) * conv_.filter.depth();
-      multiply_panel(panel, std::min(kPanelColumns, row_size - column), weights, products, column, row_size);
+      const int64_t width = std::min(kPanelColumns, row_size - column);
+      few_ ? multiply_in_registers(panel, width, products, column, row_size)
+           : multiply_panel(panel, width, weights, products, column, row_size);
     }
     for (int64_t tile = 0; tile < count_; ++tile) {
       accurate_[tile * slices_ + slice] = write_tile(OutputTile(conv_.window, tiling_, first_ + tile),
@@ -218,6 +203,29 @@ class WinogradBlock {
                        .c = sums,
                        .c_stride = row_size,
                        .epilogue = {.residual = first == 0 ? nullptr : sums, .residual_stride = row_size}});
+      }
+    }
+  }
+
+  void multiply_in_registers(const float* panel, int64_t width, const PointMatrices& products, int64_t column,
+                             int64_t row_size) const {
+    const int64_t channels = conv_.filter.inputs;
+    for (int64_t first = 0; first < channels; first += kChannelBlock) {
+      const float* upcoming = panel + (first + kChannelBlock < channels ? first + kChannelBlock : 9 * channels) * width;
+      for (int64_t i = 0; i < width; i += kLanes) {
+        for (int64_t tile = 0; tile < count_; tile += kTileGroup) {
+          GroupProduct{.taps = panel + first * width + i,
+                       .tap_stride = channels * width,
+                       .width = width,
+                       .depth = std::min(kChannelBlock, channels - first),
+                       .upcoming = upcoming + i * kChannelBlock,
+                       .inputs = inputs_[first / kChannelBlock * kPoints] + tile * kChannelBlock,
+                       .sums = products[0] + tile * row_size + column + i,
+                       .point_stride = products.stride,
+                       .tile_stride = row_size,
+                       .accumulates = first > 0}
+              .compute();
+        }
       }
     }
   }
@@ -287,6 +295,8 @@ class WinogradBlock {
   const Window& tiling_;
   int64_t first_;
   int64_t count_;
+  bool few_;
+  int64_t capacity_;  ///< The tiles that the matrices have room for.
   int64_t channel_block_;
   int64_t slices_;
   PointMatrices inputs_;  ///< For each block of channels.
@@ -307,10 +317,13 @@ bool suits_winograd(const Convolution& conv) {
   if ((outputs - 1) % kPackedColumnStep < 7) return false;
 
   // In vector multiply-adds, with the transforms at what they were measured to cost.
-  const auto tiles = static_cast<double>(tiling_of(conv.window).output_pixels());
+  const Window tiling = tiling_of(conv.window);
+  const auto tiles = static_cast<double>(tiling.output_pixels());
   const auto weights = static_cast<double>(inputs * ceil_div(outputs, kLanes));
   const double transforms = 300 * ceil_div(inputs, kLanes) + 400 * ceil_div(outputs, kLanes);
-  const double cost = kPoints * weights * (tiles + 9 * std::ceil(tiles / kTileBlock)) + tiles * transforms;
+  const double per_weight =
+      has_few_tiles(tiling) ? 7 * std::ceil(tiles / kTileGroup) : tiles + 9 * std::ceil(tiles / kTileBlock);
+  const double cost = kPoints * weights * per_weight + tiles * transforms;
   return cost < 0.9 * static_cast<double>(taps * conv.window.output_pixels()) * weights;
 }
 

@@ -210,6 +210,8 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
       {"one channel", {{6, 3}, {6, 3}}, 1, 1, 1},
       kWinogradCase,
       {"winograd, many channels", {{5, 3, 1, 0, 1}, {4, 3, 1, 2, 1}}, 1, 70, 75, true},
+      {"winograd, few tiles", {{3, 3, 1, 1, 1}, {11, 3, 1, 1, 1}}, 1, 67, 24, true},
+      {"winograd, many channels and tiles", {{5, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 1, 67, 24, true},
       {"winograd, many tiles", {{24, 3}, {27, 3}}, 1, 4, 16, true},
   };
   for (const ConvCase& sizes : cases) {
