@@ -111,6 +111,7 @@ Filter filter_by_lines(const Convolution& conv) {
 bool has_narrow_pixels(const Convolution& conv) {
   const WindowAxis& width = conv.window.width();
   return conv.filter.groups == 1 && conv.filter.inputs < 16 && width.kernel > 1 && width.dilation == 1 &&
+         std::max(width.pad_before, width.pad_after) <= width.kernel &&
          format_of(filter_by_lines(conv)).paired == format_of(conv.filter).paired;
 }
 

@@ -224,7 +224,7 @@ void move_to_channels_last(Patch& patch, const Node& node) {
   const Fact& x = graph.fact(node.input(0));
   const int output_rank = graph.fact(node.output()).rank();
   const bool follows = leaves_channels_last(graph, node.input(0));
-  const bool has_kernel = x.dtype == DType::float32 && x.rank() >= 3;
+  const bool has_kernel = kTunedImageTypes.contains(x.dtype) && x.rank() >= 3;
   const auto is_full_image = [&](ValueId input) {
     return leaves_channels_last(graph, input) && graph.fact(input).rank() == output_rank;
   };

@@ -59,7 +59,8 @@ void fuse_zero_padding(Patch& patch, const Node& node) {
 
 void pack_convolution(Patch& patch, const Node& node) {
   const auto* conv = node.as<Conv>();
-  if (!conv || conv->geometry.format != DataFormat::nhwc || patch.fact(node.input(0)).dtype != DType::float32) return;
+  if (!conv || conv->geometry.format != DataFormat::nhwc) return;
+  if (!kTunedImageTypes.contains(patch.fact(node.input(0)).dtype)) return;
   const auto shape = patch.fact(node.input(1)).static_shape();
   if (!shape || shape->product() == 0) return;
   Geometry geometry = conv->geometry;

@@ -52,6 +52,7 @@ def test_conv_dtypes(dtype, tolerance):
     wide = {name: array.astype(np.float64) for name, array in inputs.items()}
     expected = reference_outputs(model_of(wide), wide)["y"].astype(dtype)
     check(model_of(inputs), inputs, expected, tolerance, tolerance)
+    assert ("PackedConv" in optimized_ops(model_of(inputs))) == (dtype != np.float64)
 
 
 def test_same_padding_counts_the_dilation():
@@ -148,3 +149,9 @@ def test_an_average_does_not_count_what_overhangs_the_padding():
     x = np.ones((1, 1, 9), np.float32)
     pool = node("AveragePool", "x", kernel_shape=[7], strides=[3], pads=[3, 3], ceil_mode=1, count_include_pad=1)
     check(make_model(pool, {"x": x}), {"x": x}, np.float32([[[4 / 7, 1, 6 / 7, 3 / 6]]]))
+
+
+def test_a_huge_window_of_padding_is_refused():
+    inputs = {"x": random(1, 1, 2, 2)}
+    pool = node("MaxPool", "x", kernel_shape=[2**15] * 2, strides=[2**15] * 2, pads=[2**14] * 4)
+    assert "too large" in error(make_model(pool, inputs), inputs, status=5)

@@ -103,14 +103,15 @@ void Conv::compute(Context& c) const {
 
 void PackFilter::rules(Rules& r) const {
   const auto [w, scale] = r.inputs<2>(1);
-  for (const Term& term : {w, scale, r.output()}) r.equal(term.dtype, DType::float32);
+  r.one_of(w.dtype, kTunedImageTypes);
+  for (const Term& term : {scale, r.output()}) r.equal(term.dtype, DType::float32);
   r.given(w.shape,
           [&](const Dims& shape) { r.equal(product(shape), filter_.groups * filter_.outputs * filter_.depth()); });
   r.equal(scale.shape, {filter_.groups * filter_.outputs});
   r.equal(r.output().shape, {filter_.packed_size()});
 }
 
-void PackFilter::eval(Context& c) const {
+void PackFilter::compute(Context& c) const {
   kernels::pack_filter(filter_, c.input(0).data<float>(), optional_data(c, 1), c.output().data<float>(), c.pool());
 }
 
@@ -122,7 +123,9 @@ std::string PackedConv::details() const {
 void PackedConv::rules(Rules& r) const {
   const auto [x, packed, bias, residual] = r.inputs<4>(2);
   const Term y = r.output();
-  for (const Term& term : {x, packed, bias, y}) r.equal(term.dtype, DType::float32);
+  for (const Term& term : {x, bias}) r.one_of(term.dtype, kTunedImageTypes);
+  r.equal(packed.dtype, DType::float32);
+  r.equal(y.dtype, x.dtype);
   geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
   r.equal(geometry.channels(x), filter.groups * filter.inputs);
   r.equal(geometry.channels(y), filter.groups * filter.outputs);
@@ -135,7 +138,7 @@ Dim PackedConv::flops(const Facts&, const Facts& outputs) const {
   return 2 * product(*outputs[0].shape) * filter.depth();
 }
 
-void PackedConv::eval(Context& c) const {
+void PackedConv::compute(Context& c) const {
   const Tensor& x = c.input(0);
   Tensor& y = c.output();
   kernels::convolve({.window = geometry.window(x.shape(), geometry.kernel, y.shape()),

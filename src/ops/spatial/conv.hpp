@@ -1,4 +1,4 @@
-// Convolution: the operator of a model, and the two that the optimizer puts in its place for float32.
+// Convolution: the operator of a model, and the two that the optimizer puts in its place.
 #pragma once
 
 #include <utility>
@@ -8,6 +8,9 @@
 #include "ops/spatial/geometry.hpp"
 
 namespace tinfer {
+
+/// The types that the tuned kernels of convolution and pooling take.
+inline constexpr DTypeSet kTunedImageTypes = kHalfFloats | DTypeSet{DType::float32};
 
 /// Inputs: the image, weights of shape [outputs, inputs / groups, kernel...] in either format, and an optional bias.
 class Conv final : public WideningOp {
@@ -28,21 +31,22 @@ class Conv final : public WideningOp {
 };
 
 /// Rearranges the weights of a Conv for PackedConv. An optional second input scales each output channel.
-class PackFilter final : public Op {
+class PackFilter final : public WideningOp {
  public:
   explicit PackFilter(const kernels::Filter& filter) : filter_(filter) {}
 
   std::string_view name() const override { return "PackFilter"; }
   void rules(Rules& r) const override;
-  void eval(Context& c) const override;
 
  private:
+  void compute(Context& c) const override;
+
   kernels::Filter filter_;
 };
 
-/// `activation(convolution + bias + residual)` of a float32 channels-last image.
+/// `activation(convolution + bias + residual)` of a channels-last image, computed in float32.
 /// The weights come from PackFilter. The bias and the residual, which has the output's shape, are optional.
-class PackedConv final : public Op {
+class PackedConv final : public WideningOp {
  public:
   enum Input : uint8_t { kX, kWeights, kBias, kResidual };
 
@@ -53,12 +57,14 @@ class PackedConv final : public Op {
   std::string_view name() const override { return "PackedConv"; }
   std::string details() const override;
   void rules(Rules& r) const override;
-  void eval(Context& c) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
   Geometry geometry;
   kernels::Filter filter;
   kernels::Activation activation;
+
+ private:
+  void compute(Context& c) const override;
 };
 
 }  // namespace tinfer

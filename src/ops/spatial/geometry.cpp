@@ -80,6 +80,8 @@ void Geometry::relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const 
 
 kernels::Window Geometry::window(const Shape& input, const Shape& kernel_sizes, const Shape& output) const {
   kernels::Window window{.batch = input[0], .rank = kernel_sizes.rank()};
+  // The kernels list the taps, so a window that is nearly all padding must not be huge.
+  const int64_t most_taps = std::clamp(input.product(), int64_t{1} << 22, kMaxWindowValue);
   int64_t taps = 1;
   for (int index = 0; index < window.rank; ++index) {
     kernels::WindowAxis& axis = window.axes[index];
@@ -90,7 +92,7 @@ kernels::Window Geometry::window(const Shape& input, const Shape& kernel_sizes, 
             .dilation = dilation(index),
             .pad_before = pad_before(index),
             .pad_after = pad_after(index)};
-    if (axis.kernel > kMaxWindowValue / taps) fail(ErrorCode::limit, "a window of {} is too large", kernel_sizes);
+    if (axis.kernel > most_taps / taps) fail(ErrorCode::limit, "a window of {} is too large", kernel_sizes);
     taps *= axis.kernel;
     if (pads_to_same()) {
       const int64_t covered = (axis.output - 1) * axis.stride + window_extent(axis.kernel, axis.dilation);
