@@ -53,7 +53,7 @@ GemmRows rows_for(const Convolution& conv, int64_t first, int64_t count, Scratch
   if (conv.window.is_pointwise()) {
     return {.data = conv.input[first], .stride = conv.input.stride};
   }
-  const int64_t channels = conv.filter.groups * conv.filter.inputs;
+  const int64_t channels = conv.filter.input_channels();
   float* padding = scratch.take<float>(channels);
   std::fill_n(padding, channels, 0.0F);
   return {.table = conv.window.source_addresses(first, count, conv.input, padding, scratch),

@@ -18,6 +18,8 @@ struct Filter {
 
   /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
   bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }
+  int64_t input_channels() const { return groups * inputs; }
+  int64_t output_channels() const { return groups * outputs; }
   int64_t depth() const { return taps * inputs; }
 
   /// The number of floats that the packed weights take.

@@ -139,7 +139,7 @@ void list_depthwise_line(const Convolution& conv, int64_t row, int64_t start, in
 void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   const WindowAxis& width = conv.window.width();
-  const int64_t channels = conv.filter.groups * conv.filter.inputs;
+  const int64_t channels = conv.filter.input_channels();
   const DepthwiseVariant& variant = find_depthwise_variant(width, conv.filter.inputs > 1);
   const int64_t step = variant.kernel == 1 ? width.stride : 1;
   const int64_t lines_per_row = width.kernel / variant.kernel;
@@ -179,7 +179,7 @@ HWY_AFTER_NAMESPACE();
 namespace tinfer::kernels {
 
 void pack_depthwise(const Filter& filter, const float* weights, const float* scale, float* packed) {
-  const int64_t channels = filter.groups * filter.outputs;
+  const int64_t channels = filter.output_channels();
   std::fill_n(packed, filter.packed_size(), 0.0F);
   for (int64_t channel = 0; channel < channels; ++channel) {
     for (int64_t pass = 0; pass < filter.inputs; ++pass) {
@@ -199,7 +199,7 @@ void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scrat
 void depthwise(const Convolution& conv, ThreadPool& pool) {
   const int64_t pixels = conv.window.output_pixels();
   const int64_t step = std::min<int64_t>(conv.window.width().output, 256);
-  const int64_t cost = step * conv.filter.groups * conv.filter.outputs * ceil_div(conv.filter.depth(), 4);
+  const int64_t cost = step * conv.filter.output_channels() * ceil_div(conv.filter.depth(), 4);
   pool.for_ranges(ceil_div(pixels, step), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
     depthwise_pixels(conv, begin * step, std::min(end * step, pixels), scratch);
   });

@@ -43,6 +43,8 @@ struct Window {
   int rank = 1;
   std::array<WindowAxis, kMaxRank - 2> axes;
 
+  static Window pointwise(int64_t pixels) { return {.axes = {WindowAxis{.input = pixels, .output = pixels}}}; }
+
   const WindowAxis& width() const { return axes[rank - 1]; }
   WindowAxis& width() { return axes[rank - 1]; }
 

@@ -24,6 +24,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"move-to-channels-last", each_node<move_to_channels_last>},
     {"pack-convolutions", each_node<pack_convolution>},
     {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
+    {"fuse-separable-convolutions", each_node<fuse_separable_convolutions>},
 
     // Matrix products.
     {"fuse-attention", each_node<fuse_attention>},

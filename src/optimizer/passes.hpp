@@ -37,6 +37,9 @@ void pack_convolution(Patch& patch, const Node& node);
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed convolution before it.
 void fuse_convolution_epilogue(Patch& patch, const Node& node);
 
+/// Joins a packed depthwise convolution with the pointwise ones before and after it.
+void fuse_separable_convolutions(Patch& patch, const Node& node);
+
 /// Replaces two products around a softmax, with the scaling and the moves of data that they need, by one operator.
 void fuse_attention(Patch& patch, const Node& node);
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from conftest import check, make_model, node, optimized_ops, random
+from conftest import check, make_model, node, optimized_ops, random, run
 
 CHANNELS = 8
 PACKED = ["Transpose", "PackedConv", "Transpose"]
@@ -129,3 +129,30 @@ def test_reductions_that_drop_axes(axes):
 def test_patches_become_a_sequence_without_a_copy():
     after = [node("Reshape", "c i", "g"), node("Transpose", "g", perm=[0, 2, 1])]
     assert around_conv(after, weights={"i": np.int64([0, 0, -1])}).count("Transpose") == 1
+
+
+@pytest.mark.parametrize("stages", ["expand project", "expand", "project"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "attributes"),
+    [
+        ((2, 20, 45, 150), 3, {"pads": [1, 1, 1, 1]}),
+        ((3, 20, 37, 131), 5, {"strides": [2, 2], "auto_pad": "SAME_UPPER"}),
+        ((1, 20, 41, 400), 3, {"dilations": [3, 1], "pads": [8, 0, 9, 2]}),
+        ((1, 20, 61, 300), 1, {"strides": [3, 1]}),
+        ((1, 20, 4, 5), 3, {"pads": [1, 1, 1, 1]}),
+    ],
+)
+def test_a_separable_block_has_the_bits_of_its_stages(stages, shape, kernel, attributes):
+    wide = 72 if "expand" in stages else 20
+    weights = {"u": random(wide, 20, 1, 1), "w": random(wide, 1, kernel, kernel), "v": random(20, wide, 1, 1)}
+    weights |= {"a": random(wide), "b": random(wide), "c": random(20)}
+    nodes = [node("Conv", "x u a", "e"), node("Relu", "e", "r")] if "expand" in stages else []
+    nodes += [node("Conv", "r w b" if nodes else "x w b", "d", group=wide, **attributes), node("HardSwish", "d", "h")]
+    if "project" in stages:
+        nodes += [node("Conv", "h v c", "p")] + [node("Add", "p x")] * (attributes == {"pads": [1, 1, 1, 1]})
+    inputs = {"x": random(*shape)}
+    model = make_model(nodes, inputs, weights=weights)
+    assert optimized_ops(model) == ["Transpose", "SeparableConv", "Transpose"]
+    (fused,) = check(model, inputs, atol=2e-3).values()
+    for flags in (["--threads", 1], ["--threads", 3], ["--skip-pass", "fuse-separable-convolutions"]):
+        np.testing.assert_array_equal(*run(model, inputs, *flags).values(), fused)

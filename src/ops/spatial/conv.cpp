@@ -105,9 +105,8 @@ void PackFilter::rules(Rules& r) const {
   const auto [w, scale] = r.inputs<2>(1);
   r.one_of(w.dtype, kTunedImageTypes);
   for (const Term& term : {scale, r.output()}) r.equal(term.dtype, DType::float32);
-  r.given(w.shape,
-          [&](const Dims& shape) { r.equal(product(shape), filter_.groups * filter_.outputs * filter_.depth()); });
-  r.equal(scale.shape, {filter_.groups * filter_.outputs});
+  r.given(w.shape, [&](const Dims& shape) { r.equal(product(shape), filter_.output_channels() * filter_.depth()); });
+  r.equal(scale.shape, {filter_.output_channels()});
   r.equal(r.output().shape, {filter_.packed_size()});
 }
 
@@ -123,33 +122,41 @@ std::string PackedConv::details() const {
 void PackedConv::rules(Rules& r) const {
   const auto [x, packed, bias, residual] = r.inputs<4>(2);
   const Term y = r.output();
-  for (const Term& term : {x, bias}) r.one_of(term.dtype, kTunedImageTypes);
-  r.equal(packed.dtype, DType::float32);
+  r.one_of(x.dtype, kTunedImageTypes);
   r.equal(y.dtype, x.dtype);
   geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
-  r.equal(geometry.channels(x), filter.groups * filter.inputs);
-  r.equal(geometry.channels(y), filter.groups * filter.outputs);
-  r.equal(packed.shape, {filter.packed_size()});
-  r.equal(bias.shape, {filter.groups * filter.outputs});
+  r.equal(geometry.channels(x), filter.input_channels());
+  r.equal(geometry.channels(y), filter.output_channels());
+  state_parameters(r, packed, bias);
   r.alike(residual, y);
+}
+
+void PackedConv::state_parameters(Rules& r, Term weights, Term bias) const {
+  r.equal(weights.dtype, DType::float32);
+  r.equal(weights.shape, {filter.packed_size()});
+  r.one_of(bias.dtype, kTunedImageTypes);
+  r.equal(bias.shape, {filter.output_channels()});
 }
 
 Dim PackedConv::flops(const Facts&, const Facts& outputs) const {
   return 2 * product(*outputs[0].shape) * filter.depth();
 }
 
+kernels::Convolution PackedConv::on(const kernels::Window& window, const Context& c, int weights, int bias) const {
+  return {.window = window,
+          .filter = filter,
+          .weights = c.input(weights).data<float>(),
+          .bias = optional_data(c, bias),
+          .activation = activation};
+}
+
 void PackedConv::compute(Context& c) const {
-  const Tensor& x = c.input(0);
-  Tensor& y = c.output();
-  kernels::convolve({.window = geometry.window(x.shape(), geometry.kernel, y.shape()),
-                     .filter = filter,
-                     .weights = c.input(kWeights).data<float>(),
-                     .bias = optional_data(c, kBias),
-                     .input = {.data = x.data<float>(), .stride = x.shape()[-1]},
-                     .residual = {.data = optional_data(c, kResidual), .stride = y.shape()[-1]},
-                     .output = {.data = y.data<float>(), .stride = y.shape()[-1]},
-                     .activation = activation},
-                    c.pool());
+  const kernels::Window window = geometry.window(c.input(kX).shape(), geometry.kernel, c.output().shape());
+  kernels::Convolution conv = on(window, c, kWeights, kBias);
+  conv.input = pixels_of(c.input(kX));
+  conv.output = pixels_of(c.output());
+  if (c.has_input(kResidual)) conv.residual = pixels_of(c.input(kResidual));
+  kernels::convolve(conv, c.pool());
 }
 
 void register_conv(Registry& registry) { registry.add<Conv>("Conv"); }

@@ -59,6 +59,11 @@ class PackedConv final : public WideningOp {
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
+  /// The rules for the weights and the bias.
+  void state_parameters(Rules& r, Term weights, Term bias) const;
+  /// The kernel's task, with the weights and the bias from those inputs and with no pixels yet.
+  kernels::Convolution on(const kernels::Window& window, const Context& c, int weights, int bias) const;
+
   Geometry geometry;
   kernels::Filter filter;
   kernels::Activation activation;

@@ -51,6 +51,10 @@ struct Geometry {
 /// What differs from the defaults, as "3x3, stride 2x2, NHWC".
 std::string to_string(const Geometry& geometry);
 
+/// A float32 channels-last tensor, as the kernels take it.
+inline kernels::Pixels<const float> pixels_of(const Tensor& image) { return {image.data<float>(), image.shape()[-1]}; }
+inline kernels::Pixels<float> pixels_of(Tensor& image) { return {image.data<float>(), image.shape()[-1]}; }
+
 /// Where the elements of one image of a batch lie, in either format.
 struct ImageLayout {
   ImageLayout(DataFormat format, const Shape& shape);

@@ -125,12 +125,11 @@ void Pool::compute(Context& c) const {
   Tensor& y = c.output();
   const kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
   if (x.dtype() == DType::float32 && geometry.format == DataFormat::nhwc && kind != Kind::lp && !c.has_output(1)) {
-    const int64_t channels = x.shape()[-1];
     return kernels::pool_windows({.window = window,
                                   .kind = pooling_kernel_for(*this),
-                                  .channels = channels,
-                                  .input = {.data = x.data<float>(), .stride = channels},
-                                  .output = {.data = y.data<float>(), .stride = channels}},
+                                  .channels = x.shape()[-1],
+                                  .input = pixels_of(x),
+                                  .output = pixels_of(y)},
                                  c.pool());
   }
   dispatch<float, double, int8_t, uint8_t>(x.dtype(), [&]<class T>() { pool_plainly<T>(*this, window, c); });

@@ -1,0 +1,58 @@
+#include "ops/spatial/separable_conv.hpp"
+
+#include "kernels/separable.hpp"
+
+namespace tinfer {
+
+std::string SeparableConv::details() const {
+  return format("{}{}{}", stages_[kExpand] ? "expand; " : "", stages_[kDepthwise]->details(),
+                stages_[kProject] ? "; project" : "");
+}
+
+void SeparableConv::rules(Rules& r) const {
+  const Term x = r.input(0);
+  const Term y = r.output();
+  r.one_of(x.dtype, kTunedImageTypes);
+  r.equal(y.dtype, x.dtype);
+  r.alike(r.input(kResidual), y);
+  const Geometry& geometry = stages_[kDepthwise]->geometry;
+  geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
+  r.equal(geometry.channels(x), stages_[first()]->filter.input_channels());
+  r.equal(geometry.channels(y), stages_[last()]->filter.output_channels());
+  for (int stage = first(); stage <= last(); ++stage) {
+    stages_[stage]->state_parameters(r, r.input(weights_input(stage)), r.input(bias_input(stage)));
+  }
+}
+
+Dim SeparableConv::flops(const Facts& inputs, const Facts& outputs) const {
+  Dim total = 0;
+  for (int stage = first(); stage <= last(); ++stage) {
+    const Fact& image = stage == kExpand ? inputs[0] : outputs[0];
+    const kernels::Filter& filter = stages_[stage]->filter;
+    total = total + image.dim(0) * image.dim(1) * image.dim(2) * (2 * filter.output_channels() * filter.depth());
+  }
+  return total;
+}
+
+void SeparableConv::compute(Context& c) const {
+  const Tensor& x = c.input(0);
+  Tensor& y = c.output();
+  const Geometry& geometry = stages_[kDepthwise]->geometry;
+  const kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
+  const kernels::Window before = kernels::Window::pointwise(window.input_pixels());
+  const kernels::Window after = kernels::Window::pointwise(window.output_pixels());
+  const auto convolution = [&](Stage stage, const kernels::Window& own) -> std::optional<kernels::Convolution> {
+    if (!stages_[stage]) return std::nullopt;
+    kernels::Convolution conv = stages_[stage]->on(own, c, weights_input(stage), bias_input(stage));
+    if (stage == first()) conv.input = pixels_of(c.input(0));
+    if (stage == last()) conv.output = pixels_of(y);
+    if (stage == last() && c.has_input(kResidual)) conv.residual = pixels_of(c.input(kResidual));
+    return conv;
+  };
+  kernels::convolve_separable({.expand = convolution(kExpand, before),
+                               .depthwise = *convolution(kDepthwise, window),
+                               .project = convolution(kProject, after)},
+                              c.pool());
+}
+
+}  // namespace tinfer

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/spatial/conv.hpp"
+
+namespace tinfer {
+
+/// A 2-D depthwise PackedConv with a pointwise one before it, after it, or both.
+/// Inputs: the image, the last stage's residual, and then the weights and the bias of each of the three stages.
+class SeparableConv final : public WideningOp {
+ public:
+  enum Stage : uint8_t { kExpand, kDepthwise, kProject, kStages };
+  using Stages = std::array<std::optional<PackedConv>, kStages>;
+
+  static constexpr int kResidual = 1;
+  static constexpr int weights_input(int stage) { return 2 + 2 * stage; }
+  static constexpr int bias_input(int stage) { return weights_input(stage) + 1; }
+
+  explicit SeparableConv(Stages stages) : stages_(std::move(stages)) {}
+
+  std::string_view name() const override { return "SeparableConv"; }
+  std::string details() const override;
+  void rules(Rules& r) const override;
+  Dim flops(const Facts& inputs, const Facts& outputs) const override;
+
+ private:
+  void compute(Context& c) const override;
+
+  Stage first() const { return stages_[kExpand] ? kExpand : kDepthwise; }
+  Stage last() const { return stages_[kProject] ? kProject : kDepthwise; }
+
+  Stages stages_;
+};
+
+}  // namespace tinfer
