@@ -153,6 +153,57 @@ FAMILIES["indexing"] = [
 ]
 
 
+def einsum(equation: str, small: int, large: int, **sizes: int) -> Row:
+    """Each letter that has no size of its own takes the row's."""
+    terms = equation.split("->")[0].split(",")
+    return op(
+        f"Einsum {equation}",
+        lambda n: [floats(*(sizes.get(c, n) for c in t)) for t in terms],
+        small,
+        large,
+        equation=equation,
+    )
+
+
+def classes(*shape: int) -> Operands:
+    return [floats(*shape), integers(shape[0], *shape[2:], high=shape[1])]
+
+
+FAMILIES["array"] = [
+    *(op(f"TopK {k}", x_and([k]), *LOGITS, outputs=2) for k in [1, 5, 50, 1000]),
+    op("TopK 2 of 8", x_and([2]), (16, 8), (50000, 8), outputs=2),
+    op("TopK axis 0", x_and([10]), *MATRIX, axis=0, outputs=2),
+    op("TopK all", lambda n: [floats(n), [n]], 100, 100000, outputs=2),
+    *(op(f"Unique of {n}", each(1, integers, high=n), 100, 100000, outputs=4) for n in [100, 100000]),
+    op("Unique rows", each(1, integers, high=10), (16, 3), (10000, 3), axis=0, outputs=4),
+    *(op(f"NonZero {share:.0%}", each(1, bools, share=share), *MATRIX) for share in [0.01, 0.5]),
+    op("NonZero float32", lambda *s: [floats(*s) * bools(*s, share=0.1)], *MATRIX),
+    op("Compress rows", lambda m, n: [floats(m, n), bools(m)], *MATRIX, axis=0),
+    op("Compress elements", lambda m, n: [floats(m, n), bools(m * n)], *MATRIX),
+    *(op(f"CumSum axis {axis}", x_and(axis), *MATRIX) for axis in range(2)),
+    op("CumSum int64", x_and(1, dtype=np.int64), *MATRIX),
+    op("CumProd", each(1, uniform, 1, low=0.99, high=1.01), *MATRIX, opset=26),
+    op("OneHot", lambda m, n: [integers(m, high=n), n, [0.0, 1.0]], *MATRIX),
+    op("EyeLike", X, *MATRIX),
+    op("Det 3x3", X, (3, 3), (20000, 3, 3)),
+    op("Det 128x128", lambda n: [floats(n, 128, 128) / 7], 1, 8, tolerance=1e-3),
+    op(
+        "ReverseSequence", lambda *s: [floats(*s), integers(s[0], low=1, high=s[1])], *TOKENS, batch_axis=0, time_axis=1
+    ),
+    op("TensorScatter", lambda *s: [floats(*s), floats(*s[:2], 1, s[3]), integers(s[0], high=s[2])], *HEADS, opset=24),
+    op("NegativeLogLikelihoodLoss", classes, (4, 10), (2, 21, 128, 128)),
+    op("SoftmaxCrossEntropyLoss", classes, *LOGITS),
+    einsum("bhqd,bhkd->bhqk", 8, 128, b=2, h=12, d=64),
+    einsum("bhqk,bkhd->bqhd", 8, 128, b=2, h=12, d=64),
+    einsum("bqc,bchw->bqhw", 8, 64, b=1, q=100, c=256),
+    einsum("bi,oij,bj->bo", 8, 64),
+    einsum("bd,bd->b", 16, 1024),
+    einsum("bij,bj->bi", 4, 4, b=20000),
+    einsum("i,j->ij", 16, 1024),
+    einsum("bii->b", 8, 64, b=256),
+]
+
+
 def conv(kernel: list[int], depthwise: bool = False) -> Callable[..., Operands]:
     return lambda *s: [floats(*s), weight(s[1], 1 if depthwise else s[1], *kernel), weight(s[1])]
 

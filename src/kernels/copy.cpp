@@ -139,6 +139,7 @@ Tensor zero_of(DType dtype) {
 
 void gather_blocks(const Tensor& source, std::span<const int64_t> offsets, int64_t length, int64_t period,
                    Tensor& target, ThreadPool& pool) {
+  if (target.size() == 0) return;
   const int64_t count = std::ssize(offsets);
   dispatch_size(target.dtype(), [&]<class T>() {
     pool.for_ranges(target.size() / length, length, [&](int64_t begin, int64_t end, Scratch&) {

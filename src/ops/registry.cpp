@@ -18,6 +18,15 @@ Registry make_builtin_registry() {
   register_mask(registry);
   register_gather(registry);
   register_scatter(registry);
+  register_one_hot(registry);
+  register_per_sample(registry);
+  register_top_k(registry);
+  register_unique(registry);
+  register_non_zero(registry);
+  register_cumulative(registry);
+  register_loss(registry);
+  register_determinant(registry);
+  register_einsum(registry);
   register_unary(registry);
   register_binary(registry);
   register_cast(registry);

@@ -11,6 +11,7 @@ namespace {
 constexpr auto kPasses = std::to_array<Pass>({
     // Portable simplification.
     {"fold-known-values", each_node<fold_known_values>},
+    {"lower-einsum", each_node<lower_einsum>},
     {"remove-no-ops", each_node<remove_no_ops>},
     {"merge-transposes", each_node<merge_transposes>},
     {"merge-views", each_node<merge_views>},

@@ -8,6 +8,9 @@ namespace tinfer {
 /// Replaces a small value that analysis has worked out, as numbers or as expressions, by a constant.
 void fold_known_values(Patch& patch, const Node& node);
 
+/// Replaces an Einsum by the transpositions, sums and matrix products that compute it.
+void lower_einsum(Patch& patch, const Node& node);
+
 /// Replaces the arithmetic of GELU, SiLU, hard-swish or Mish by one operator.
 void recognize_activations(Patch& patch, const Node& node);
 

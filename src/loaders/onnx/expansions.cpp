@@ -53,6 +53,11 @@ ValueIds expand_swiglu(Builder& b, OnnxNode& node) {
   return {b("Mul", {b("Swish", {node.input(0)}, {{"alpha", node.attributes.get<float>("alpha", 1)}}), node.input(1)})};
 }
 
+ValueIds expand_cross_entropy(Builder& b, OnnxNode& node) {
+  node.set_input(0, b("LogSoftmax", {node.input(0)}, {{"axis", 1}}));
+  return {b("NegativeLogLikelihoodLoss", node.inputs, node.attributes), node.input(0)};
+}
+
 ValueIds expand_scatter(Builder& b, OnnxNode& node) { return {b("ScatterElements", node.inputs, node.attributes)}; }
 
 // `upgrade` has given it the inputs and attributes of a Resize.
@@ -66,6 +71,7 @@ constexpr std::pair<std::string_view, Expansion> kExpansions[] = {
     {"MeanVarianceNormalization", expand_mean_variance_norm},  //
     {"Min", expand_extremum},                                  //
     {"Scatter", expand_scatter},                               //
+    {"SoftmaxCrossEntropyLoss", expand_cross_entropy},         //
     {"Sum", expand_sum},                                       //
     {"SwiGLU", expand_swiglu},                                 //
     {"Upsample", expand_upsample},

@@ -94,6 +94,14 @@ ValueIds group_norm_by_group(Builder& b, OnnxNode& node) {
   return add_as_it_is(b, node);
 }
 
+// A negative index was out of range, and did not count from the end.
+ValueIds one_hot_from_zero(Builder& b, OnnxNode& node) {
+  const ValueId indices = b("Cast", {node.input(0)}, {{"to", static_cast<int64_t>(DType::int64)}});
+  const ValueId beyond = b.constant(Tensor::scalar<int64_t>(INT64_MAX));
+  node.set_input(0, b("Where", {b("Less", {indices, b.number(0, indices)}), beyond, indices}));
+  return add_as_it_is(b, node);
+}
+
 struct LegacyExpansion {
   std::string_view op;
   int64_t before_opset;
@@ -112,6 +120,7 @@ constexpr LegacyExpansion kLegacyExpansions[] = {
     {"Less", 7, broadcast_from_axis},
     {"LogSoftmax", 13, softmax_over_last_axes},
     {"Mul", 7, broadcast_from_axis},
+    {"OneHot", 11, one_hot_from_zero},
     {"Or", 7, broadcast_from_axis},
     {"Pow", 7, broadcast_from_axis},
     {"PRelu", 7, prelu_by_channel},
