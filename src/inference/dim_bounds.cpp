@@ -1,5 +1,6 @@
 // Bounds on expressions, and the comparisons that they decide.
 #include <algorithm>
+#include <array>
 
 #include "core/arithmetic.hpp"
 #include "inference/polynomial.hpp"
@@ -95,6 +96,26 @@ bool is_at_least(const Dim& dim, int64_t bound) {
   return DimAlgebra::interval(dim).low >= bound || BoundSearch().lower_bound(dim) >= bound;
 }
 
+/// Whether a short expression is zero both where one of its sizes is 0 and where it is not. Slices clamp their bounds
+/// for the sake of an empty axis, and those clamps dissolve in either case.
+bool is_zero_by_cases(const Dim& dim) {
+  constexpr int kMaxSize = 16;
+  if (DimAlgebra::size(dim) > kMaxSize) return false;
+  std::optional<Symbol> size;
+  for (const Summand& term : DimAlgebra::terms(dim)) {
+    const Atom& atom = *term.factors.back();
+    if (atom.kind != Atom::Kind::min && atom.kind != Atom::Kind::max) continue;
+    atom.operands[0].for_each_symbol([&](const Symbol& symbol) {
+      if (symbol.range.low == 0) size = symbol;
+    });
+  }
+  if (!size) return false;
+  size->range.low = 1;
+  return std::ranges::all_of(std::array{Dim(0), Dim(*size)}, [&](const Dim& value) {
+    return dim.substitute([&](const Symbol& symbol) { return symbol.id == size->id ? &value : nullptr; }).is(0);
+  });
+}
+
 }  // namespace
 
 Range add_intervals(Range a, Range b) {
@@ -138,7 +159,7 @@ std::optional<bool> decide_equal(const Dim& a, const Dim& b) {
   const Dim difference = a - b;
   const int64_t step = common_divisor(difference, 0);
   if (step > 1 && DimAlgebra::offset(difference) % step != 0) return false;
-  return std::nullopt;
+  return is_zero_by_cases(difference) ? std::optional(true) : std::nullopt;
 }
 
 }  // namespace tinfer

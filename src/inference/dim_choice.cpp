@@ -54,7 +54,7 @@ bool never_one(const Dim& dim) { return decide_equal(dim, 1) == false; }
 
 /// Whether broadcasting `a` with `b` always gives `a`. The larger size wins, except that 0 wins over 1.
 bool absorbs_in_broadcast(const Dim& a, const Dim& b) {
-  if (a == b || never_one(a)) return true;
+  if (decide_equal(a, b) == true || never_one(a)) return true;
   if (never_one(b) || !never_above(b, a)) return false;
   const bool zero_only_together = never_above(a, b * kMaxSymbolValue);
   return zero_only_together || never_above(1, b);

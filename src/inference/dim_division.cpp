@@ -39,14 +39,20 @@ Dim common_term(const Dim& a, const Dim& b) {
   return to_dim(std::move(common));
 }
 
-/// `a // k` as a single division, if `a` has an inner one as a plain summand: `(x + y//m) // k` is `(m*x + y) //
-/// (m*k)`.
+/// The atom, if the term is a multiple of a division by an integer.
+const Atom* as_division(const Summand& term) {
+  const Atom& atom = *term.factors[0];
+  const bool is_division = atom.kind == Atom::Kind::floor_div && atom.operands[1].is_constant();
+  return is_division && term.factors.size() == 1 ? &atom : nullptr;
+}
+
+/// `a // k` as one division, if `a` has another as a summand: `(x + y//m) // k` is `(m*x + y) // (m*k)`.
 Dim merge_inner_division(const Dim& a, int64_t k) {
   for (const Summand& term : DimAlgebra::terms(a)) {
-    const Atom& inner = *term.factors[0];
-    if (term.coefficient != 1 || term.factors.size() != 1 || inner.kind != Atom::Kind::floor_div) continue;
-    const Dim& m = inner.operands[1];
-    if (m.is_constant()) return floor_div((a - to_dim(term)) * m + inner.operands[0], m * k);
+    const Atom* inner = as_division(term);
+    if (inner == nullptr || term.coefficient != 1) continue;
+    const Dim& m = inner->operands[1];
+    return floor_div((a - to_dim(term)) * m + inner->operands[0], m * k);
   }
   return {};
 }
@@ -96,7 +102,41 @@ Dim divide_by_expression(const Dim& a, const Dim& b) {
   return make_atom(Atom::Kind::floor_div, {a, b}, natural ? Range{0, dividend.high} : kNoBounds);
 }
 
+/// A quick test of whether `other` could be the other half of `half`, or the whole.
+bool may_complement(const Summand& half, const Summand& other) {
+  const auto leading_factors = [](const Summand& term) {
+    const Atom* division = as_division(term);
+    return std::span(division != nullptr ? DimAlgebra::terms(division->operands[0])[0].factors : term.factors);
+  };
+  const auto same = [](const AtomPtr& a, const AtomPtr& b) { return compare(*a, *b) == 0; };
+  return &half != &other && std::ranges::equal(leading_factors(half), leading_factors(other), same);
+}
+
 }  // namespace
+
+Dim join_halves(const Dim& dim) {
+  // Each attempt builds divisions, whose sums come back here: on a long expression that would take too long.
+  constexpr int kMaxSize = 16;
+  if (DimAlgebra::size(dim) > kMaxSize) return dim;
+  const auto terms = DimAlgebra::terms(dim);
+  for (const Summand& term : terms) {
+    const Atom* half = as_division(term);
+    if (half == nullptr || *half->operands[1].constant() % 2 != 0) continue;
+    if (std::ranges::none_of(terms, [&](const Summand& other) { return may_complement(term, other); })) continue;
+    // a//(2*k) + (a+k)//(2*k) == a//k
+    const Dim& a = half->operands[0];
+    const int64_t k = *half->operands[1].constant() / 2;
+    const Dim whole = floor_div(a, k) * term.coefficient;
+    const Dim other_half = -floor_div(a + k, 2 * k) * term.coefficient;
+    if (!whole.known() || !other_half.known()) continue;
+    std::vector<Summand> rewritten = all_terms(dim);
+    rewritten.erase(rewritten.begin() + (&term - terms.data()));
+    for (const Dim& part : {whole, other_half}) std::ranges::move(all_terms(part), std::back_inserter(rewritten));
+    const Dim joined = DimAlgebra::sum(std::move(rewritten));
+    if (joined.known() && DimAlgebra::terms(joined).size() < terms.size()) return join_halves(joined);
+  }
+  return dim;
+}
 
 Dim exact_quotient(const Dim& a, const Dim& b) {
   if (!b.known() || b.is(0)) return {};

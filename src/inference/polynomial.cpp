@@ -133,7 +133,7 @@ Dim operator+(const Dim& a, const Dim& b) {
   }
   std::vector<Summand> terms = all_terms(a);
   std::ranges::move(all_terms(b), std::back_inserter(terms));
-  return DimAlgebra::sum(std::move(terms));
+  return join_halves(DimAlgebra::sum(std::move(terms)));
 }
 
 Dim operator*(const Dim& a, const Dim& b) {

@@ -81,6 +81,9 @@ int64_t common_divisor(const Dim& dim, int64_t start);
 /// The polynomial `q` with `q * b == a`, or unknown.
 Dim exact_quotient(const Dim& a, const Dim& b);
 
+/// The same value, with the two halves of a number joined where that saves a term: `H - H//2` is `(H+1)//2`.
+Dim join_halves(const Dim& dim);
+
 Range add_intervals(Range a, Range b);
 Range multiply_intervals(Range a, Range b);
 

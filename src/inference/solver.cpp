@@ -9,11 +9,13 @@ namespace tinfer {
 namespace {
 
 // Newest first, so that of two equal symbols the one that the model named earlier is kept.
-std::vector<Symbol> symbols_in(const Dim& dim) {
+std::vector<Symbol> symbols_in(std::initializer_list<Dim> dims) {
   std::vector<Symbol> symbols;
-  dim.for_each_symbol([&](const Symbol& symbol) {
-    if (std::ranges::find(symbols, symbol.id, &Symbol::id) == symbols.end()) symbols.push_back(symbol);
-  });
+  for (const Dim& dim : dims) {
+    dim.for_each_symbol([&](const Symbol& symbol) {
+      if (std::ranges::find(symbols, symbol.id, &Symbol::id) == symbols.end()) symbols.push_back(symbol);
+    });
+  }
   std::ranges::sort(symbols, std::greater{}, &Symbol::id);
   return symbols;
 }
@@ -29,6 +31,18 @@ int64_t first_passing(int64_t low, int64_t high, FunctionRef<bool(int64_t)> pass
     }
   }
   return low;
+}
+
+bool is_bound(const Condition& condition) {
+  const auto& [relation, left, right] = condition;
+  return relation == Condition::Relation::at_most &&
+         ((left.is_constant() && right.as_symbol() != nullptr) || (left.as_symbol() != nullptr && right.is_constant()));
+}
+
+bool is_tighter_bound(const Condition& bound, const Condition& other) {
+  if (!is_bound(other)) return false;
+  if (bound.left.is_constant()) return bound.right == other.right && bound.left.constant() > other.left.constant();
+  return bound.left == other.left && bound.right.constant() < other.right.constant();
 }
 
 }  // namespace
@@ -118,19 +132,22 @@ Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> o
   if (relation == broadcasts_to && (right.is(1) || decide_equal(left, 1) == false)) relation = equal;
 
   const bool plannable = is_plannable(left) && is_plannable(right);
-  if (plannable && recorded_.insert(format("{} {}", condition, assumed)).second) {
-    requirements_.push_back({.condition = condition, .origin = origin(), .assumed = assumed});
+  const bool may_learn = !frozen_ && !assumed;
+  const bool solved = may_learn && relation == equal && eliminate_symbol(left - right);
+  if (!plannable) return Verdict::deferred;
+  for (const Condition& part : may_learn && !solved ? tighten_symbol(condition) : std::vector{condition}) {
+    if (!recorded_.insert(format("{} {}", part, assumed)).second) continue;
+    if (may_learn && is_bound(part)) {
+      std::erase_if(requirements_, [&](const Requirement& old) { return is_tighter_bound(part, old.condition); });
+    }
+    requirements_.push_back({.condition = part, .origin = origin(), .assumed = assumed});
   }
-  if (!frozen_ && !assumed) {
-    if (relation == equal) eliminate_symbol(left - right);
-    if (relation == at_most && plannable) tighten_symbol(right - left);
-  }
-  return plannable ? Verdict::holds : Verdict::deferred;
+  return Verdict::holds;
 }
 
-void Solver::eliminate_symbol(const Dim& zero) {
+bool Solver::eliminate_symbol(const Dim& zero) {
   const bool plannable = is_plannable(zero);
-  for (const Symbol& symbol : symbols_in(zero)) {
+  for (const Symbol& symbol : symbols_in({zero})) {
     Entry* entry = find(symbol);
     // An input's size is never explained by a size that depends on data.
     if (entry == nullptr || (entry->is_input && !plannable)) continue;
@@ -138,29 +155,48 @@ void Solver::eliminate_symbol(const Dim& zero) {
     // Of `T == P + S`, keep T = P + S rather than S = T - P, whose sign would be lost.
     if (!value.known() || value.range().low < 0) continue;
     *entry = {.meaning = value, .is_input = entry->is_input, .bound = true, .revision = ++revision_};
-    return;
+    return true;
   }
+  return false;
 }
 
-// Cuts from each end of the only symbol's range the values for which `non_negative` is provably negative.
-void Solver::tighten_symbol(const Dim& non_negative) {
-  const std::vector<Symbol> symbols = symbols_in(non_negative);
-  if (symbols.size() != 1) return;
-  Symbol symbol = symbols[0];
-  const auto may_hold = [&](int64_t low, int64_t high) {
-    const Dim part(Symbol{.id = symbol.id, .name = symbol.name, .range = {.low = low, .high = high}});
-    return non_negative.substitute([&](const Symbol&) { return &part; }).range().high >= 0;
+// Cuts from each end of the only symbol's range the values for which the condition provably fails. Returns the
+// condition in its plainest form: as the new bounds, if they say it all.
+std::vector<Condition> Solver::tighten_symbol(const Condition& condition) {
+  const std::vector<Symbol> symbols = symbols_in({condition.left, condition.right});
+  if (symbols.size() != 1) return {condition};
+  const Symbol& symbol = symbols[0];
+  const auto narrowed = [&](int64_t low, int64_t high) {
+    return low == high ? Dim(low) : Dim(Symbol{.id = symbol.id, .name = symbol.name, .range = {low, high}});
   };
-  const auto [low, high] = symbol.range;
-  if (!may_hold(low, low)) symbol.range.low = first_passing(low, high, [&](int64_t at) { return may_hold(low, at); });
-  if (!may_hold(high, high)) {
-    symbol.range.high = first_passing(symbol.range.low, high, [&](int64_t at) { return !may_hold(at + 1, high); });
+  const auto truth_within = [&](int64_t low, int64_t high) {
+    const Dim part = narrowed(low, high);
+    const auto replacement = [&](const Symbol&) { return &part; };
+    return Condition{condition.relation, condition.left.substitute(replacement),
+                     condition.right.substitute(replacement)}
+        .decide();
+  };
+  const auto fails = [&](int64_t low, int64_t high) { return truth_within(low, high) == false; };
+  const Range old = symbol.range;
+  Range range = old;
+  if (fails(old.low, old.low)) {
+    range.low = first_passing(old.low, old.high, [&](int64_t at) { return !fails(old.low, at); });
   }
-  if (symbol.range.low == low && symbol.range.high == high) return;
+  if (fails(old.high, old.high)) {
+    range.high = first_passing(range.low, old.high, [&](int64_t at) { return fails(at + 1, old.high); });
+  }
+  if (range.low == old.low && range.high == old.high) return {condition};
   Entry& entry = *find(symbol);
-  entry.bound = symbol.range.low == symbol.range.high;
-  entry.meaning = entry.bound ? Dim(symbol.range.low) : Dim(symbol);
+  entry.bound = range.low == range.high;
+  entry.meaning = narrowed(range.low, range.high);
   ++revision_;
+
+  if (truth_within(range.low, range.high) != true) return {condition};
+  if (entry.bound) return {{Condition::Relation::equal, Dim(symbol), range.low}};
+  std::vector<Condition> bounds;
+  if (range.low != old.low) bounds.push_back({Condition::Relation::at_most, range.low, Dim(symbol)});
+  if (range.high != old.high) bounds.push_back({Condition::Relation::at_most, Dim(symbol), range.high});
+  return bounds;
 }
 
 }  // namespace tinfer

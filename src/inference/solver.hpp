@@ -82,8 +82,8 @@ class Solver {
 
   Dim add_symbol(const std::string& name, bool is_input);
   Entry* find(const Symbol& symbol);
-  void eliminate_symbol(const Dim& zero);
-  void tighten_symbol(const Dim& non_negative);
+  bool eliminate_symbol(const Dim& zero);
+  std::vector<Condition> tighten_symbol(const Condition& condition);
 
   int first_id_;
   int revision_ = 0;

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from conftest import check, dump, make_model, node, onnxruntime_outputs, random
+from conftest import check, dump, error, make_model, node, onnxruntime_outputs, random
 
 INT64 = np.iinfo(np.int64)
 
@@ -112,3 +112,87 @@ def test_a_range_over_a_size_has_that_length():
     shapes = shapes_of(model)
     assert (shapes["y"], shapes["z"]) == (["(S+1)//2"], ["S"])
     check(model, {"x": random(5)})
+
+
+def test_a_table_sliced_to_the_length_bounds_that_length():
+    nodes = [node("Shape", "x", "length"), node("Slice", "table zero length", "part"), node("Add", "x part")]
+    weights = {"table": random(512), "zero": np.array([0])}
+    model = make_model(nodes, {"x": (np.float32, ["S"])}, weights=weights)
+    report = dump(model)
+    assert report["requirements"] == ["S <= 512"]
+    assert report["tensors"]["part"]["shape"] == ["S"]
+    check(model, {"x": random(512)})
+    assert "S <= 512" in error(model, {"x": random(513)})
+
+
+def test_only_the_tightest_bound_is_required():
+    nodes = [node("MaxPool", a, b, kernel_shape=[2], strides=[2]) for a, b in ("xa", "ab", "by")]
+    assert dump(model_of(nodes, {"x": [1, 1, "H"]}))["requirements"] == ["H >= 8"]
+
+
+class RandomGraph:
+    """A chain of operators on an input of symbolic sizes, whose arguments are at times computed from those sizes."""
+
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.nodes, self.constants, self.rank = [], {}, 3
+        self.last = "x"
+        for _ in range(5):
+            steps = [self.slice, self.slice, self.pad, self.concat, self.transpose, self.merge, self.tile, self.gather]
+            self.last = steps[self.pick(0, len(steps) - 1)](self.last, self.pick(0, self.rank - 1))
+
+    def pick(self, low, high):
+        return int(self.random.integers(low, high + 1))
+
+    def add(self, op, *inputs, **attributes):
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(node(op, names, f"t{len(self.nodes)}", **attributes))
+        return self.nodes[-1].output[0]
+
+    def constant(self, values):
+        name = f"c{len(self.constants)}"
+        self.constants[name] = values
+        return name
+
+    def position(self):
+        if self.pick(0, 1):
+            return [self.pick(-4, 4)]
+        size = self.add("Gather", self.add("Shape", "x"), [self.pick(0, 2)])
+        return self.add(["Add", "Sub", "Div", "Mod"][self.pick(0, 3)], size, [self.pick(1, 3)])
+
+    def slice(self, x, axis):
+        return self.add(
+            "Slice", x, self.position(), self.position() if self.pick(0, 1) else [99], [axis], [self.pick(1, 2)]
+        )
+
+    def pad(self, x, axis):
+        return self.add("Pad", x, [self.pick(0, 2), self.pick(0, 2)], "", [axis])
+
+    def concat(self, x, axis):
+        return self.add("Concat", x, self.slice(x, axis), axis=axis)
+
+    def transpose(self, x, _):
+        return self.add("Transpose", x, perm=self.random.permutation(self.rank).tolist())
+
+    def merge(self, x, axis):
+        self.rank = 2
+        flat = self.add("Flatten", x, axis=axis)
+        return self.add("Reshape", x, self.add("Shape", flat), allowzero=1)
+
+    def tile(self, x, _):
+        return self.add("Tile", x, [self.pick(1, 2) for _ in range(self.rank)])
+
+    def gather(self, x, axis):
+        size = self.add("Gather", self.add("Shape", x), axis)
+        return self.add("Gather", x, self.add("Range", self.pick(0, 2), size, self.pick(1, 3)), axis=axis)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_inferred_shapes_hold_on_random_graphs(seed):
+    graph = RandomGraph(seed)
+    model = model_of(graph.nodes, {"x": ["A", "B", "C"]}, **graph.constants)
+    shape = shapes_of(model)[graph.last]
+    for sizes in ((3, 8, 5), (7, 4, 3), (1, 2, 1)):
+        inputs = {"x": random(*sizes)}
+        expected = check(model, inputs)[graph.last].shape
+        assert evaluate(shape, **dict(zip("ABC", sizes, strict=True))) == expected, shape

@@ -44,9 +44,14 @@ void relate_tuples(Rules& r, Term data, Term indices, Term picked, int64_t batch
   });
 }
 
+[[noreturn, gnu::noinline]] void reject_index(int64_t index, int64_t size) {
+  fail("the index {} is out of range for an axis of size {}", index, size);
+}
+
 int64_t checked_position(int64_t index, int64_t size) {
-  require(index >= -size && index < size, "the index {} is out of range for an axis of size {}", index, size);
-  return index < 0 ? index + size : index;
+  const int64_t position = index < 0 ? index + size : index;
+  if (position < 0 || position >= size) reject_index(index, size);
+  return position;
 }
 
 template <class Index>
@@ -67,7 +72,7 @@ Addressing::Blocks locate_elements(const Shape& data, const Index* indices, cons
   const StridedWalk walk(shape, {strides});
   const int64_t inner_stride = walk.inner_stride(0);
   int64_t* offsets = scratch.take<int64_t>(walk.size());
-  walk.for_each_run([&](const StridedWalk::Run& run) {
+  walk.for_each_run([=](const StridedWalk::Run run) {
     for (int64_t i = 0; i < run.count; ++i) {
       const int64_t position = checked_position(indices[run.position + i], size);
       offsets[run.position + i] = run.offsets[0] + i * inner_stride + position * indexed_stride;

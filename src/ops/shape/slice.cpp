@@ -12,15 +12,33 @@ namespace {
 /// Beyond any axis. Exporters write "to the end" as an extreme of int64, on which arithmetic would overflow.
 constexpr int64_t kFarPosition = int64_t{1} << 60;
 
-/// Whether a position counts from the end. If its sign is open, this is the likely answer: `-S` does, `S-1` does not.
-bool counts_from_end(const Dim& position) { return position.range().high <= 0 && !position.is(0); }
+/// The bounds of a position where no size is 0. They give `-S` and `S-1` a sign, which keeps the usual slices simple.
+Range usual_range(const Dim& position) {
+  Dim nonzero;
+  const auto without_zero = [&](Symbol symbol) -> const Dim* {
+    if (symbol.range.low > 0) return nullptr;
+    symbol.range.low = 1;
+    nonzero = Dim(std::move(symbol));
+    return &nonzero;
+  };
+  return position.substitute(without_zero).range();
+}
+
+void assume_usual_sign(Rules& r, const Dim& position) {
+  const Range range = usual_range(position);
+  if (range.low >= 0) r.assume_at_most(0, position);
+  if (range.high < 0) r.assume_at_most(position, -1);
+}
 
 Dim position_from_front(const Dim& position, const Dim& size) {
   if (const auto value = position.constant()) {
     if (*value >= kFarPosition) return size;
     if (*value <= -kFarPosition) return -1;
   }
-  return counts_from_end(position) ? position + size : position;
+  const Range range = usual_range(position);
+  if (range.low >= 0) return position;
+  const Dim is_negative = range.high < 0 ? 1 : min(max(-position, 0), 1);
+  return position + is_negative * size;
 }
 
 Dim first_position(const Dim& start, const Dim& size, int64_t step) {
@@ -35,11 +53,6 @@ Dim slice_length(const Dim& size, const Dim& start, const Dim& end, int64_t step
   // In this form, the lengths of x[:3] and x[3:] add up to that of x.
   if (step == 1 && stop == size) return size - min(first, size);
   return max(ceil_div(stop - first, std::clamp(step, -kFarPosition, kFarPosition)), 0);
-}
-
-void assume_sign(Rules& r, const Dim& position) {
-  if (counts_from_end(position)) return r.assume_at_most(position, -1);
-  r.assume_at_most(0, position);
 }
 
 }  // namespace
@@ -62,8 +75,8 @@ void Slice::rules(Rules& r) const {
       }
       r.given(steps.ints().otherwise(Ints(list.size(), 1)), [&](const Ints& step) {
         for (size_t i = 0; i < list.size(); ++i) {
-          assume_sign(r, from[i]);
-          assume_sign(r, to[i]);
+          assume_usual_sign(r, from[i]);
+          assume_usual_sign(r, to[i]);
           r.equal(y.shape[list[i]], slice_length(x.shape[list[i]], from[i], to[i], step[i]));
         }
       });
