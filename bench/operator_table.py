@@ -241,3 +241,71 @@ FAMILIES["linear"] = [
     op("Gemm transposed", each(3), (32, 32), (512, 512), transA=1, transB=1),
     *(op(name, recurrent(n, 128), (4, 1, 16), (100, 8, 128), hidden_size=128) for name, n in [("LSTM", 4), ("GRU", 3)]),
 ]
+
+
+def regions(count: int, size: float) -> np.ndarray:
+    corners = uniform(count, 2, low=0, high=0.7 * size)
+    return np.hstack([corners, corners + uniform(count, 2, low=0.02 * size, high=0.3 * size)])
+
+
+def resize(name: str, scale: float, **attributes: Any) -> Row:
+    return op(f"Resize {name}", x_and(None, [1.0, 1.0, scale, scale]), *IMAGES, **attributes)
+
+
+def conv_transpose(kernel: int, outputs: int, **attributes: Any) -> Row:
+    def operands(channels: int, size: int) -> Operands:
+        return [floats(1, channels, size, size), weight(channels, outputs, kernel, kernel), weight(outputs)]
+
+    name = f"ConvTranspose {kernel}x{kernel} to {outputs}"
+    return op(name, operands, (16, 8), (128, 56), strides=[2, 2], **attributes)
+
+
+def grid_sample(n: int, c: int, h: int, w: int) -> Operands:
+    return [floats(n, c, h, w), uniform(n, h, w, 2, low=-1)]
+
+
+def roi_align(channels: int, count: int) -> Operands:
+    return [floats(1, channels, 50, 50), regions(count, 50), integers(count, high=1)]
+
+
+def max_roi_pool(channels: int, count: int) -> Operands:
+    return [floats(1, channels, 50, 50), np.pad(regions(count, 50), [(0, 0), (1, 0)])]
+
+
+def max_unpool(*shape: int) -> Operands:
+    return [floats(*shape), 4 * np.arange(np.prod(shape)).reshape(shape)]
+
+
+def deform_conv(channels: int, size: int) -> Operands:
+    return [floats(1, channels, size, size), weight(channels, channels, 3, 3), floats(1, 18, size, size)]
+
+
+def detections(classes: int, count: int) -> Operands:
+    return [regions(count, 640)[None], uniform(1, classes, count, low=0) ** 8, [100], [0.5], [0.25]]
+
+
+FAMILIES["vision"] = [
+    resize("nearest 2x", 2.0, coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+    resize("linear 2x", 2.0, mode="linear"),
+    resize("linear half", 0.5, mode="linear"),
+    resize("cubic", 1.5, mode="cubic"),
+    resize("antialias", 0.25, mode="linear", antialias=1),
+    conv_transpose(2, 64),
+    conv_transpose(3, 64, pads=[1, 1, 1, 1], output_padding=[1, 1]),
+    conv_transpose(4, 3, pads=[1, 1, 1, 1]),
+    *(op(f"GridSample {mode}", grid_sample, *IMAGES, mode=mode) for mode in ["linear", "nearest"]),
+    op("AffineGrid", lambda n, size: [floats(n, 2, 3), [n, 3, size, size]], (1, 16), (8, 256)),
+    op("RoiAlign", roi_align, (16, 4), (256, 100), output_height=7, output_width=7, sampling_ratio=2),
+    op("MaxRoiPool", max_roi_pool, (16, 4), (256, 100), pooled_shape=[7, 7]),
+    op("MaxUnpool", max_unpool, (1, 16, 7, 7), (2, 64, 56, 56), kernel_shape=[2, 2], strides=[2, 2]),
+    op("Col2Im", lambda c, n: [floats(1, 9 * c, n * n), [n, n], [3, 3]], (4, 14), (64, 56), pads=[1, 1, 1, 1]),
+    op("DeformConv", deform_conv, (8, 8), (64, 56), pads=[1, 1, 1, 1]),
+    op("NonMaxSuppression", detections, (2, 100), (80, 8400)),
+    op("CenterCropPad", x_and([100, 120]), *IMAGES, axes=[2, 3]),
+]
+
+FAMILIES["signal"] = [
+    op("DFT", X, (1, 64, 2), (256, 1024, 2), tolerance=1e-3),
+    op("DFT prime length", X, (1, 61, 2), (32, 1009, 2), tolerance=1e-3),
+    op("STFT", lambda n: [floats(1, n, 1), 160, weight(512)], 1600, 160000, tolerance=1e-3),
+]

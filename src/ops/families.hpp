@@ -42,5 +42,15 @@ void register_recurrent(Registry& registry);
 void register_conv(Registry& registry);
 void register_lrn(Registry& registry);
 void register_pool(Registry& registry);
+void register_conv_transpose(Registry& registry);
+void register_deform_conv(Registry& registry);
+void register_unpool(Registry& registry);
+void register_resize(Registry& registry);
+void register_grid_sample(Registry& registry);
+void register_roi_pools(Registry& registry);
+void register_center_crop_pad(Registry& registry);
+void register_non_max_suppression(Registry& registry);
+void register_fourier(Registry& registry);
+void register_windows(Registry& registry);
 
 }  // namespace tinfer

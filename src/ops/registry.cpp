@@ -43,6 +43,16 @@ Registry make_builtin_registry() {
   register_conv(registry);
   register_lrn(registry);
   register_pool(registry);
+  register_conv_transpose(registry);
+  register_deform_conv(registry);
+  register_unpool(registry);
+  register_resize(registry);
+  register_grid_sample(registry);
+  register_roi_pools(registry);
+  register_center_crop_pad(registry);
+  register_non_max_suppression(registry);
+  register_fourier(registry);
+  register_windows(registry);
   return registry;
 }
 

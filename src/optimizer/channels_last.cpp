@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/image/resize.hpp"
 #include "ops/math/binary.hpp"
 #include "ops/math/reduce.hpp"
 #include "ops/math/softmax.hpp"
@@ -19,6 +20,7 @@
 #include "ops/shape/slice.hpp"
 #include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
+#include "ops/spatial/conv_transpose.hpp"
 #include "ops/spatial/pool.hpp"
 #include "optimizer/passes.hpp"
 
@@ -73,6 +75,7 @@ class ChannelsLastRewrite {
     if (const auto* op = node_.as<Softmax>()) return softmax(*op);
     if (const auto* op = node_.as<Reduce>()) return reduce(*op);
     if (const auto* op = node_.as<Transpose>()) return transpose(*op);
+    if (const auto* op = node_.as<Resize>()) return resize(*op);
     if (node_.as<Slice>()) return along_listed_axes(1);
     if (node_.as<Pad>()) return along_listed_axes(2);
     if (node_.op->is_view()) reshape_pixels();
@@ -135,6 +138,12 @@ class ChannelsLastRewrite {
   void softmax(const Softmax& op) {
     const int64_t axis = moved_axis(op.axis());
     if (axis == rank_ - 1) rebuild(make_op<Softmax>(op.kind(), Attributes{{"axis", axis}}));
+  }
+
+  void resize(Resize op) {
+    if (op.axes.empty()) op.axes = leading_axes(rank_);
+    for (int64_t& axis : op.axes) axis = moved_axis(axis);
+    rebuild(make_op<Resize>(op));
   }
 
   /// For Slice and Pad, whose second input has `per_axis` entries for each axis that the optional fourth names.
@@ -231,6 +240,9 @@ void move_to_channels_last(Patch& patch, const Node& node) {
 
   if (const auto* conv = node.as<Conv>()) {
     if (has_kernel && graph.fact(node.input(1)).static_shape()) ChannelsLastRewrite(patch, node, x.rank()).slide(*conv);
+  } else if (const auto* transposed = node.as<ConvTranspose>()) {
+    if (has_kernel && graph.fact(node.input(1)).static_shape())
+      ChannelsLastRewrite(patch, node, x.rank()).slide(*transposed);
   } else if (const auto* pool = node.as<Pool>()) {
     if (has_kernel && node.outputs.size() == 1) ChannelsLastRewrite(patch, node, x.rank()).slide(*pool);
   } else if (node.as<Binary>() || node.as<Where>() || node.as<Concat>()) {

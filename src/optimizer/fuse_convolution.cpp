@@ -1,9 +1,12 @@
 // Moves convolutions to the tuned kernels, and folds into them the padding before them.
 #include <algorithm>
+#include <type_traits>
+#include <utility>
 
 #include "ops/shape/arguments.hpp"
 #include "ops/shape/pad.hpp"
 #include "ops/spatial/conv.hpp"
+#include "ops/spatial/conv_transpose.hpp"
 #include "ops/spatial/pool.hpp"
 #include "optimizer/passes.hpp"
 
@@ -32,6 +35,27 @@ std::optional<Geometry> with_zero_padding(const Graph& graph, const Node& pad, G
   return geometry;
 }
 
+template <class Plain>
+void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
+  if (conv.geometry.format != DataFormat::nhwc || !kTunedImageTypes.contains(patch.fact(node.input(0)).dtype)) return;
+  const auto shape = patch.fact(node.input(1)).static_shape();
+  if (!shape || shape->product() == 0) return;
+  conv.geometry.kernel.assign(shape->begin() + 2, shape->end());
+  kernels::Filter filter{.groups = conv.groups,
+                         .inputs = (*shape)[1],
+                         .outputs = (*shape)[0] / conv.groups,
+                         .taps = shape->product(2, shape->rank())};
+  const auto replace = [&](const OpPtr& pack, const OpPtr& packed) {
+    patch.replace(node.output(), patch.add(packed, {node.input(0), patch.add(pack, {node.input(1)}), node.input(2)}));
+  };
+  if constexpr (std::is_same_v<Plain, ConvTranspose>) {
+    std::swap(filter.inputs, filter.outputs);
+    replace(make_op<PackTransposedFilter>(conv.geometry, filter), make_op<PackedConvTranspose>(conv.geometry, filter));
+  } else {
+    replace(make_op<PackFilter>(filter), make_op<PackedConv>(conv.geometry, filter));
+  }
+}
+
 }  // namespace
 
 void fuse_zero_padding(Patch& patch, const Node& node) {
@@ -58,20 +82,8 @@ void fuse_zero_padding(Patch& patch, const Node& node) {
 }
 
 void pack_convolution(Patch& patch, const Node& node) {
-  const auto* conv = node.as<Conv>();
-  if (!conv || conv->geometry.format != DataFormat::nhwc) return;
-  if (!kTunedImageTypes.contains(patch.fact(node.input(0)).dtype)) return;
-  const auto shape = patch.fact(node.input(1)).static_shape();
-  if (!shape || shape->product() == 0) return;
-  Geometry geometry = conv->geometry;
-  geometry.kernel.assign(shape->begin() + 2, shape->end());
-  const kernels::Filter filter{.groups = conv->groups,
-                               .inputs = (*shape)[1],
-                               .outputs = (*shape)[0] / conv->groups,
-                               .taps = shape->product(2, shape->rank())};
-  const ValueId weights = patch.add(make_op<PackFilter>(filter), {node.input(1)});
-  patch.replace(node.output(),
-                patch.add(make_op<PackedConv>(geometry, filter), {node.input(0), weights, node.input(2)}));
+  if (const auto* conv = node.as<Conv>()) return pack_filter_of(patch, node, *conv);
+  if (const auto* conv = node.as<ConvTranspose>()) pack_filter_of(patch, node, *conv);
 }
 
 }  // namespace tinfer

@@ -5,6 +5,7 @@
 #include "ops/linear/packed_matmul.hpp"
 #include "ops/norm/batch_norm.hpp"
 #include "ops/spatial/conv.hpp"
+#include "ops/spatial/conv_transpose.hpp"
 #include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/passes.hpp"
@@ -138,17 +139,30 @@ void move_view_before_product(Patch& patch, const Node& view, const Node& produc
   patch.replace(view.output(), patch.add(product.op, inputs));
 }
 
+/// Says whether the convolution on one side of `reader` took on its work.
+template <class PackedOp>
+bool fuse_into_convolution(Patch& patch, const Node& reader, int side, bool takes_residual) {
+  const Node* producer = exclusive_producer<PackedOp>(patch.graph(), reader.input(side));
+  if (!producer || !producer->as<PackedOp>()->activation.is_none()) return false;
+  PackedOp conv = *producer->as<PackedOp>();
+  EpilogueRewrite rewrite(patch, *producer, conv.filter.output_channels());
+  if (!rewrite.absorb(reader, side)) return false;
+  if (rewrite.inputs.back() == kNoValue) {
+    rewrite.inputs.pop_back();
+  } else if (!takes_residual) {
+    return false;
+  }
+  conv.activation = rewrite.activation;
+  patch.replace(reader.output(), patch.add(make_op<PackedOp>(conv), rewrite.inputs));
+  return true;
+}
+
 }  // namespace
 
 void fuse_convolution_epilogue(Patch& patch, const Node& node) {
   for (int side = 0; side < 2; ++side) {
-    const Node* producer = exclusive_producer<PackedConv>(patch.graph(), node.input(side));
-    if (!producer || !producer->as<PackedConv>()->activation.is_none()) continue;
-    PackedConv conv = *producer->as<PackedConv>();
-    EpilogueRewrite rewrite(patch, *producer, conv.filter.groups * conv.filter.outputs);
-    if (!rewrite.absorb(node, side)) continue;
-    conv.activation = rewrite.activation;
-    return patch.replace(node.output(), patch.add(make_op<PackedConv>(conv), rewrite.inputs));
+    if (fuse_into_convolution<PackedConv>(patch, node, side, true)) return;
+    if (fuse_into_convolution<PackedConvTranspose>(patch, node, side, false)) return;
   }
 }
 

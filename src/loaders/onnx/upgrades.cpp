@@ -36,7 +36,7 @@ constexpr OldDefault kOldDefaults[] = {
     {{"Concat", 4}, "axis", 1},
     {{"DFT", 20}, "axis", 1},
     {{"Resize", 11}, "coordinate_transformation_mode", "asymmetric"},
-    {{"Resize", 11}, "nearest_mode", "floor"},
+    {{"Resize", 11}, "nearest_mode", "floor_unless_shrinking"},
     {{"RoiAlign", 16}, "coordinate_transformation_mode", "output_half_pixel"},
     {{"Selu", 6}, "alpha", 1.6732F},
     {{"Selu", 6}, "gamma", 1.0507F},

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
+#include "kernels/response_norm.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {
@@ -45,11 +47,17 @@ class Lrn final : public WideningOp {
 
   template <class T>
   void normalize(const T* x, T* y, int64_t area, int64_t planes_before, int64_t planes_after) const {
+    const T scale = alpha_ / static_cast<T>(size_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (bias_ > 0 && scale >= 0 && beta_ != 0) {
+        return kernels::normalize_response({.bias = bias_, .scale = scale, .power = beta_}, x, x - planes_before * area,
+                                           planes_before + 1 + planes_after, area, y);
+      }
+    }
     std::fill_n(y, area, T{0});
     for (const T* near = x - planes_before * area; near <= x + planes_after * area; near += area) {
       for (int64_t i = 0; i < area; ++i) y[i] += near[i] * near[i];
     }
-    const T scale = alpha_ / static_cast<T>(size_);
     for (int64_t i = 0; i < area; ++i) y[i] = x[i] / std::pow(bias_ + scale * y[i], T{beta_});
   }
 

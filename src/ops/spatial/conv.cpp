@@ -50,11 +50,6 @@ std::string describe_convolution(const Geometry& geometry, int64_t groups) {
   return groups == 1 ? window : format("{}{}{} groups", window, window.empty() ? "" : ", ", groups);
 }
 
-template <class T = float>
-const T* optional_data(const Context& c, int input) {
-  return c.has_input(input) ? c.input(input).data<T>() : nullptr;
-}
-
 }  // namespace
 
 Conv::Conv(Geometry geometry, int64_t groups) : geometry(std::move(geometry)), groups(groups) {
@@ -65,29 +60,21 @@ std::string Conv::details() const { return describe_convolution(geometry, groups
 
 void Conv::rules(Rules& r) const {
   const auto [x, w, bias] = r.inputs<3>(2);
-  const Term y = r.output();
+  relate(r, x, w, bias, r.output());
+}
+
+void Conv::relate(Rules& r, Term x, Term w, Term bias, Term y) const {
   r.one_of(x.dtype, kFloats);
   for (const Term& other : {w, bias, y}) r.equal(other.dtype, x.dtype);
-  if (geometry.rank() > 0) r.equal(w.rank, geometry.rank() + 2);
   r.equal(x.rank, w.rank);
   r.equal(y.rank, w.rank);
-  r.at_least(w.rank, 3);
-  r.equal(bias.shape, {w.shape[0]});
-  r.given(w.rank, [&, x = x, w = w](int rank) {
-    Dims kernel;
-    for (int axis = 2; axis < rank; ++axis) {
-      if (!geometry.kernel.empty()) r.equal(w.shape[axis], geometry.kernel[axis - 2]);
-      r.at_most(1, w.shape[axis]);
-      kernel.push_back(w.shape[axis]);
-    }
+  geometry.given_kernel(r, w, [&](const Dims& kernel) {
     geometry.relate(r, x, kernel, y);
+    r.equal(bias.shape, {w.shape[0]});
     r.equal(geometry.channels(x), w.shape[1] * groups);
     r.equal(w.shape[1], floor_div(geometry.channels(x), Dim(groups)));
     r.equal(geometry.channels(y), w.shape[0]);
-    const Dim left_over = w.shape[0] % groups;
-    require(left_over.constant().value_or(0) == 0, "{} output channels do not divide into {} groups", Dim(w.shape[0]),
-            groups);
-    r.equal(left_over, 0);
+    expect_groups(r, w.shape[0], groups);
   });
 }
 
@@ -101,14 +88,16 @@ void Conv::compute(Context& c) const {
   });
 }
 
-void PackFilter::rules(Rules& r) const {
+void relate_packed_filter(Rules& r, const kernels::Filter& filter, int64_t packed_size) {
   const auto [w, scale] = r.inputs<2>(1);
   r.one_of(w.dtype, kTunedImageTypes);
   for (const Term& term : {scale, r.output()}) r.equal(term.dtype, DType::float32);
-  r.given(w.shape, [&](const Dims& shape) { r.equal(product(shape), filter_.output_channels() * filter_.depth()); });
-  r.equal(scale.shape, {filter_.output_channels()});
-  r.equal(r.output().shape, {filter_.packed_size()});
+  r.given(w.shape, [&](const Dims& shape) { r.equal(product(shape), filter.output_channels() * filter.depth()); });
+  r.equal(scale.shape, {filter.output_channels()});
+  r.equal(r.output().shape, {packed_size});
 }
+
+void PackFilter::rules(Rules& r) const { relate_packed_filter(r, filter_, filter_.packed_size()); }
 
 void PackFilter::compute(Context& c) const {
   kernels::pack_filter(filter_, c.input(0).data<float>(), optional_data(c, 1), c.output().data<float>(), c.pool());

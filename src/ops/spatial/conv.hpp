@@ -12,6 +12,11 @@ namespace tinfer {
 /// The types that the tuned kernels of convolution and pooling take.
 inline constexpr DTypeSet kTunedImageTypes = kHalfFloats | DTypeSet{DType::float32};
 
+template <class T = float>
+const T* optional_data(const Context& c, int input) {
+  return c.has_input(input) ? c.input(input).data<T>() : nullptr;
+}
+
 /// Inputs: the image, weights of shape [outputs, inputs / groups, kernel...] in either format, and an optional bias.
 class Conv final : public WideningOp {
  public:
@@ -23,12 +28,18 @@ class Conv final : public WideningOp {
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
+  /// The rules, for an operator that has these among its values.
+  void relate(Rules& r, Term x, Term w, Term bias, Term y) const;
+
   Geometry geometry;
   int64_t groups;
 
  private:
   void compute(Context& c) const override;
 };
+
+/// The rules of an operator that packs weights, each output channel times an optional scale.
+void relate_packed_filter(Rules& r, const kernels::Filter& filter, int64_t packed_size);
 
 /// Rearranges the weights of a Conv for PackedConv. An optional second input scales each output channel.
 class PackFilter final : public WideningOp {

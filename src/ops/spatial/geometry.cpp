@@ -7,17 +7,19 @@
 namespace tinfer {
 namespace {
 
+/// The input positions from the first tap to the last.
+template <class Size>
+Size window_extent(const Size& kernel, int64_t dilation) {
+  return (kernel - 1) * dilation + 1;
+}
+
+}  // namespace
+
 Ints read_window_list(const Attributes& attributes, std::string_view name, int64_t least) {
   Ints values = attributes.get<Ints>(name, {});
   require(std::ranges::all_of(values, [&](int64_t value) { return value >= least && value <= kMaxWindowValue; }),
           "the attribute '{}' is {}, expected values from {} to {}", name, values, least, kMaxWindowValue);
   return values;
-}
-
-/// The input positions from the first tap to the last.
-template <class Size>
-Size window_extent(const Size& kernel, int64_t dilation) {
-  return (kernel - 1) * dilation + 1;
 }
 
 Dim window_positions(Rules& r, const Geometry& geometry, int axis, const Dim& size, const Dim& kernel) {
@@ -36,7 +38,11 @@ Dim window_positions(Rules& r, const Geometry& geometry, int axis, const Dim& si
   return floor_div(last_start, Dim(stride)) + 1;
 }
 
-}  // namespace
+void expect_groups(Rules& r, const Dim& channels, int64_t groups) {
+  const Dim left_over = channels % groups;
+  require(left_over.constant().value_or(0) == 0, "{} channels do not divide into {} groups", channels, groups);
+  r.equal(left_over, 0);
+}
 
 Geometry Geometry::read(const Attributes& attributes) {
   Geometry geometry{
@@ -59,6 +65,20 @@ Geometry Geometry::read(const Attributes& attributes) {
 
 int Geometry::rank() const {
   return static_cast<int>(std::max({kernel.size(), strides.size(), dilations.size(), pads.size() / 2}));
+}
+
+void Geometry::given_kernel(Rules& r, Term weights, FunctionRef<void(const Dims&)> body) const {
+  if (rank() > 0) r.equal(weights.rank, rank() + 2);
+  r.at_least(weights.rank, 3);
+  r.given(weights.rank, [&](int weights_rank) {
+    Dims sizes;
+    for (int axis = 2; axis < weights_rank; ++axis) {
+      if (!kernel.empty()) r.equal(weights.shape[axis], kernel[axis - 2]);
+      r.at_most(1, weights.shape[axis]);
+      sizes.push_back(weights.shape[axis]);
+    }
+    body(sizes);
+  });
 }
 
 void Geometry::relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const {

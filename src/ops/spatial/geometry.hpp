@@ -41,12 +41,24 @@ struct Geometry {
   /// The channels of an image.
   DimTerm channels(Term image) const { return image.shape[format == DataFormat::nchw ? 1 : -1]; }
 
+  /// States the rank and the spatial sizes of a filter's weights, and calls `body` with those once the rank is known.
+  void given_kernel(Rules& r, Term weights, FunctionRef<void(const Dims&)> body) const;
+
   /// States the rank, the batch and the spatial sizes of `y`, for a window of `kernel_sizes` that slides over `x`.
   void relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const;
 
   /// The window between an input and an output whose shapes the rules have checked.
   kernels::Window window(const Shape& input, const Shape& kernel_sizes, const Shape& output) const;
 };
+
+/// An optional list of sizes from `least` to `kMaxWindowValue`.
+Ints read_window_list(const Attributes& attributes, std::string_view name, int64_t least);
+
+/// The number of places that a window takes along a spatial axis, which it must fit.
+Dim window_positions(Rules& r, const Geometry& geometry, int axis, const Dim& size, const Dim& kernel);
+
+/// The rule that channels divide evenly.
+void expect_groups(Rules& r, const Dim& channels, int64_t groups);
 
 /// What differs from the defaults, as "3x3, stride 2x2, NHWC".
 std::string to_string(const Geometry& geometry);

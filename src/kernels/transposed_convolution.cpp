@@ -1,0 +1,159 @@
+#include "kernels/transposed_convolution.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "core/strided.hpp"
+#include "kernels/copy.hpp"
+
+namespace tinfer::kernels {
+namespace {
+
+/// The distance between the taps of one phase.
+int64_t tap_period(const WindowAxis& axis) { return axis.stride / std::gcd(axis.stride, axis.dilation); }
+
+/// The number of phases that have any tap.
+int64_t phase_count(const WindowAxis& axis) { return std::min(axis.kernel, tap_period(axis)); }
+
+struct Phase {
+  Filter filter;
+  Shape kernel;
+  Shape last_taps;  ///< Its convolution meets the taps in reverse, so these come first.
+  int64_t offset;   ///< Of its packed weights.
+};
+
+/// Visits the phases that have taps, and returns the size of all their packed weights.
+int64_t for_each_phase(const Window& window, const Filter& filter, FunctionRef<void(const Phase&)> visit) {
+  int64_t count = 1;
+  for (int index = 0; index < window.rank; ++index) count *= phase_count(window.axes[index]);
+  int64_t offset = 0;
+  for (int64_t number = 0; number < count; ++number) {
+    Phase phase{.filter = filter, .offset = offset};
+    int64_t rest = number;
+    for (int index = 0; index < window.rank; ++index) {
+      const WindowAxis& axis = window.axes[index];
+      const int64_t first = rest % phase_count(axis);
+      rest /= phase_count(axis);
+      phase.kernel.push_back(ceil_div(axis.kernel - first, tap_period(axis)));
+      phase.last_taps.push_back(first + (phase.kernel[index] - 1) * tap_period(axis));
+    }
+    phase.filter.taps = phase.kernel.product();
+    visit(phase);
+    offset += phase.filter.packed_size();
+  }
+  return offset;
+}
+
+/// A phase along one axis. Padding cannot be negative, so its convolution may compute more than is wanted.
+struct PhaseAxis {
+  WindowAxis window;
+  int64_t skipped;  ///< Results before the first that is wanted.
+  int64_t wanted;
+  int64_t target;  ///< The position of the first in the output.
+};
+
+PhaseAxis phase_axis(const WindowAxis& axis, int64_t kernel, int64_t last_tap) {
+  // The last tap takes the input at `i` to `i * stride + shift`.
+  const int64_t shift = last_tap * axis.dilation - axis.pad_before;
+  const int64_t lead = floor_div(shift, axis.stride);
+  const int64_t target = shift - lead * axis.stride;
+  const int64_t wanted = ceil_div(axis.input - target, axis.stride);
+  const int64_t dilation = axis.dilation / std::gcd(axis.stride, axis.dilation);
+  const int64_t skipped = std::max<int64_t>(-lead, 0);
+  const int64_t unpadded = lead + skipped + axis.output - (kernel - 1) * dilation;
+  const int64_t output = std::max(skipped + wanted, unpadded);
+  return {.window = {.input = axis.output,
+                     .output = output,
+                     .kernel = kernel,
+                     .dilation = dilation,
+                     .pad_before = lead + skipped,
+                     .pad_after = output - unpadded},
+          .skipped = skipped,
+          .wanted = wanted,
+          .target = target};
+}
+
+void convolve_phase(const Convolution& conv, const Phase& phase, ThreadPool& pool) {
+  const int64_t channels = conv.filter.output_channels();
+  Window window = conv.window;
+  std::array<PhaseAxis, kMaxRank> axes;
+  Shape computed{window.batch};
+  Shape whole{window.batch};
+  Shape wanted{window.batch};
+  for (int index = 0; index < window.rank; ++index) {
+    axes[index] = phase_axis(conv.window.axes[index], phase.kernel[index], phase.last_taps[index]);
+    if (axes[index].wanted <= 0) return;
+    window.axes[index] = axes[index].window;
+    computed.push_back(axes[index].window.output);
+    whole.push_back(conv.window.axes[index].input);
+    wanted.push_back(axes[index].wanted);
+  }
+  for (Shape* shape : {&computed, &whole, &wanted}) shape->push_back(channels);
+
+  const Scratch::Frame frame(pool.scratch());
+  float* results = pool.scratch().take<float>(computed.product());
+  convolve({.window = window,
+            .filter = phase.filter,
+            .weights = conv.weights + phase.offset,
+            .bias = conv.bias,
+            .input = conv.input,
+            .output = {.data = results, .stride = channels},
+            .activation = conv.activation},
+           pool);
+
+  Placement from = Placement::dense(computed);
+  Placement to = Placement::dense(whole);
+  for (int index = 0; index < window.rank; ++index) {
+    from = from.moved(index + 1, axes[index].skipped);
+    to = to.moved(index + 1, axes[index].target);
+    to.strides[index + 1] *= conv.window.axes[index].stride;
+  }
+  Tensor output = Tensor::view(DType::float32, whole, conv.output.data);
+  copy(wanted, Tensor::view(DType::float32, computed, results), from, output, to, pool);
+}
+
+/// Gives every output pixel the value of one that no tap reaches.
+void fill_with_bias(const Convolution& conv) {
+  const int64_t channels = conv.filter.output_channels();
+  float* first = conv.output[0];
+  for (int64_t channel = 0; channel < channels; ++channel) first[channel] = conv.bias ? conv.bias[channel] : 0;
+  activate(conv.activation, first, first, channels);
+  const int64_t pixels = conv.window.input_pixels();
+  for (int64_t pixel = 1; pixel < pixels; ++pixel) std::copy_n(first, channels, conv.output[pixel]);
+}
+
+}  // namespace
+
+int64_t transposed_filter_size(const Window& window, const Filter& filter) {
+  return for_each_phase(window, filter, [](const Phase&) {});
+}
+
+void pack_transposed_filter(const Window& window, const Filter& filter, const float* weights, const float* scale,
+                            float* packed, ThreadPool& pool) {
+  Shape stored{filter.groups, filter.inputs, filter.outputs};
+  for (int index = 0; index < window.rank; ++index) stored.push_back(window.axes[index].kernel);
+  for_each_phase(window, filter, [&](const Phase& phase) {
+    Shape shape{filter.groups, filter.outputs, filter.inputs};
+    Placement from = Placement::dense(stored);
+    std::swap(from.strides[1], from.strides[2]);
+    for (int index = 0; index < window.rank; ++index) {
+      shape.push_back(phase.kernel[index]);
+      from = from.moved(index + 3, phase.last_taps[index]);
+      from.strides[index + 3] *= -tap_period(window.axes[index]);
+    }
+    Tensor part(DType::float32, shape);
+    copy(Tensor::view(DType::float32, stored, weights), from, part, pool);
+    pack_filter(phase.filter, part.data<float>(), scale, packed + phase.offset, pool);
+  });
+}
+
+void convolve_transposed(const Convolution& conv, ThreadPool& pool) {
+  const auto has_gaps = [](const WindowAxis& axis) { return phase_count(axis) < axis.stride; };
+  if (conv.window.output_pixels() == 0) return fill_with_bias(conv);
+  if (std::any_of(conv.window.axes.begin(), conv.window.axes.begin() + conv.window.rank, has_gaps))
+    fill_with_bias(conv);
+  for_each_phase(conv.window, conv.filter, [&](const Phase& phase) { convolve_phase(conv, phase, pool); });
+}
+
+}  // namespace tinfer::kernels

@@ -1,0 +1,147 @@
+// Operators that put values back under the window that they came from: MaxUnpool and Col2Im.
+#include <algorithm>
+
+#include "kernels/copy.hpp"
+#include "ops/families.hpp"
+#include "ops/shape/arguments.hpp"
+#include "ops/spatial/conv_transpose.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Inputs: values, their positions in the whole output and, optionally, its shape.
+class MaxUnpool final : public Op {
+ public:
+  explicit MaxUnpool(const Attributes& attributes) : geometry_{Geometry::read(attributes), {}, {}} {
+    require(!geometry_.kernel.empty(), "the attribute 'kernel_shape' is missing");
+  }
+
+  std::string_view name() const override { return "MaxUnpool"; }
+
+  void rules(Rules& r) const override {
+    const auto [x, positions, shape] = r.inputs<3>(2);
+    const Term y = r.output();
+    r.one_of(x.dtype, kNumbers);
+    r.equal(y.dtype, x.dtype);
+    r.equal(positions.dtype, DType::int64);
+    r.equal(positions.shape, x.shape);
+    for (const Term& image : {x, y}) r.equal(image.rank, geometry_.rank() + 2);
+    for (const int axis : {0, 1}) r.equal(y.shape[axis], x.shape[axis]);
+    if (!shape) return geometry_.relate(r, x, {geometry_.kernel.begin(), geometry_.kernel.end()}, y);
+    expect_integer_list(r, shape);
+    r.given(shape.elements(), [&](const Dims& sizes) {
+      for (const Dim& size : sizes) r.at_most(0, size);
+      r.equal(y.shape, sizes);
+    });
+  }
+
+  void eval(Context& c) const override {
+    const Tensor& x = c.input(0);
+    Tensor& y = c.output();
+    // The standard's test has the positions count within the default shape, which a larger one only pads.
+    Shape inner = y.shape();
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      inner[axis] =
+          std::clamp<int64_t>(geometry_.grown(axis - 2, x.shape()[axis], geometry_.kernel[axis - 2]), 0, inner[axis]);
+    }
+    if (inner == y.shape()) return scatter(x, c.input(1), y, c.pool());
+    Tensor unpadded(y.dtype(), inner);
+    scatter(x, c.input(1), unpadded, c.pool());
+    clear(y, c.pool());
+    kernels::copy(inner, unpadded, kernels::Placement::dense(inner), y, kernels::Placement::dense(y.shape()), c.pool());
+  }
+
+ private:
+  static void clear(Tensor& y, ThreadPool& pool) {
+    kernels::copy(kernels::zero_of(y.dtype()), kernels::Placement::repeated(y.shape()), y, pool);
+  }
+
+  static void scatter(const Tensor& x, const Tensor& positions, Tensor& y, ThreadPool& pool) {
+    clear(y, pool);
+    const int64_t size = y.size();
+    dispatch_size(x.dtype(), [&]<class T>() {
+      const T* from = reinterpret_cast<const T*>(x.raw());
+      T* to = reinterpret_cast<T*>(y.raw());
+      for (const int64_t position : positions.values<int64_t>()) {
+        if (position < 0 || position >= size) fail("the index {} is outside an output of {} elements", position, size);
+        to[position] = *from++;
+      }
+    });
+  }
+
+  TransposedGeometry geometry_;
+};
+
+/// Inputs: columns of shape [batch, channels * taps, window positions], the image's sizes and the window's.
+class Col2Im final : public WideningOp {
+ public:
+  explicit Col2Im(const Attributes& attributes) : geometry_(Geometry::read(attributes)) {}
+
+  std::string_view name() const override { return "Col2Im"; }
+
+  void rules(Rules& r) const override {
+    const auto [x, image, block] = r.inputs<3>();
+    const Term y = r.output();
+    r.one_of(x.dtype, kNumbers | kBool);
+    r.equal(y.dtype, x.dtype);
+    r.equal(x.rank, 3);
+    for (const Term& list : {image, block}) {
+      r.equal(list.dtype, DType::int64);
+      r.equal(list.rank, 1);
+    }
+    r.given(image.elements(), block.ints(), [&, x = x](const Dims& sizes, const Ints& kernel) {
+      require(!kernel.empty() && kernel.size() == sizes.size() &&
+                  (geometry_.rank() == 0 || geometry_.rank() == std::ssize(kernel)),
+              "the image shape, the block shape {} and the attributes disagree on the number of axes", kernel);
+      Dim taps = 1;
+      Dim positions = 1;
+      for (int axis = 0; axis < std::ssize(kernel); ++axis) {
+        require(kernel[axis] > 0 && kernel[axis] <= kMaxWindowValue, "the block shape {} is out of range", kernel);
+        r.at_most(0, sizes[axis]);
+        taps = taps * kernel[axis];
+        positions = positions * window_positions(r, geometry_, axis, sizes[axis], kernel[axis]);
+      }
+      if (!positions.known()) r.defer();
+      expect_groups(r, x.shape[1], taps.constant().value_or(INT64_MAX));
+      r.equal(x.shape[2], positions);
+      Dims shape{x.shape[0], floor_div(x.shape[1], taps)};
+      shape.insert(shape.end(), sizes.begin(), sizes.end());
+      r.equal(y.shape, shape);
+    });
+  }
+
+ private:
+  void compute(Context& c) const override {
+    const Tensor& x = c.input(0);
+    Tensor& y = c.output();
+    kernels::Window window = geometry_.window(y.shape(), c.input(2).values<int64_t>(), y.shape());
+    for (kernels::WindowAxis& axis : std::span(window.axes).first(window.rank)) {
+      axis.output = (axis.input + axis.pad_after - 1 - axis.source(0, axis.kernel - 1)) / axis.stride + 1;
+    }
+    const int64_t size = window.taps() * x.shape()[2];
+    require(window.output_pixels() == window.batch * x.shape()[2], "the shape {} does not fit the blocks", x.shape());
+    const Tensor columns = kFloats.contains(x.dtype()) ? x : x.cast(DType::int64);
+    Tensor sums = columns.dtype() == y.dtype() ? y : Tensor(columns.dtype(), y.shape());
+    const int64_t area = y.shape().product(2, y.rank());
+    dispatch<float, double, int64_t>(columns.dtype(), [&]<class T>() {
+      c.pool().for_ranges(y.size() / area, size + area, [&](int64_t begin, int64_t end, Scratch& scratch) {
+        for (int64_t plane = begin; plane < end; ++plane) {
+          std::fill_n(sums.data<T>() + plane * area, area, T{0});
+          add_under_window(window, columns.data<T>() + plane * size, sums.data<T>() + plane * area, 1, scratch);
+        }
+      });
+    });
+    if (sums.dtype() != y.dtype()) y.assign(sums.cast(y.dtype()));
+  }
+
+  Geometry geometry_;
+};
+
+}  // namespace
+
+void register_unpool(Registry& registry) {
+  registry.add<MaxUnpool>("MaxUnpool");
+  registry.add<Col2Im>("Col2Im");
+}
+
+}  // namespace tinfer
