@@ -64,7 +64,7 @@ class Scatter final : public Op {
     y.assign(c.input(0));
     if (reduction_ == ScatterReduction::none) {
       dispatch_size(y.dtype(), [&]<class T>() {
-        scatter_blocks<T>(updates, blocks, y, [](const T&, const T& update) -> const T& { return update; });
+        scatter_blocks<T>(updates, blocks, y, [](const T&, const T& update) { return update; });
       });
     } else if (y.dtype() == DType::boolean) {
       scatter_reducing<bool>(updates, blocks, y, reduction_);
