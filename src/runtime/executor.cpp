@@ -90,7 +90,7 @@ void Executor::run_step(const Plan& plan, const Program::Step& step) {
     if (!registers_[id].is_none()) continue;
     const Shape& shape = plan.places[id].shape;
     registers_[id] = step.mode == Program::Mode::view ? registers_[step.inputs[0]].tensor().reshaped(shape)
-                                                      : Tensor(program_->registers[id].fact.dtype, shape);
+                                                      : heap_.make_tensor(program_->registers[id].fact.dtype, shape);
   }
   if (step.mode == Program::Mode::view || plan.idle[current_step_]) return;
   Context context(*this, registers_, step.inputs, step.outputs);

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/block_cache.hpp"
 #include "runtime/plan.hpp"
 
 namespace tinfer {
@@ -45,6 +46,7 @@ class Executor final : public Environment {
   bool bound_ = false;     // Whether the registers point into the arena as the first plan says.
   std::shared_ptr<std::byte> arena_;
   size_t arena_bytes_ = 0;
+  BlockCache heap_;
   size_t current_step_ = 0;
   std::map<std::pair<size_t, int>, std::unique_ptr<Executor>> subgraphs_;  // By step and index.
 };

@@ -132,6 +132,16 @@ TEST_CASE("inputs that break an assumption run on the rules alone") {
   CHECK(run({Tensor(DType::float32, {3})}) == Floats{2, 2, 2});
 }
 
+TEST_CASE("an output's memory is reused only once the caller has let go of it") {
+  BlockCache cache;
+  Tensor first = cache.make_tensor(DType::float32, {100000});
+  const std::byte* memory = first.raw();
+  CHECK(first.is_sole_owner());
+  CHECK(cache.make_tensor(DType::float32, {100000}).raw() != memory);
+  first = {};
+  CHECK(cache.make_tensor(DType::int32, {90000}).raw() == memory);
+}
+
 TEST_CASE("the arena reuses and merges the gaps that buffers leave") {
   ArenaLayout arena;
   const size_t first = arena.take(1000);

@@ -1,0 +1,36 @@
+#include "runtime/block_cache.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/memory.hpp"
+
+namespace tinfer {
+namespace {
+
+constexpr size_t kMinCachedBytes = size_t{32} << 10;
+constexpr size_t kMaxBlocks = 256;
+
+}  // namespace
+
+Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
+  const size_t bytes = Tensor::view(dtype, shape, nullptr).bytes();
+  if (bytes < kMinCachedBytes || bytes > kMaxAllocation || dtype == DType::string) return {dtype, shape};
+
+  auto block = std::ranges::find_if(
+      blocks_, [&](const Block& item) { return item.is_free() && item.bytes >= bytes && item.bytes / 2 <= bytes; });
+  if (block == blocks_.end()) {
+    // The shapes have changed, or the caller keeps its outputs: neither must make the cache grow for ever.
+    const auto stale = std::ranges::find_if(blocks_, &Block::is_free);
+    if (stale != blocks_.end() || blocks_.size() == kMaxBlocks) {
+      blocks_.erase(stale != blocks_.end() ? stale : blocks_.begin());
+    }
+    block = blocks_.insert(blocks_.end(), {.memory = allocate(bytes), .bytes = bytes});
+  }
+  // The last reader may have been on another thread.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  // The tensor's owner is an object of its own, so that the tensor can tell when nothing else shares it.
+  return Tensor::view(dtype, shape, block->memory.get(), std::make_shared<Block>(*block));
+}
+
+}  // namespace tinfer
