@@ -19,9 +19,8 @@ struct Interval {
   int64_t end;
 };
 
-/// Weights that may be 3x3 stay plain, because Winograd's convolution transforms them as it goes.
 WeightsFormat format_of(const Filter& filter) {
-  const bool paired = filter.taps != 9 && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
+  const bool paired = !filter.unit_3x3 && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
   return {.depth = filter.depth(), .columns = filter.outputs, .paired = paired};
 }
 
@@ -101,18 +100,11 @@ void convolve_direct(const Convolution& conv, ThreadPool& pool) {
                   });
 }
 
-/// The same weights, with each line of the window as one tap.
-Filter filter_by_lines(const Convolution& conv) {
-  const int64_t inputs = conv.filter.inputs * conv.window.width().kernel;
-  return {.inputs = inputs, .outputs = conv.filter.outputs, .taps = conv.window.lines()};
-}
-
 /// Whether the pixels are so narrow that a tap is too short a piece of a row for the GEMM.
 bool has_narrow_pixels(const Convolution& conv) {
   const WindowAxis& width = conv.window.width();
   return conv.filter.groups == 1 && conv.filter.inputs < 16 && width.kernel > 1 && width.dilation == 1 &&
-         std::max(width.pad_before, width.pad_after) <= width.kernel &&
-         format_of(filter_by_lines(conv)).paired == format_of(conv.filter).paired;
+         std::max(width.pad_before, width.pad_after) <= width.kernel;
 }
 
 /// Copies the input with its rows padded, after which each line of the window is one piece of memory.
@@ -133,10 +125,13 @@ void convolve_by_lines(const Convolution& conv, ThreadPool& pool) {
     }
   });
 
+  Filter filter = conv.filter;
+  filter.inputs *= width.kernel;
+  filter.taps /= width.kernel;
   Window lines = conv.window;
   lines.width() = {.input = padded_width, .output = width.output, .stride = width.stride};
   convolve_direct({.window = lines,
-                   .filter = filter_by_lines(conv),
+                   .filter = filter,
                    .weights = conv.weights,
                    .bias = conv.bias,
                    .input = {.data = padded, .stride = channels},

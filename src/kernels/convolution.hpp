@@ -15,6 +15,9 @@ struct Filter {
   int64_t inputs;   ///< Input channels in each group.
   int64_t outputs;  ///< Output channels in each group.
   int64_t taps;
+  /// Whether the window is 3x3 with no stride or dilation. The weights are then packed so that Winograd's method can
+  /// read them too.
+  bool unit_3x3 = false;
 
   /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
   bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }

@@ -39,6 +39,8 @@ int64_t for_each_phase(const Window& window, const Filter& filter, FunctionRef<v
       phase.last_taps.push_back(first + (phase.kernel[index] - 1) * tap_period(axis));
     }
     phase.filter.taps = phase.kernel.product();
+    const auto is_dense = [](const WindowAxis& axis) { return axis.stride % axis.dilation == 0; };
+    phase.filter.unit_3x3 = phase.kernel == Shape{3, 3} && is_dense(window.axes[0]) && is_dense(window.axes[1]);
     visit(phase);
     offset += phase.filter.packed_size();
   }

@@ -306,13 +306,8 @@ class WinogradBlock {
 }  // namespace
 
 bool suits_winograd(const Convolution& conv) {
-  const auto& [groups, inputs, outputs, taps] = conv.filter;
-  const auto is_plain_3 = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  if (groups != 1 || conv.window.rank != 2 || !is_plain_3(conv.window.axes[0]) || !is_plain_3(conv.window.axes[1])) {
-    return false;
-  }
+  const auto& [groups, inputs, outputs, taps, unit_3x3] = conv.filter;
+  if (groups != 1 || !unit_3x3) return false;
   // In a slice of very few channels, a pixel is too often small by chance and taken for inaccurate.
   if ((outputs - 1) % kPackedColumnStep < 7) return false;
 

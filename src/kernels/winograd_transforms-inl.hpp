@@ -32,26 +32,29 @@ constexpr bool is_far(int coordinate) { return coordinate == 3 || coordinate == 
 
 /// The interpolation's divisors are applied here, where they are cheapest.
 HWY_INLINE Line<6> transform_inputs(const Line<6>& d) {
-  const Vector near_even = plus_times(d[4], -2, d[2]) * broadcast(-2.0F / 3);
+  const Vector near_even = plus_times(d[4], -2, d[2]) * broadcast(-1.0F / 3);
   const Vector near_odd = plus_times(d[3], -2, d[1]);
   const Vector far_even = plus_times(d[4], -0.5F, d[2]) * broadcast(1.0F / 6);
   const Vector far_odd = plus_times(d[3], -0.5F, d[1]);
   return {plus_times(d[0] + d[4], -2.5F, d[2]),
-          plus_times(near_even, -kNearPoint * 2 / 3, near_odd),
-          plus_times(near_even, kNearPoint * 2 / 3, near_odd),
+          plus_times(near_even, -kNearPoint / 3, near_odd),
+          plus_times(near_even, kNearPoint / 3, near_odd),
           plus_times(far_even, kFarPoint / 6, far_odd),
           plus_times(far_even, -kFarPoint / 6, far_odd),
           plus_times(d[1] + d[5], -2.5F, d[3])};
 }
 
+/// The values at the near points are doubled, which leaves a single constant to keep in a register.
 HWY_INLINE Line<6> transform_weights(const Line<3>& g) {
-  const Vector near = plus_times(g[0], 0.5F, g[2]);
-  const Vector far = plus_times(g[0], 2, g[2]);
+  const Vector root = broadcast(kFarPoint);
+  const Vector ends = g[0] + g[2];
+  const Vector near = ends + g[0];
+  const Vector far = ends + g[2];
   return {g[0],
-          plus_times(near, kNearPoint, g[1]),
-          plus_times(near, -kNearPoint, g[1]),
-          plus_times(far, kFarPoint, g[1]),
-          plus_times(far, -kFarPoint, g[1]),
+          hn::MulAdd(root, g[1], near),
+          hn::NegMulAdd(root, g[1], near),
+          hn::MulAdd(root, g[1], far),
+          hn::NegMulAdd(root, g[1], far),
           g[2]};
 }
 

@@ -52,6 +52,7 @@ void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
     std::swap(filter.inputs, filter.outputs);
     replace(make_op<PackTransposedFilter>(conv.geometry, filter), make_op<PackedConvTranspose>(conv.geometry, filter));
   } else {
+    filter.unit_3x3 = conv.geometry.is_unit_3x3();
     replace(make_op<PackFilter>(filter), make_op<PackedConv>(conv.geometry, filter));
   }
 }

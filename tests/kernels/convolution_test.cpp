@@ -97,7 +97,7 @@ class ConvProblem {
   /// The plain form has no epilogue and dense pixels; the other has a scale, a bias, a residual and gaps.
   ConvProblem(const ConvCase& sizes, bool plain, Activation activation = {})
       : window_(window_of(2, sizes.slides)),
-        filter_{sizes.groups, sizes.inputs, sizes.outputs, window_.taps()},
+        filter_{sizes.groups, sizes.inputs, sizes.outputs, window_.taps(), sizes.winograd},
         gap_(plain ? 0 : 3),
         channels_(sizes.groups * sizes.outputs),
         activation_(activation),
@@ -185,6 +185,7 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
       {"strided pointwise", {{5, 1, 2}, {8, 1, 2}}, 1, 17, 9},
       {"padded pointwise", {{3, 1, 1, 1, 0}, {3, 1, 1, 0, 2}}, 1, 17, 9},
       {"dense, many blocks", {{25, 3, 2, 1, 1}, {23, 3, 2, 0, 1}}, 1, 16, 17},
+      {"dense, deep", {{7, 3, 2, 1, 1}, {9, 3, 2, 1, 1}}, 1, 37, 66},
       {"dilated", {{9, 3, 1, 2, 2, 2}, {9, 2, 1, 3, 0, 3}}, 1, 5, 33},
       {"stem", {{29, 7, 2, 3, 3}, {21, 7, 2, 3, 3}}, 1, 3, 16},
       {"patches", {{8, 4, 4}, {13, 4, 4}}, 1, 3, 20},
