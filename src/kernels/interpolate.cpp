@@ -1,5 +1,7 @@
 #include "kernels/interpolate.hpp"
 
+#include <cstring>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/interpolate.cpp"
 #include <hwy/foreach_target.h>
@@ -57,6 +59,18 @@ void interpolate_blocks(const TapTable<float>& shared, int64_t begin, int64_t en
   }
 }
 
+void stretch_elements(const float* x, const int32_t* positions, int64_t count, float* y) {
+  const hn::RebindToSigned<Floats> integers;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const int32_t first = positions[i];
+    const auto lanes = hn::Sub(hn::LoadU(integers, positions + i), hn::Set(integers, first));
+    const Vector values = load(x + first, int64_t{positions[i + kLanes - 1] - first + 1});
+    store(hn::TableLookupLanes(values, hn::IndicesFromVec(kFloatTag, lanes)), y + i);
+  }
+  for (; i < count; ++i) std::memcpy(y + i, x + positions[i], sizeof(float));
+}
+
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -87,6 +101,10 @@ void interpolate_blocks(const TapTable<double>& table, int64_t begin, int64_t en
       for (int64_t i = 0; i < length; ++i) sums[i] += table.weights[entry] * block[i];
     }
   }
+}
+
+void stretch_elements(const float* x, const int32_t* positions, int64_t count, float* y) {
+  TINFER_DISPATCH(stretch_elements)(x, positions, count, y);
 }
 
 }  // namespace tinfer::kernels

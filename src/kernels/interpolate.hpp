@@ -88,4 +88,7 @@ void interpolate_blocks(const TapTable<float>& table, int64_t begin, int64_t end
 void interpolate_blocks(const TapTable<double>& table, int64_t begin, int64_t end, int64_t length, const double* x,
                         double* y);
 
+/// `y[i] = x[positions[i]]` for any type of four bytes, where each position is the one before it or the next.
+void stretch_elements(const float* x, const int32_t* positions, int64_t count, float* y);
+
 }  // namespace tinfer::kernels

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "core/arithmetic.hpp"
 #include "core/strided.hpp"
 #include "kernels/copy.hpp"
+#include "kernels/gemm.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -116,23 +118,72 @@ void convolve_phase(const Convolution& conv, const Phase& phase, ThreadPool& poo
 }
 
 /// Gives every output pixel the value of one that no tap reaches.
-void fill_with_bias(const Convolution& conv) {
+void fill_with_bias(const Convolution& conv, const Activation& activation) {
   const int64_t channels = conv.filter.output_channels();
   float* first = conv.output[0];
   for (int64_t channel = 0; channel < channels; ++channel) first[channel] = conv.bias ? conv.bias[channel] : 0;
-  activate(conv.activation, first, first, channels);
-  const int64_t pixels = conv.window.input_pixels();
-  for (int64_t pixel = 1; pixel < pixels; ++pixel) std::copy_n(first, channels, conv.output[pixel]);
+  activate(activation, first, first, channels);
+  const int64_t size = conv.window.input_pixels() * channels;
+  for (int64_t done = channels; done < size; done *= 2) std::copy_n(first, std::min(done, size - done), first + done);
+}
+
+/// Whether the output channels, as at the end of a decoder, would leave most lanes of a phase's vectors idle.
+bool has_few_outputs(const Filter& filter) { return filter.groups == 1 && filter.outputs <= 8; }
+
+/// One product gives each input pixel's share of every tap of every output channel. They are then added in place.
+void multiply_and_spread(const Convolution& conv, ThreadPool& pool) {
+  const Filter filter = conv.filter;
+  const int64_t columns = filter.outputs * filter.taps;
+  const int64_t pixels = conv.window.output_pixels();
+  const int64_t block = conv.window.block_size(pixels);
+  Scratch& scratch = pool.scratch();
+  fill_with_bias(conv, {});
+  for (int64_t first = 0; first < pixels; first += block) {
+    const Scratch::Frame frame(scratch);
+    const int64_t count = std::min(block, pixels - first);
+    float* shares = scratch.take<float>(count * columns);
+    gemm({.rows = count,
+          .a = {.data = conv.input[first], .stride = conv.input.stride},
+          .b = {.data = conv.weights, .depth = filter.inputs, .columns = columns},
+          .c = shares,
+          .c_stride = columns},
+         pool);
+    const int64_t* targets = conv.window.source_pixels(first, count, scratch);
+    const Pixels<float> output = conv.output;
+    for (int64_t entry = 0; entry < count * filter.taps; ++entry, shares += filter.outputs) {
+      if (targets[entry] == kPadding) continue;
+      float* sums = output[targets[entry]];
+      for (int64_t channel = 0; channel < filter.outputs; ++channel) sums[channel] += shares[channel];
+    }
+  }
+  activate(conv.activation, conv.output[0], conv.output[0], conv.window.input_pixels() * filter.outputs);
+}
+
+void pack_for_spreading(const Filter& filter, const float* weights, const float* scale, float* packed) {
+  const int64_t columns = filter.outputs * filter.taps;
+  std::vector<float> by_tap;
+  by_tap.reserve(filter.inputs * columns);
+  for (const float* row = weights; row < weights + filter.inputs * columns; row += columns) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const int64_t channel = column % filter.outputs;
+      by_tap.push_back(row[channel * filter.taps + column / filter.outputs] * (scale ? scale[channel] : 1));
+    }
+  }
+  pack_matrix(
+      {.data = by_tap.data(), .depth = filter.inputs, .columns = columns, .depth_stride = columns, .column_stride = 1},
+      packed);
 }
 
 }  // namespace
 
 int64_t transposed_filter_size(const Window& window, const Filter& filter) {
+  if (has_few_outputs(filter)) return packed_size(filter.inputs, filter.outputs * filter.taps);
   return for_each_phase(window, filter, [](const Phase&) {});
 }
 
 void pack_transposed_filter(const Window& window, const Filter& filter, const float* weights, const float* scale,
                             float* packed, ThreadPool& pool) {
+  if (has_few_outputs(filter)) return pack_for_spreading(filter, weights, scale, packed);
   Shape stored{filter.groups, filter.inputs, filter.outputs};
   for (int index = 0; index < window.rank; ++index) stored.push_back(window.axes[index].kernel);
   for_each_phase(window, filter, [&](const Phase& phase) {
@@ -152,9 +203,10 @@ void pack_transposed_filter(const Window& window, const Filter& filter, const fl
 
 void convolve_transposed(const Convolution& conv, ThreadPool& pool) {
   const auto has_gaps = [](const WindowAxis& axis) { return phase_count(axis) < axis.stride; };
-  if (conv.window.output_pixels() == 0) return fill_with_bias(conv);
+  if (conv.window.output_pixels() == 0) return fill_with_bias(conv, conv.activation);
+  if (has_few_outputs(conv.filter)) return multiply_and_spread(conv, pool);
   if (std::any_of(conv.window.axes.begin(), conv.window.axes.begin() + conv.window.rank, has_gaps))
-    fill_with_bias(conv);
+    fill_with_bias(conv, conv.activation);
   for_each_phase(conv.window, conv.filter, [&](const Phase& phase) { convolve_phase(conv, phase, pool); });
 }
 

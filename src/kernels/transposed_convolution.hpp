@@ -17,7 +17,7 @@ int64_t transposed_filter_size(const Window& window, const Filter& filter);
 void pack_transposed_filter(const Window& window, const Filter& filter, const float* weights, const float* scale,
                             float* packed, ThreadPool& pool);
 
-/// There must be no residual.
+/// The output must be dense, and there must be no residual.
 void convolve_transposed(const Convolution& conv, ThreadPool& pool);
 
 }  // namespace tinfer::kernels

@@ -98,7 +98,9 @@ def test_resize_has_symbolic_sizes():
         ((1, 3, 4, 5), (3, 2, 3, 4), {"strides": [2, 2], "output_shape": [8, 9]}),
     ],
 )
-def test_conv_transpose(image, filter, attributes):
+@pytest.mark.parametrize("more_outputs", [0, 9])
+def test_conv_transpose(image, filter, attributes, more_outputs):
+    filter = (filter[0], filter[1] + more_outputs, *filter[2:])
     inputs = {"x": random(*image)}
     weights = {"w": random(*filter), "b": random(filter[1] * attributes.get("group", 1))}
     check(single("ConvTranspose", inputs, weights, **attributes), inputs, atol=3e-4)
@@ -111,7 +113,8 @@ def test_conv_transpose_types(dtype, tolerance):
     check(single("ConvTranspose", {"x": x, "w": w}, strides=[2]), {"x": x, "w": w}, expected, atol=tolerance)
 
 
-def test_a_unet_stays_channels_last():
+@pytest.mark.parametrize("c", [8, 20])
+def test_a_unet_stays_channels_last(c):
     nodes = [
         node("Conv", "x w1", "skip", pads=[1, 1, 1, 1]),
         node("MaxPool", "skip", "small", kernel_shape=[2, 2], strides=[2, 2]),
@@ -125,8 +128,8 @@ def test_a_unet_stays_channels_last():
         node("Concat", "active sum blocky", "all", axis=1),
         node("Conv", "all w3"),
     ]
-    weights = {"w1": random(8, 3, 3, 3) / 4, "w2": random(8, 8, 2, 2) / 4, "w3": random(2, 24, 1, 1) / 4}
-    weights |= {"b": random(8), "scale": random(8), "variance": random(8) ** 2 + 1, "scales": f32(1, 1, 2, 2)}
+    weights = {"w1": random(c, 3, 3, 3) / 4, "w2": random(c, c, 2, 2) / c, "w3": random(2, 3 * c, 1, 1) / c}
+    weights |= {"b": random(c), "scale": random(c), "variance": random(c) ** 2 + 1, "scales": f32(1, 1, 2, 2)}
     model = make_model(nodes, {"x": (np.float32, ["N", 3, "H", "W"])}, weights=weights)
     check(model, {"x": random(2, 3, 12, 10)})
     ops = optimized_ops(model)

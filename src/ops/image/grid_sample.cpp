@@ -1,5 +1,6 @@
 // GridSample, and AffineGrid, which makes a grid for it.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/arithmetic.hpp"
@@ -163,6 +164,8 @@ class AffineGrid final : public WideningOp {
   }
 
  private:
+  static constexpr int kRun = 12;  ///< Whole vectors, and whole points of two or three coordinates.
+
   void compute(Context& c) const override {
     dispatch_float(c.input(0).dtype(), [&]<class T>() { fill(c.input(0).data<T>(), c.output(), c.pool()); });
   }
@@ -173,28 +176,41 @@ class AffineGrid final : public WideningOp {
     const int axes = y.rank() - 2;
     const int64_t width = shape[axes];
     const int64_t rows = shape.product(1, axes);
-    const Scratch::Frame frame(pool.scratch());
-    double* across = pool.scratch().take<double>(width);
-    for (int64_t i = 0; i < width; ++i) across[i] = unit_coordinate(i, width);
-    pool.for_ranges(shape[0] * rows, width * axes, [&](int64_t begin, int64_t end, Scratch&) {
+    const int64_t length = width * axes;
+    pool.for_ranges(shape[0] * rows, length, [&](int64_t begin, int64_t end, Scratch& scratch) {
+      T* across = scratch.take<T>(length);  // What the innermost axis adds to each row of an image.
       for (int64_t row = begin; row < end; ++row) {
-        for (int component = 0; component < axes; ++component) {
-          const T* factors = theta + (row / rows * axes + component) * (axes + 1);
-          double start = factors[axes];
-          for (int64_t axis = axes - 1, rest = row; axis > 0; rest /= shape[axis--]) {
-            start += factors[axes - axis] * unit_coordinate(rest % shape[axis], shape[axis]);
-          }
-          const double slope = factors[0];
-          T* to = y.data<T>() + row * width * axes + component;
-          for (int64_t i = 0; i < width; ++i) to[i * axes] = static_cast<T>(start + slope * across[i]);
+        const T* matrix = theta + row / rows * axes * (axes + 1);
+        for (int64_t i = 0; (row == begin || row % rows == 0) && i < length; ++i) {
+          across[i] = matrix[i % axes * (axes + 1)] * unit_coordinate<T>(i / axes, width);
         }
+        std::array<T, kRun> starts;
+        for (int component = 0; component < axes; ++component) {
+          const T* factors = matrix + component * (axes + 1);
+          T start = factors[axes];
+          for (int64_t axis = axes - 1, rest = row; axis > 0; rest /= shape[axis--]) {
+            start += factors[axes - axis] * unit_coordinate<T>(rest % shape[axis], shape[axis]);
+          }
+          for (int i = component; i < kRun; i += axes) starts[i] = start;
+        }
+        add_repeating<T>(across, starts, length, y.data<T>() + row * length);
       }
     });
   }
 
-  double unit_coordinate(int64_t position, int64_t size) const {
-    if (!align_corners_) return static_cast<double>(2 * position + 1) / static_cast<double>(size) - 1;
-    return size > 1 ? static_cast<double>(2 * position) / static_cast<double>(size - 1) - 1 : -1;
+  template <class T>
+  static void add_repeating(const T* __restrict x, std::array<T, kRun> pattern, int64_t count, T* __restrict y) {
+    for (; count >= kRun; count -= kRun, x += kRun, y += kRun) {
+#pragma GCC unroll 12
+      for (int i = 0; i < kRun; ++i) y[i] = x[i] + pattern[i];
+    }
+    for (int i = 0; i < count; ++i) y[i] = x[i] + pattern[i];
+  }
+
+  template <class T>
+  T unit_coordinate(int64_t position, int64_t size) const {
+    if (!align_corners_) return static_cast<T>(2 * position + 1) / static_cast<T>(size) - 1;
+    return size > 1 ? static_cast<T>(2 * position) / static_cast<T>(size - 1) - 1 : -1;
   }
 
   bool align_corners_;

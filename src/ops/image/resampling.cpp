@@ -49,6 +49,15 @@ int64_t nearest_source(const Resampling& how, const ResampledAxis& axis, int64_t
   return std::clamp<int64_t>(static_cast<int64_t>(rounded), 0, axis.input - 1);
 }
 
+/// The positions as `stretch_elements` takes them, or null if they do not only stretch a row.
+const int32_t* stretching_positions(std::span<const int64_t> positions, Scratch& scratch) {
+  const auto jumps = [](int64_t a, int64_t b) { return b != a && b != a + 1; };
+  if (positions.back() > INT32_MAX || std::ranges::adjacent_find(positions, jumps) != positions.end()) return nullptr;
+  int32_t* narrow = scratch.take<int32_t>(std::ssize(positions));
+  std::ranges::transform(positions, narrow, [](int64_t position) { return static_cast<int32_t>(position); });
+  return narrow;
+}
+
 /// Copies in one pass. A row runs along the last resampled axis, and its items are blocks of the axes after that.
 void resample_nearest(const Resampling& how, const Tensor& x, std::span<const ResampledAxis> axes, Tensor& y,
                       ThreadPool& pool) {
@@ -68,6 +77,8 @@ void resample_nearest(const Resampling& how, const Tensor& x, std::span<const Re
     return offset;
   };
   const auto view = kernels::AxisView::of(y.shape(), last);
+  const int32_t* stretching =
+      view.inner == 1 ? stretching_positions({offsets[last], offsets[last] + view.length}, pool.scratch()) : nullptr;
   dispatch_size(x.dtype(), [&]<class T>() {
     pool.for_ranges(view.outer, view.length * view.inner, [&](int64_t begin, int64_t end, Scratch&) {
       const auto [rows, length, block] = view;
@@ -78,6 +89,9 @@ void resample_nearest(const Resampling& how, const Tensor& x, std::span<const Re
         T* to = reinterpret_cast<T*>(y.raw()) + row * length * block;
         if (std::exchange(previous, from) == from) {
           std::copy_n(to - length * block, length * block, to);
+        } else if (stretching && sizeof(T) == sizeof(float)) {
+          kernels::stretch_elements(reinterpret_cast<const float*>(from), stretching, length,
+                                    reinterpret_cast<float*>(to));
         } else if (block == 1) {
 #pragma GCC unroll 4
           for (int64_t i = 0; i < length; ++i) to[i] = from[items[i]];

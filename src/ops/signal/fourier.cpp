@@ -1,5 +1,4 @@
 // DFT and STFT. The last axis of a signal holds a real number, or the two parts of a complex one.
-// They compute in float64, so that a quiet frequency is not lost in the rounding of a loud one.
 #include <algorithm>
 
 #include "kernels/axis.hpp"
@@ -18,26 +17,33 @@ void expect_number_parts(Rules& r, Term signal) {
 }
 
 /// Calls `body(index, values, transform)` for `count` signals, with room for `length` values.
-void for_each_signal(int64_t count, int64_t length, ThreadPool& pool,
-                     FunctionRef<void(int64_t index, Complex* values, FunctionRef<void()> transform)> body) {
+template <class T>
+void for_each_signal(int64_t count, int64_t length, bool real, ThreadPool& pool,
+                     FunctionRef<void(int64_t index, Complex<T>* values, FunctionRef<void()> transform)> body) {
   if (length > kMaxSymbolValue) fail(ErrorCode::limit, "a transform of length {} is too long", length);
   const Scratch::Frame frame(pool.scratch());
-  const kernels::Fft fft(length, pool.scratch());
+  const kernels::Fft<T> fft(length, pool.scratch());
   pool.for_ranges(count, 32 * length, [&](int64_t begin, int64_t end, Scratch& scratch) {
-    Complex* values = scratch.take<Complex>(length);
-    for (int64_t index = begin; index < end; ++index) body(index, values, [&] { fft.transform(values, scratch); });
+    Complex<T>* values = scratch.take<Complex<T>>(length);
+    const auto transform = [&] {
+      fft.transform(values, scratch);
+      // These two frequencies of a real signal are real. Rounding noise there would give them a random phase.
+      if (real) values[0].imaginary = 0;
+      if (real && length % 2 == 0) values[length / 2].imaginary = 0;
+    };
+    for (int64_t index = begin; index < end; ++index) body(index, values, transform);
   });
 }
 
 template <class T>
-Complex read_sample(const T* sample, int64_t parts, T weight = 1) {
+Complex<T> read_sample(const T* sample, int64_t parts, T weight = 1) {
   return {sample[0] * weight, parts == 2 ? sample[1] * weight : 0};
 }
 
 template <class T>
-void write_sample(Complex value, T* sample, int64_t parts) {
-  sample[0] = static_cast<T>(value.real);
-  if (parts == 2) sample[1] = static_cast<T>(value.imaginary);
+void write_sample(Complex<T> value, T* sample, int64_t parts) {
+  sample[0] = value.real;
+  if (parts == 2) sample[1] = value.imaginary;
 }
 
 /// Inputs: the signal and, optionally, the length and the axis.
@@ -99,21 +105,23 @@ class Dft final : public WideningOp {
     const int64_t in_parts = x.shape()[-1];
     const int64_t out_parts = y.shape()[-1];
     const int64_t beside = in.inner / in_parts;
-    const double scale = 1 / static_cast<double>(length);
-    for_each_signal(in.outer * beside, length, c.pool(), [&](int64_t index, Complex* values, FunctionRef<void()> run) {
-      const T* from = x.data<T>() + index / beside * in.length * in.inner + index % beside * in_parts;
-      for (int64_t i = 0; i < given; ++i) {
-        const Complex value = read_sample(from + i * in.inner, in_parts);
-        values[i] = inverse_ ? value.conjugate() * scale : value;
-      }
-      std::fill(values + given, values + length, Complex{});
-      for (int64_t i = 1; gives_real() && 2 * i < length; ++i) values[length - i] = values[i].conjugate();
-      run();
-      T* to = y.data<T>() + index / beside * out.length * out.inner + index % beside * out_parts;
-      for (int64_t i = 0; i < out.length; ++i) {
-        write_sample(inverse_ ? values[i].conjugate() : values[i], to + i * out.inner, out_parts);
-      }
-    });
+    const T scale = 1 / static_cast<T>(length);
+    for_each_signal<T>(
+        in.outer * beside, length, in_parts == 1, c.pool(),
+        [&](int64_t index, Complex<T>* values, FunctionRef<void()> run) {
+          const T* from = x.data<T>() + index / beside * in.length * in.inner + index % beside * in_parts;
+          for (int64_t i = 0; i < given; ++i) {
+            const Complex<T> value = read_sample(from + i * in.inner, in_parts);
+            values[i] = inverse_ ? value.conjugate() : value;
+          }
+          std::fill(values + given, values + length, Complex<T>{});
+          for (int64_t i = 1; gives_real() && 2 * i < length; ++i) values[length - i] = values[i].conjugate();
+          run();
+          T* to = y.data<T>() + index / beside * out.length * out.inner + index % beside * out_parts;
+          for (int64_t i = 0; i < out.length; ++i) {
+            write_sample(inverse_ ? values[i].conjugate() * scale : values[i], to + i * out.inner, out_parts);
+          }
+        });
   }
 
   bool inverse_;
@@ -168,15 +176,16 @@ class Stft final : public WideningOp {
     const int64_t bins = y.shape()[2];
     dispatch_float(x.dtype(), [&]<class T>() {
       const T* window = c.has_input(2) ? c.input(2).data<T>() : nullptr;
-      for_each_signal(y.shape()[0] * frames, length, c.pool(),
-                      [&](int64_t index, Complex* values, FunctionRef<void()> run) {
-                        const T* from = x.data<T>() + (index / frames * x.shape()[1] + index % frames * step) * parts;
-                        for (int64_t i = 0; i < length; ++i)
-                          values[i] = read_sample<T>(from + i * parts, parts, window ? window[i] : 1);
-                        run();
-                        T* to = y.data<T>() + index * bins * 2;
-                        for (int64_t i = 0; i < bins; ++i) write_sample(values[i], to + 2 * i, 2);
-                      });
+      for_each_signal<T>(y.shape()[0] * frames, length, parts == 1, c.pool(),
+                         [&](int64_t index, Complex<T>* values, FunctionRef<void()> run) {
+                           const T* from =
+                               x.data<T>() + (index / frames * x.shape()[1] + index % frames * step) * parts;
+                           for (int64_t i = 0; i < length; ++i)
+                             values[i] = read_sample<T>(from + i * parts, parts, window ? window[i] : 1);
+                           run();
+                           T* to = y.data<T>() + index * bins * 2;
+                           for (int64_t i = 0; i < bins; ++i) write_sample(values[i], to + 2 * i, 2);
+                         });
     });
   }
 

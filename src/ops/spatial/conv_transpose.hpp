@@ -1,8 +1,10 @@
 // Transposed convolution: the operator of a model, and the two that the optimizer puts in its place.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
+#include "core/arithmetic.hpp"
 #include "graph/op.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/wrapping.hpp"
@@ -90,6 +92,17 @@ class PackedConvTranspose final : public WideningOp {
   void compute(Context& c) const override;
 };
 
+/// Adds `count` values to elements that are `stride` apart.
+template <class T>
+void add_spaced(const T* __restrict from, int64_t count, T* __restrict to, int64_t stride) {
+  constexpr int64_t kRun = 4;  // A loop of constant length is vectorised.
+  int64_t i = 0;
+  for (; stride == 1 && i + kRun <= count; i += kRun) {
+    for (int64_t j = 0; j < kRun; ++j) to[i + j] = kernels::wrapping_add(to[i + j], from[i + j]);
+  }
+  for (; i < count; ++i) to[i * stride] = kernels::wrapping_add(to[i * stride], from[i]);
+}
+
 /// Adds `columns`, a table of taps by positions of a window over one image, to the pixels under those taps.
 template <class T>
 void add_under_window(const kernels::Window& window, const T* columns, T* plane, int64_t pixel_stride,
@@ -98,19 +111,19 @@ void add_under_window(const kernels::Window& window, const T* columns, T* plane,
   const kernels::WindowAxis axis = window.width();
   const int64_t rows = window.output_rows() / window.batch;
   const int64_t lines = window.lines();
-  int64_t* targets = scratch.take<int64_t>(lines);
-  for (int64_t row = 0; row < rows; ++row) {
-    window.source_rows(row, targets);
-    for (int64_t line = 0; line < lines; ++line) {
-      if (targets[line] == kernels::kPadding) continue;
-      T* to = plane + targets[line] * axis.input * pixel_stride;
-      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-        const T* from = columns + ((line * axis.kernel + tap) * rows + row) * axis.output;
-        for (int64_t i = 0, target = axis.source(0, tap); i < axis.output; ++i, target += axis.stride) {
-          if (axis.contains(target))
-            to[target * pixel_stride] = kernels::wrapping_add(to[target * pixel_stride], from[i]);
-        }
-      }
+  int64_t* targets = scratch.take<int64_t>(rows * lines);
+  for (int64_t row = 0; row < rows; ++row) window.source_rows(row, targets + row * lines);
+  for (int64_t tap = 0; tap < lines * axis.kernel; ++tap) {
+    const int64_t line = tap / axis.kernel;
+    const int64_t start = axis.source(0, tap % axis.kernel);
+    const int64_t first = std::max<int64_t>(ceil_div(-start, axis.stride), 0);
+    const int64_t count = std::min(ceil_div(axis.input - start, axis.stride), axis.output) - first;
+    for (int64_t row = 0; count > 0 && row < rows; ++row) {
+      const int64_t target = targets[row * lines + line];
+      if (target == kernels::kPadding) continue;
+      add_spaced(columns + (tap * rows + row) * axis.output + first, count,
+                 plane + (target * axis.input + start + first * axis.stride) * pixel_stride,
+                 axis.stride * pixel_stride);
     }
   }
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/copy.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/interpolate.hpp"
 #include "ops/families.hpp"
@@ -29,6 +30,13 @@ void multiply_samples(const double* weights, const double* columns, const Shape&
       for (int64_t i = 0; i < sizes[2]; ++i) y[i] += weights[row * sizes[1] + k] * columns[k * sizes[2] + i];
     }
   }
+}
+
+/// Transposes matrices, whose `shape` is [count, rows, columns].
+template <class T>
+void transpose_each(const T* from, const Shape& shape, T* to, ThreadPool& pool) {
+  Tensor target = Tensor::view(dtype_of<T>, {shape[0], shape[2], shape[1]}, to);
+  kernels::copy(Tensor::view(dtype_of<T>, shape, from), {.strides = {shape[1] * shape[2], 1, shape[2]}}, target, pool);
 }
 
 /// A convolution whose taps are moved by `offsets`, for each output pixel, and scaled by an optional mask.
@@ -82,10 +90,15 @@ class DeformConv final : public WideningOp {
     const int64_t outputs = out.channels / conv_.groups;
     const int64_t depth = filter[1] * window.taps();
     dispatch_float(x.dtype(), [&]<class T>() {
+      const Scratch::Frame frame(c.pool().scratch());
+      T* pixels = c.pool().scratch().take<T>(x.size());
+      transpose_each(x.data<T>(),
+                     {window.batch * offset_groups_, x.shape()[1] / offset_groups_, x.shape().product(2, x.rank())},
+                     pixels, c.pool());
       c.pool().for_each(window.batch * blocks, [&](int64_t index, Scratch& scratch) {
         const int64_t first = index % blocks * kBlock;
         const Block block{.image = index / blocks, .first = first, .count = std::min(kBlock, out.pixels - first)};
-        const T* columns = sample<T>(c, window, block, scratch);
+        const T* columns = sample(c, pixels, window, block, scratch);
         T* results = y.data<T>() + out.offset(block.image, 0) + first;
         for (int64_t group = 0; group < conv_.groups; ++group) {
           multiply_samples(c.input(kWeights).data<T>() + group * outputs * depth, columns + group * depth * block.count,
@@ -100,8 +113,10 @@ class DeformConv final : public WideningOp {
   }
 
   /// The value under each moved tap, as a table of channels by taps by the block's pixels.
+  /// `pixels` is the input with the channels of each offset group last.
   template <class T>
-  const T* sample(const Context& c, const kernels::Window& window, const Block& block, Scratch& scratch) const {
+  const T* sample(const Context& c, const T* pixels, const kernels::Window& window, const Block& block,
+                  Scratch& scratch) const {
     const ImageLayout in(DataFormat::nchw, c.input(kX).shape());
     const int64_t points = window.taps() * block.count;
     const int64_t share = in.channels / offset_groups_;
@@ -112,10 +127,9 @@ class DeformConv final : public WideningOp {
       for (int axis = 1; axis < window.rank; ++axis) {
         table = table.crossed(axis_taps<T>(c, window, block, group, axis, scratch), window.axes[axis].input, scratch);
       }
-      for (int64_t channel = group * share; channel < (group + 1) * share; ++channel) {
-        kernels::interpolate_elements(table, c.input(kX).data<T>() + in.offset(block.image, channel),
-                                      columns + channel * points);
-      }
+      T* samples = scratch.take<T>(points * share);
+      kernels::interpolate_blocks(table, 0, points, share, pixels + in.offset(block.image, group * share), samples);
+      transpose_each(samples, {1, points, share}, columns + group * share * points, c.pool());
     }
     return columns;
   }
