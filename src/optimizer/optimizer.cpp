@@ -23,6 +23,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Convolutions and their layout.
     {"fuse-zero-padding", each_node<fuse_zero_padding>},
     {"move-to-channels-last", each_node<move_to_channels_last>},
+    {"split-slow-windows", each_node<split_slow_windows>},
     {"pack-convolutions", each_node<pack_convolution>},
     {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
     {"fuse-separable-convolutions", each_node<fuse_separable_convolutions>},

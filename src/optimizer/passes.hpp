@@ -34,6 +34,9 @@ void fuse_zero_padding(Patch& patch, const Node& node);
 /// Gives convolutions, pools and the operators between them the channels-last format, with transposes at the edges.
 void move_to_channels_last(Patch& patch, const Node& node);
 
+/// Turns a channels-last convolution or pool that has no fast kernel into two steps that have.
+void split_slow_windows(Patch& patch, const Node& node);
+
 /// Moves a channels-last convolution to the tuned kernels, with its weights packed at load.
 void pack_convolution(Patch& patch, const Node& node);
 

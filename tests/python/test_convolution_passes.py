@@ -156,3 +156,13 @@ def test_a_separable_block_has_the_bits_of_its_stages(stages, shape, kernel, att
     (fused,) = check(model, inputs, atol=2e-3).values()
     for flags in (["--threads", 1], ["--threads", 3], ["--skip-pass", "fuse-separable-convolutions"]):
         np.testing.assert_array_equal(*run(model, inputs, *flags).values(), fused)
+
+
+def test_a_channel_multiplier_becomes_depthwise():
+    ops = around_conv([node("Conv", "c u", group=CHANNELS)], weights={"u": random(3 * CHANNELS, 1, 3, 3)})
+    assert ops == ["Transpose", "PackedConv", "Gather", "PackedConv", "Transpose"]
+
+
+@pytest.mark.parametrize("attributes", [{"pads": [2, 3, 1, 4]}, {"auto_pad": "SAME_LOWER"}])
+def test_a_large_maximum_is_taken_an_axis_at_a_time(attributes):
+    assert around_conv([node("MaxPool", "c", kernel_shape=[5, 6], **attributes)]).count("MaxPool") == 2
