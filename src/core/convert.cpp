@@ -8,11 +8,13 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <string>
 
 #include "core/dtypes.hpp"
 #include "core/minifloat.hpp"
+#include "core/vectorized.hpp"
 
 namespace tinfer {
 namespace {
@@ -23,7 +25,15 @@ template <class From, class To, class Function>
 void transform_as(const void* source, void* target, int64_t count, Function function) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(target);
-  for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(function(from[i]));
+  const auto loop = [=] {
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(function(from[i]));
+  };
+  // Only the conversions that are a few instructions gain from wider vectors.
+  if constexpr (std::is_empty_v<Function> && sizeof(From) + sizeof(To) <= 8) {
+    vectorized(loop);
+  } else {
+    loop();
+  }
 }
 
 Minifloat tiny_float_format(DType dtype) {
@@ -160,7 +170,7 @@ void widen_block(DType from, const void* source, Carrier* target, int64_t count)
     transform_as<uint8_t, Carrier>(source, target, count, [=](uint8_t code) { return format.decode(code); });
   } else {
     dispatch<int8_t, uint8_t, int16_t, uint16_t>(
-        from, [&]<class T>() { std::copy_n(static_cast<const T*>(source), count, target); });
+        from, [&]<class T>() { transform_as<T, Carrier>(source, target, count, std::identity()); });
   }
 }
 

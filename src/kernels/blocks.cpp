@@ -61,8 +61,12 @@ void for_each_block(ThreadPool& pool, std::initializer_list<BlockInput> inputs, 
     return broadcast_strides(operands[std::min(i, operands.size() - 1)].tensor.shape(), y.shape());
   };
   const StridedWalk walk(y.shape(), {strides(0), strides(1), strides(2)});
+  bool buffered = written_as != y.dtype();
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    buffered |= operands[i].read_as != operands[i].tensor.dtype() || walk.inner_stride(i) == 0;
+  }
   // Strings go one at a time, and so never through a buffer.
-  const int64_t length = operands.back().read_as == DType::string ? 1 : kBlockLength;
+  const int64_t length = !buffered ? y.size() : operands.back().read_as == DType::string ? 1 : kBlockLength;
   const size_t output_size = size_of(y.dtype());
 
   pool.for_ranges(y.size(), cost, [&](int64_t begin, int64_t end, Scratch&) {

@@ -9,6 +9,7 @@
 
 #include "core/function_ref.hpp"
 #include "core/thread_pool.hpp"
+#include "core/vectorized.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer::kernels {
@@ -38,7 +39,9 @@ struct Block {
  private:
   template <class Function, class Output, class... Inputs>
   static void map_arrays(Function function, Output* y, int64_t length, const Inputs*... x) {
-    for (int64_t i = 0; i < length; ++i) y[i] = static_cast<Output>(function(x[i]...));
+    vectorized([=] {
+      for (int64_t i = 0; i < length; ++i) y[i] = static_cast<Output>(function(x[i]...));
+    });
   }
 };
 

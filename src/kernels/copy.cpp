@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/dtypes.hpp"
+#include "core/vectorized.hpp"
 #include "kernels/transpose.hpp"
 
 namespace tinfer::kernels {
@@ -13,16 +14,31 @@ namespace {
 constexpr int kSourceOperand = 0;
 constexpr int kTargetOperand = 1;
 
+/// With a stride that is known, a loop vectorises. It serves reversals, and the channels of pixels.
+template <int kStride, class T>
+void copy_with_stride(const T* source, T* target, int64_t count) {
+  vectorized([=] {
+    for (int64_t i = 0; i < count; ++i) target[i] = source[i * kStride];
+  });
+}
+
 template <class T>
 void copy_run(const T* source, int64_t source_stride, T* target, int64_t target_stride, int64_t count) {
   constexpr int64_t kShortestWorthACall = 4;
+  constexpr int64_t kShortestWorthVectors = 32;
   if (target_stride == 1 && source_stride == 1 && count >= kShortestWorthACall) {
     std::copy_n(source, count, target);
-  } else if (target_stride == 1 && source_stride == 0) {
-    std::fill_n(target, count, *source);
-  } else {
-    for (int64_t i = 0; i < count; ++i) target[i * target_stride] = source[i * source_stride];
+    return;
   }
+  if constexpr (std::is_integral_v<T>) {
+    if (target_stride == 1 && count >= kShortestWorthVectors) {
+      if (source_stride == 0) return vectorized([=, value = *source] { std::fill_n(target, count, value); });
+      if (source_stride == -1) return copy_with_stride<-1>(source, target, count);
+      if (source_stride == 2) return copy_with_stride<2>(source, target, count);
+      if (source_stride == 3) return copy_with_stride<3>(source, target, count);
+    }
+  }
+  for (int64_t i = 0; i < count; ++i) target[i * target_stride] = source[i * source_stride];
 }
 
 template <class T>
@@ -116,12 +132,35 @@ void copy_by_tiles(const TransposeTiles& tiles, const T* source, T* target, Thre
   });
 }
 
+/// Whether the rows are so short and many, as in a border, that stepping to each would cost more than copying it.
+bool is_narrow_strip(const StridedWalk& walk) {
+  const Shape& shape = walk.shape();
+  if (shape.rank() < 2 || shape[-1] > 3 || shape[-2] < 16) return false;
+  return walk.stride(kTargetOperand, shape.rank() - 2) > 4 * shape[-1];
+}
+
+void copy_strip_by_columns(const StridedWalk& walk, const Tensor& source, int64_t source_offset, Tensor& target,
+                           int64_t target_offset, ThreadPool& pool) {
+  const int last = walk.shape().rank() - 1;
+  Placement from{.offset = source_offset};
+  Placement to{.offset = target_offset};
+  for (int axis = 0; axis <= last; ++axis) {
+    from.strides.push_back(walk.stride(kSourceOperand, axis));
+    to.strides.push_back(walk.stride(kTargetOperand, axis));
+  }
+  Shape column = walk.shape();
+  column[last] = 1;
+  for (int64_t i = 0; i < walk.shape()[last]; ++i)
+    copy(column, source, from.moved(last, i), target, to.moved(last, i), pool);
+}
+
 }  // namespace
 
 void copy(const Shape& shape, const Tensor& source, const Placement& from, Tensor& target, const Placement& to,
           ThreadPool& pool) {
   const StridedWalk walk(shape, {from.strides, to.strides});
   if (walk.size() == 0) return;
+  if (is_narrow_strip(walk)) return copy_strip_by_columns(walk, source, from.offset, target, to.offset, pool);
   const std::optional<int> column_axis = find_transposed_axis(walk);
   dispatch_size(target.dtype(), [&]<class T>() {
     const T* first = reinterpret_cast<const T*>(source.raw()) + from.offset;

@@ -1,7 +1,9 @@
 #include "kernels/fold.hpp"
 
 #include <cmath>
+#include <numeric>
 
+#include "core/vectorized.hpp"
 #include "kernels/wrapping.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -104,19 +106,36 @@ HWY_AFTER_NAMESPACE();
 namespace tinfer::kernels {
 namespace {
 
+/// A long row is folded in lanes, which the compiler can make vectors of.
+template <class T, class Term, class Merge>
+T fold_row(const T* x, int64_t count, Term term, Merge merge) {
+  constexpr int64_t kWidth = 32;
+  T total = term(x[0]);
+  int64_t done = 1;
+  if (count >= 2 * kWidth) {
+    done = count / kWidth * kWidth;
+    total = vectorized([=] {
+      T lanes[kWidth];
+      for (int64_t i = 0; i < kWidth; ++i) lanes[i] = term(x[i]);
+      for (int64_t first = kWidth; first < done; first += kWidth) {
+        for (int64_t i = 0; i < kWidth; ++i) lanes[i] = merge(lanes[i], term(x[first + i]));
+      }
+      for (int64_t i = 0; i < kWidth / 2; ++i) lanes[i] = merge(lanes[i], lanes[kWidth / 2 + i]);
+      for (int64_t i = 0; i < kWidth / 4; ++i) lanes[i] = merge(lanes[i], lanes[kWidth / 4 + i]);
+      return std::accumulate(lanes + 1, lanes + kWidth / 4, lanes[0], merge);
+    });
+  }
+  for (; done < count; ++done) total = merge(total, term(x[done]));
+  return total;
+}
+
 template <class T, class Term, class Merge>
 void fold_scalars(const FoldBlock block, const T* x, T* y, Term term, Merge merge) {
   for (int64_t row = 0; row < block.rows; ++row, x += block.stride) {
     if (block.down) {
       for (int64_t i = 0; i < block.columns; ++i) y[i] = row == 0 ? term(x[i]) : merge(y[i], term(x[i]));
     } else {
-      T total = term(x[0]);
-      int64_t i = 1;
-      for (; i + 4 <= block.columns; i += 4) {
-        total = merge(total, merge(merge(term(x[i]), term(x[i + 1])), merge(term(x[i + 2]), term(x[i + 3]))));
-      }
-      for (; i < block.columns; ++i) total = merge(total, term(x[i]));
-      y[row] = total;
+      y[row] = fold_row(x, block.columns, term, merge);
     }
   }
 }

@@ -22,6 +22,9 @@ struct Pooling {
   Pixels<float> output;
 };
 
+/// Images of one channel, such as the planes of a channels-first one, are fast under windows up to this wide.
+inline constexpr int64_t kWidestPlaneWindow = 16;
+
 void pool_windows(const Pooling& pooling, ThreadPool& pool);
 
 }  // namespace tinfer::kernels

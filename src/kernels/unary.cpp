@@ -45,7 +45,7 @@ void unary_of_doubles(UnaryKind kind, double alpha, double beta, const Block& bl
     case atan:             return map([](X x) { return std::atan(x); });
     case sinh:             return map([](X x) { return std::sinh(x); });
     case cosh:             return map([](X x) { return std::cosh(x); });
-    case tanh:             return map([](X x) { return std::tanh(x); });
+    case tanh:             return tanh_simd(static_cast<const X*>(block.inputs[0]), static_cast<X*>(block.output), block.count);
     case asinh:            return map([](X x) { return std::asinh(x); });
     case acosh:            return map([](X x) { return std::acosh(x); });
     case atanh:            return map([](X x) { return std::atanh(x); });

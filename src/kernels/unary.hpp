@@ -36,4 +36,7 @@ void unary(ThreadPool& pool, const UnaryFunction& function, const Tensor& x, Ten
 /// The same for float32, and the functions up to `mish`.
 void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t count);
 
+/// The standard library's takes several times as long as its other common functions.
+void tanh_simd(const double* x, double* y, int64_t count);
+
 }  // namespace tinfer::kernels

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/unary.hpp"
@@ -5,6 +6,9 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/unary_simd.cpp"
 #include <hwy/foreach_target.h>  // Before any -inl.hpp header.
+
+// Then the headers that are compiled for each target.
+#include <hwy/contrib/math/math-inl.h>
 
 #include "kernels/math-inl.hpp"
 #include "kernels/simd-inl.hpp"
@@ -156,6 +160,20 @@ void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t
   // clang-format on
 }
 
+void tanh_of_doubles(const double* x, double* y, int64_t count) {
+  constexpr hn::ScalableTag<double> kTag;
+  constexpr int64_t kWidth = hn::MaxLanes(kTag);
+  const auto map = [&](const double* from, double* to) HWY_ATTR {
+    const auto v = hn::LoadU(kTag, from);
+    hn::StoreU(hn::IfThenElse(hn::IsNaN(v), v, hn::Tanh(kTag, v)), kTag, to);
+  };
+  for (; count >= kWidth; count -= kWidth, x += kWidth, y += kWidth) map(x, y);
+  double tail[kWidth] = {};
+  std::copy_n(x, count, tail);
+  map(tail, tail);
+  std::copy_n(tail, count, y);
+}
+
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -166,6 +184,8 @@ void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t
   if (const auto activation = function.activation()) return activate(*activation, x, y, count);
   TINFER_DISPATCH(unary_simd)(function, x, y, count);
 }
+
+void tanh_simd(const double* x, double* y, int64_t count) { TINFER_DISPATCH(tanh_of_doubles)(x, y, count); }
 
 }  // namespace tinfer::kernels
 #endif

@@ -21,6 +21,8 @@ struct WindowAxis {
 
   /// The input position under a tap of the window at `position`. It is outside the input in the padding.
   int64_t source(int64_t position, int64_t tap) const { return position * stride + tap * dilation - pad_before; }
+  /// The length of the input with the padding that windows reach into.
+  int64_t padded_input() const { return pad_before + std::max(input, source(output - 1, kernel - 1) + 1); }
   bool contains(int64_t source) const { return static_cast<uint64_t>(source) < static_cast<uint64_t>(input); }
 };
 

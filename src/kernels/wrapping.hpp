@@ -1,6 +1,7 @@
 // Arithmetic that is defined for every value: integers wrap, and minima and maxima keep NaN.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <type_traits>
@@ -26,7 +27,7 @@ inline constexpr Wrapping<std::multiplies<>> wrapping_mul;
 inline constexpr auto wrapping_neg = []<class T>(T x) { return wrapping_sub(T{0}, x); };
 inline constexpr auto wrapping_abs = []<class T>(T x) { return x > T{0} ? x : wrapping_neg(x); };
 
-inline constexpr auto min_or_nan = []<class T>(T a, T b) { return a < b || std::isnan(a) ? a : b; };
-inline constexpr auto max_or_nan = []<class T>(T a, T b) { return a > b || std::isnan(a) ? a : b; };
+inline constexpr auto min_or_nan = []<class T>(T a, T b) { return std::isnan(a) ? a : std::min(b, a); };
+inline constexpr auto max_or_nan = []<class T>(T a, T b) { return std::isnan(a) ? a : std::max(b, a); };
 
 }  // namespace tinfer::kernels

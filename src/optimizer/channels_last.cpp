@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/pooling.hpp"
 #include "ops/image/resize.hpp"
 #include "ops/math/binary.hpp"
 #include "ops/math/reduce.hpp"
@@ -225,6 +226,17 @@ const Node* start_of_channel_shuffle(const Graph& graph, const Node& node) {
   return is_image(merged) && is_image(*graph.fact(node.output()).shape) ? split : nullptr;
 }
 
+/// Whether a pool outside a channels-last region is faster as it stands than between two transposes.
+bool pools_planes_well(const Pool& pool, const Fact& x) {
+  constexpr int64_t kNarrowestPlane = 24;
+  return pool.geometry.kernel.back() <= kernels::kWidestPlaneWindow && x.dim(-1).range().high >= kNarrowestPlane;
+}
+
+void pool_planes(Patch& patch, const Node& node, Pool pool) {
+  pool.tuned = true;
+  patch.replace(node.output(), patch.add(make_op<Pool>(pool), node.inputs));
+}
+
 }  // namespace
 
 void move_to_channels_last(Patch& patch, const Node& node) {
@@ -244,7 +256,9 @@ void move_to_channels_last(Patch& patch, const Node& node) {
     if (has_kernel && graph.fact(node.input(1)).static_shape())
       ChannelsLastRewrite(patch, node, x.rank()).slide(*transposed);
   } else if (const auto* pool = node.as<Pool>()) {
-    if (has_kernel && node.outputs.size() == 1) ChannelsLastRewrite(patch, node, x.rank()).slide(*pool);
+    if (!has_kernel || node.outputs.size() != 1) return;
+    if (!follows && pools_planes_well(*pool, x)) return pool_planes(patch, node, *pool);
+    ChannelsLastRewrite(patch, node, x.rank()).slide(*pool);
   } else if (node.as<Binary>() || node.as<Where>() || node.as<Concat>()) {
     if (std::ranges::any_of(node.inputs, is_full_image)) ChannelsLastRewrite(patch, node, output_rank).combine();
   } else if (const Node* split = start_of_channel_shuffle(graph, node)) {

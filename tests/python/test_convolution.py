@@ -127,6 +127,16 @@ def test_pools(op, outputs, options, window):
     check(make_model(node(op, "x", outputs, **attributes, **options), inputs), inputs)
 
 
+@pytest.mark.parametrize("window", WINDOWS)
+@pytest.mark.parametrize(
+    ("op", "options"), [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})]
+)
+def test_pools_of_wide_planes(op, options, window):
+    shape, attributes = WINDOWS[window]
+    inputs = {"x": random(*shape[:-1], shape[-1] + 300)}
+    check(make_model(node(op, "x", **attributes, **options), inputs), inputs)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float16, np.float64])
 def test_max_pool_dtypes(dtype):
     x = random(1, 2, 6, dtype=dtype)

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/strided.hpp"
-
 namespace tinfer {
 namespace {
 
@@ -44,16 +42,6 @@ void relate_tuples(Rules& r, Term data, Term indices, Term picked, int64_t batch
   });
 }
 
-[[noreturn, gnu::noinline]] void reject_index(int64_t index, int64_t size) {
-  fail("the index {} is out of range for an axis of size {}", index, size);
-}
-
-int64_t checked_position(int64_t index, int64_t size) {
-  const int64_t position = index < 0 ? index + size : index;
-  if (position < 0 || position >= size) reject_index(index, size);
-  return position;
-}
-
 template <class Index>
 Addressing::Blocks locate_slices(const Shape& data, std::span<const Index> indices, int axis, Scratch& scratch) {
   const int64_t size = data[axis];
@@ -66,19 +54,12 @@ Addressing::Blocks locate_slices(const Shape& data, std::span<const Index> indic
 template <class Index>
 Addressing::Blocks locate_elements(const Shape& data, const Index* indices, const Shape& shape, int axis,
                                    Scratch& scratch) {
-  Strides strides = dense_strides(data);
-  const int64_t size = data[axis];
-  const int64_t indexed_stride = std::exchange(strides[axis], 0);
-  const StridedWalk walk(shape, {strides});
-  const int64_t inner_stride = walk.inner_stride(0);
-  int64_t* offsets = scratch.take<int64_t>(walk.size());
-  walk.for_each_run([=](const StridedWalk::Run run) {
-    for (int64_t i = 0; i < run.count; ++i) {
-      const int64_t position = checked_position(indices[run.position + i], size);
-      offsets[run.position + i] = run.offsets[0] + i * inner_stride + position * indexed_stride;
-    }
+  const int64_t count = shape.product();
+  int64_t* offsets = scratch.take<int64_t>(count);
+  PickedElements(data, shape, axis).for_each(indices, 0, count, [=](int64_t i, int64_t offset) {
+    offsets[i] = offset;
   });
-  return {.offsets = {offsets, static_cast<size_t>(walk.size())}};
+  return {.offsets = {offsets, static_cast<size_t>(count)}};
 }
 
 template <class Index>

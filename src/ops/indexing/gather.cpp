@@ -5,6 +5,19 @@
 namespace tinfer {
 namespace {
 
+/// In one pass, since a table of offsets would be larger than the result.
+void gather_elements(const Tensor& data, const Tensor& indices, int axis, Tensor& y, ThreadPool& pool) {
+  const PickedElements picked(data.shape(), indices.shape(), axis);
+  pool.for_ranges(y.size(), 2, [&](int64_t begin, int64_t end, Scratch&) {
+    dispatch_size(y.dtype(), [&]<class T>() {
+      const auto move = [from = reinterpret_cast<const T*>(data.raw()), to = reinterpret_cast<T*>(y.raw())](
+                            int64_t i, int64_t offset) { to[i] = from[offset]; };
+      dispatch<int64_t, int32_t>(indices.dtype(),
+                                 [&]<class Index>() { picked.for_each(indices.data<Index>(), begin, end, move); });
+    });
+  });
+}
+
 class Gather final : public Op {
  public:
   Gather(std::string_view name, Addressing::Kind kind, const Attributes& attributes)
@@ -22,6 +35,9 @@ class Gather final : public Op {
   void eval(Context& c) const override {
     const Tensor& data = c.input(0);
     Tensor& y = c.output();
+    if (addressing_.kind == Addressing::Kind::elements) {
+      return gather_elements(data, c.input(1), normalize_axis(addressing_.axis, data.rank()), y, c.pool());
+    }
     const Scratch::Frame frame(c.pool().scratch());
     const auto [offsets, length, period] = addressing_.locate(data.shape(), c.input(1), c.pool().scratch());
     kernels::gather_blocks(data, offsets, length, period, y, c.pool());

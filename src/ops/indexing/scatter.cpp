@@ -1,6 +1,10 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "core/arithmetic.hpp"
+#include "core/vectorized.hpp"
+#include "kernels/copy.hpp"
+#include "kernels/wrapping.hpp"
 #include "ops/families.hpp"
 #include "ops/indexing/addressing.hpp"
 
@@ -9,27 +13,35 @@ namespace {
 
 enum class ScatterReduction : uint8_t { none, add, mul, max, min };
 
-/// In the order of the indices and on one thread, so that a repeated index has one outcome.
-template <class T, class Combine>
-void scatter_blocks(const Tensor& updates, const Addressing::Blocks& blocks, Tensor& y, const Combine& combine) {
-  const T* update = reinterpret_cast<const T*>(updates.raw());
+/// In the order of the indices, so that a repeated index has one outcome. Threads take different parts of each block.
+/// `combine` gets the target, the update and their length.
+template <class T>
+void scatter_blocks(const Tensor& updates, const Addressing::Blocks& blocks, Tensor& y, ThreadPool& pool,
+                    auto combine) {
+  constexpr int64_t kStrip = 512;
   const int64_t length = blocks.length;
-  for (const int64_t offset : blocks.offsets) {
-    T* target = reinterpret_cast<T*>(y.raw()) + offset;
-    for (int64_t i = 0; i < length; ++i) target[i] = combine(target[i], update[i]);
-    update += length;
-  }
+  pool.for_ranges(ceil_div(length, kStrip), kStrip * std::ssize(blocks.offsets),
+                  [&](int64_t begin, int64_t end, Scratch&) {
+                    const T* update = reinterpret_cast<const T*>(updates.raw()) + begin * kStrip;
+                    T* target = reinterpret_cast<T*>(y.raw()) + begin * kStrip;
+                    const int64_t count = std::min(end * kStrip, length) - begin * kStrip;
+                    for (const int64_t offset : blocks.offsets) {
+                      combine(target + offset, update, count);
+                      update += length;
+                    }
+                  });
 }
 
 template <class T>
-void scatter_reducing(const Tensor& updates, const Addressing::Blocks& blocks, Tensor& y, ScatterReduction reduction) {
+void reduce_into(T* target, const T* update, int64_t count, ScatterReduction reduction) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  scatter_blocks<T>(updates, blocks, y, [reduction](T a, T b) {
-    if (reduction == ScatterReduction::add) return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
-    if (reduction == ScatterReduction::mul) return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
-    const bool is_nan = b != b;
-    return is_nan || (reduction == ScatterReduction::max ? b > a : b < a) ? b : a;
-  });
+  const auto loop = [=](auto combine) {
+    for (int64_t i = 0; i < count; ++i) target[i] = static_cast<T>(combine(target[i], update[i]));
+  };
+  const auto add = [=] { loop(std::plus<Wrapping>()); };
+  if (reduction == ScatterReduction::add) return std::is_same_v<T, float> && count > 1 ? vectorized(add) : add();
+  if (reduction == ScatterReduction::mul) return loop(std::multiplies<Wrapping>());
+  reduction == ScatterReduction::max ? loop(kernels::max_or_nan) : loop(kernels::min_or_nan);
 }
 
 class Scatter final : public Op {
@@ -61,16 +73,24 @@ class Scatter final : public Op {
     Tensor& y = c.output();
     const Scratch::Frame frame(c.pool().scratch());
     const Addressing::Blocks blocks = addressing_.locate(y.shape(), c.input(1), c.pool().scratch());
-    y.assign(c.input(0));
-    if (reduction_ == ScatterReduction::none) {
-      dispatch_size(y.dtype(), [&]<class T>() {
-        scatter_blocks<T>(updates, blocks, y, [](const T&, const T& update) { return update; });
+    kernels::copy(c.input(0), kernels::Placement::dense(y.shape()), y, c.pool());
+    const auto assign = [&]<class T>() {
+      scatter_blocks<T>(updates, blocks, y, c.pool(), [](T* target, const T* update, int64_t count) {
+        if (count == 1) {
+          *target = *update;
+        } else {
+          std::copy_n(update, count, target);
+        }
       });
-    } else if (y.dtype() == DType::boolean) {
-      scatter_reducing<bool>(updates, blocks, y, reduction_);
-    } else {
-      dispatch_number(y.dtype(), [&]<class T>() { scatter_reducing<T>(updates, blocks, y, reduction_); });
-    }
+    };
+    const auto reduce = [&]<class T>() {
+      scatter_blocks<T>(updates, blocks, y, c.pool(),
+                        [reduction = reduction_](T* target, const T* update, int64_t count) {
+                          reduce_into(target, update, count, reduction);
+                        });
+    };
+    if (reduction_ == ScatterReduction::none) return dispatch_size(y.dtype(), assign);
+    y.dtype() == DType::boolean ? dispatch<bool>(y.dtype(), reduce) : dispatch_number(y.dtype(), reduce);
   }
 
   Addressing addressing_;

@@ -1,19 +1,22 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/arithmetic.hpp"
+#include "core/vectorized.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {
 namespace {
 
 /// Gaussian elimination with partial pivoting, which overwrites the matrix.
-double eliminate(double* matrix, int64_t size) {
+template <class T>
+double eliminate(T* matrix, int64_t size) {
   double determinant = 1;
   for (int64_t step = 0; step < size; ++step) {
     // What is left to do is the square from here on.
-    double* corner = matrix + step * (size + 1);
+    T* corner = matrix + step * (size + 1);
     const int64_t left = size - step;
-    double* pivot = corner;
+    T* pivot = corner;
     for (int64_t row = 1; row < left; ++row) {
       if (std::abs(corner[row * size]) > std::abs(*pivot) || std::isnan(corner[row * size]))
         pivot = corner + row * size;
@@ -22,9 +25,11 @@ double eliminate(double* matrix, int64_t size) {
     determinant *= pivot == corner ? *corner : -*corner;
     if (*corner == 0) continue;
     for (int64_t row = 1; row < left; ++row) {
-      double* __restrict target = corner + row * size;
-      const double factor = *target / *corner;
-      for (int64_t column = 1; column < left; ++column) target[column] -= factor * corner[column];
+      T* target = corner + row * size;
+      const T factor = *target / *corner;
+      // Whole vectors are faster, and the columns that this adds are not read again.
+      const int64_t first = std::max(left - round_up(left - 1, 8), -step);
+      for (int64_t column = first; column < left; ++column) target[column] -= factor * corner[column];
     }
   }
   return determinant;
@@ -54,10 +59,10 @@ class Det final : public WideningOp {
     const int64_t size = x.shape()[-1];
     dispatch_float(x.dtype(), [&]<class T>() {
       c.pool().for_ranges(y.size(), size * size * size, [&](int64_t begin, int64_t end, Scratch& scratch) {
-        auto* matrix = scratch.take<double>(size * size);
+        auto* matrix = scratch.take<T>(size * size);
         for (int64_t index = begin; index < end; ++index) {
           std::copy_n(x.data<T>() + index * size * size, size * size, matrix);
-          y.data<T>()[index] = static_cast<T>(eliminate(matrix, size));
+          y.data<T>()[index] = static_cast<T>(vectorized([=] { return eliminate(matrix, size); }));
         }
       });
     });

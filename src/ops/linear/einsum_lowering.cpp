@@ -121,10 +121,11 @@ class EinsumLowering {
     const Labels depth = labels_not_in(shared, needed);
     const Labels rows = labels_not_in(a.labels, shared);
     const Labels columns = labels_not_in(b.labels, shared);
-    if (depth.empty()) {
+    if (depth.empty() || (rows.empty() && columns.empty() && !batch.empty())) {
+      // With nothing to sum, or only dot products, there are no matrices to speak of.
       const Labels all = a.labels + columns;
       const Labels order = labels_in(output_, all) + labels_not_in(all, output_);
-      return {add("Mul", {spread(a, order), spread(b, order)}), order};
+      return sum_out({add("Mul", {spread(a, order), spread(b, order)}), order}, needed);
     }
     a = broadcast_along(a, b, depth);
     b = broadcast_along(b, a, depth);

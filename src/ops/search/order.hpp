@@ -15,7 +15,7 @@ uint64_t order_key(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     if (value != value) return std::numeric_limits<uint64_t>::max();
     const auto bits = std::bit_cast<uint64_t>(static_cast<double>(value) + 0.0);
-    return (bits & kSign) != 0 ? ~bits : bits | kSign;
+    return bits ^ (kSign | -(bits >> 63));
   } else {
     return static_cast<uint64_t>(value) ^ (std::is_signed_v<T> ? kSign : 0);
   }

@@ -1,4 +1,6 @@
 // The operators that repeat elements.
+#include <utility>
+
 #include "kernels/copy.hpp"
 #include "ops/families.hpp"
 #include "ops/shape/arguments.hpp"
@@ -64,7 +66,13 @@ class Tile final : public Op {
       add_axis(integer_at(c.input(1), axis), 0);
       add_axis(x.shape()[axis], strides[axis]);
     }
-    kernels::copy(shape, x, from, y, kernels::Placement::dense(shape), c.pool());
+    const auto to = kernels::Placement::dense(shape);
+    // The outermost repeats are faster to make from the first of them, in long runs.
+    const int64_t repeats = !shape.empty() && from.strides[0] == 0 ? std::exchange(shape[0], 1) : 1;
+    kernels::copy(shape, x, from, y, to, c.pool());
+    const int64_t length = shape.product();
+    kernels::copy({repeats - 1, length}, y, {.strides = {0, 1}}, y, {.offset = length, .strides = {length, 1}},
+                  c.pool());
   }
 };
 

@@ -69,6 +69,8 @@ void pool_plainly(const Pool& op, const kernels::Window& window, Context& c) {
         const PoolWindow<T> under{x + plane, in.pixel_stride, {block.sources + i * taps, taps}};
         if (op.kind == Pool::Kind::average) {
           y[to] = static_cast<T>(under.sum([](double value) { return value; }) / divisor);
+        } else if (op.kind == Pool::Kind::lp && op.power == 2) {
+          y[to] = static_cast<T>(std::sqrt(under.sum([](double value) { return value * value; })));
         } else if (op.kind == Pool::Kind::lp) {
           const double sum = under.sum([&](double value) { return std::pow(std::abs(value), op.power); });
           y[to] = static_cast<T>(std::pow(sum, 1 / op.power));
@@ -123,13 +125,17 @@ void Pool::rules(Rules& r) const {
 void Pool::compute(Context& c) const {
   const Tensor& x = c.input(0);
   Tensor& y = c.output();
-  const kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
-  if (x.dtype() == DType::float32 && geometry.format == DataFormat::nhwc && kind != Kind::lp && !c.has_output(1)) {
+  kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
+  const bool channels_last = geometry.format == DataFormat::nhwc;
+  if (x.dtype() == DType::float32 && (channels_last || tuned) && kind != Kind::lp && !c.has_output(1)) {
+    // Planes are so many images of one channel.
+    const int64_t channels = channels_last ? x.shape()[-1] : 1;
+    if (!channels_last) window.batch *= x.shape()[1];
     return kernels::pool_windows({.window = window,
                                   .kind = pooling_kernel_for(*this),
-                                  .channels = x.shape()[-1],
-                                  .input = pixels_of(x),
-                                  .output = pixels_of(y)},
+                                  .channels = channels,
+                                  .input = {.data = x.data<float>(), .stride = channels},
+                                  .output = {.data = y.data<float>(), .stride = channels}},
                                  c.pool());
   }
   dispatch<float, double, int8_t, uint8_t>(x.dtype(), [&]<class T>() { pool_plainly<T>(*this, window, c); });

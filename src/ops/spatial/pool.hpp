@@ -23,6 +23,7 @@ class Pool final : public WideningOp {
   bool counts_padding = false;  ///< Whether an average takes the padding as zeros.
   bool column_major = false;    ///< Whether the indices of maxima count the first spatial axis fastest.
   double power = 2;
+  bool tuned = false;  ///< Whether float32 goes to the SIMD kernel even if its channels come first.
 
  private:
   void compute(Context& c) const override;
