@@ -61,11 +61,14 @@ void interpolate_blocks(const TapTable<float>& shared, int64_t begin, int64_t en
 
 void stretch_elements(const float* x, const int32_t* positions, int64_t count, float* y) {
   const hn::RebindToSigned<Floats> integers;
+  const int64_t length = int64_t{positions[count - 1]} + 1;
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
     const int32_t first = positions[i];
     const auto lanes = hn::Sub(hn::LoadU(integers, positions + i), hn::Set(integers, first));
-    const Vector values = load(x + first, int64_t{positions[i + kLanes - 1] - first + 1});
+    // A masked load is slow when it misses the cache, so it is kept for the end of the row.
+    const Vector values = first + kLanes <= length ? load(x + first) : load(x + first, length - first);
+    __builtin_prefetch(x + first + 32 * kLanes);
     store(hn::TableLookupLanes(values, hn::IndicesFromVec(kFloatTag, lanes)), y + i);
   }
   for (; i < count; ++i) std::memcpy(y + i, x + positions[i], sizeof(float));

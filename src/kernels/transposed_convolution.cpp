@@ -149,11 +149,12 @@ void multiply_and_spread(const Convolution& conv, ThreadPool& pool) {
           .c_stride = columns},
          pool);
     const int64_t* targets = conv.window.source_pixels(first, count, scratch);
-    const Pixels<float> output = conv.output;
-    for (int64_t entry = 0; entry < count * filter.taps; ++entry, shares += filter.outputs) {
-      if (targets[entry] == kPadding) continue;
-      float* sums = output[targets[entry]];
-      for (int64_t channel = 0; channel < filter.outputs; ++channel) sums[channel] += shares[channel];
+    for (int64_t channel = 0; channel < filter.outputs; ++channel) {
+      float* sums = conv.output[0] + channel;
+      for (int64_t entry = 0; entry < count * filter.taps; ++entry) {
+        if (targets[entry] != kPadding)
+          sums[targets[entry] * filter.outputs] += shares[entry * filter.outputs + channel];
+      }
     }
   }
   activate(conv.activation, conv.output[0], conv.output[0], conv.window.input_pixels() * filter.outputs);

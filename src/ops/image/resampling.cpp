@@ -68,12 +68,10 @@ void resample_nearest(const Resampling& how, const Tensor& x, std::span<const Re
     for (int64_t i = 0; i < axis.output; ++i) offsets[axis.axis][i] = nearest_source(how, axis, i) * strides[axis.axis];
   }
   const int last = std::ranges::max(axes, {}, &ResampledAxis::axis).axis;
-  const auto source_of_row = [&](int64_t row) {
+  const auto source_of_row = [&](const Shape& index) {
     int64_t offset = 0;
-    for (int axis = last - 1; axis >= 0; row /= y.shape()[axis--]) {
-      const int64_t position = row % y.shape()[axis];
-      offset += offsets[axis] ? offsets[axis][position] : position * strides[axis];
-    }
+    for (int axis = 0; axis < last; ++axis)
+      offset += offsets[axis] ? offsets[axis][index[axis]] : index[axis] * strides[axis];
     return offset;
   };
   const auto view = kernels::AxisView::of(y.shape(), last);
@@ -84,14 +82,18 @@ void resample_nearest(const Resampling& how, const Tensor& x, std::span<const Re
       const auto [rows, length, block] = view;
       const int64_t* items = offsets[last];
       const T* previous = nullptr;
+      Shape index = y.shape();
+      for (int64_t axis = last - 1, rest = begin; axis >= 0; rest /= y.shape()[axis--])
+        index[axis] = rest % y.shape()[axis];
       for (int64_t row = begin; row < end; ++row) {
-        const T* from = reinterpret_cast<const T*>(x.raw()) + source_of_row(row);
+        const T* from = reinterpret_cast<const T*>(x.raw()) + source_of_row(index);
+        for (int axis = last - 1; axis >= 0 && ++index[axis] == y.shape()[axis]; --axis) index[axis] = 0;
         T* to = reinterpret_cast<T*>(y.raw()) + row * length * block;
-        if (std::exchange(previous, from) == from) {
-          std::copy_n(to - length * block, length * block, to);
-        } else if (stretching && sizeof(T) == sizeof(float)) {
+        if (stretching && sizeof(T) == sizeof(float)) {
           kernels::stretch_elements(reinterpret_cast<const float*>(from), stretching, length,
                                     reinterpret_cast<float*>(to));
+        } else if (std::exchange(previous, from) == from) {
+          std::copy_n(to - length * block, length * block, to);
         } else if (block == 1) {
 #pragma GCC unroll 4
           for (int64_t i = 0; i < length; ++i) to[i] = from[items[i]];
