@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -35,18 +36,24 @@ class TINFER_API Value {
     if (kind_ != Kind::tensor) reject_access(Kind::tensor);
     return tensor_;
   }
-  const std::vector<Value>& items() const;
+  std::span<const Value> items() const;
   const Tensor& map_keys() const;
   const Tensor& map_values() const;
+
+  /// This sequence with one more item at its end, in amortised constant time.
+  Value appended(const Tensor& item) const;
 
   /// A value that keeps its elements alive. Sequences and maps always do.
   Value retained() const { return is_tensor() ? Value(tensor_.retained()) : *this; }
 
  private:
+  struct Items;
+
   [[noreturn]] void reject_access(Kind requested) const;
 
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Value>> items_;
+  std::shared_ptr<Items> items_;
+  size_t item_count_ = 0;
   Kind kind_ = Kind::none;
 };
 

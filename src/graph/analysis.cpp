@@ -214,6 +214,25 @@ std::vector<Error> complete(Analysis& analysis, Graph& graph) {
   return analysis.problems;
 }
 
+std::optional<Facts> infer_copy(Graph graph, const Facts& inputs, Graph& enclosing) {
+  graph.remove_unused();
+  graph.solver = Solver(enclosing.solver.end_id());
+  graph.subgraph_memo = enclosing.subgraph_memo;
+  Analysis analysis(graph);
+  for (size_t index = 0; index < inputs.size(); ++index) analysis.adopt(index, inputs[index]);
+  analysis.reach_fixed_point();
+  if (!analysis.problems.empty()) return std::nullopt;
+  for (const Requirement& requirement : graph.solver.requirements()) {
+    if (requirement.assumed) enclosing.solver.impose(requirement.condition, [&] { return requirement.origin; }, true);
+  }
+  Facts outputs;
+  for (const Graph::Output& output : graph.outputs()) {
+    Fact& fact = outputs.emplace_back(graph.fact(output.value));
+    if (fact.dtype == DType::undefined) fact.dtype = graph.edge(output.value).declared.dtype;
+  }
+  return outputs;
+}
+
 }  // namespace
 
 std::vector<Error> analyze(Graph& graph) {
@@ -228,16 +247,37 @@ std::vector<Error> analyze(Graph& graph, const Facts& inputs) {
   return complete(analysis, graph);
 }
 
-std::optional<Facts> infer_outputs(const Graph& subgraph, const Facts& inputs, const Solver& enclosing) {
-  Graph graph = subgraph;
-  graph.solver = Solver(enclosing.end_id());
-  Analysis analysis(graph);
-  for (size_t index = 0; index < inputs.size(); ++index) analysis.adopt(index, inputs[index]);
-  analysis.reach_fixed_point();
-  if (!analysis.problems.empty()) return std::nullopt;
-  Facts outputs;
-  for (const Graph::Output& output : graph.outputs()) outputs.push_back(graph.fact(output.value));
-  return outputs;
+/// A loop infers its body several times, so without this the time would be exponential in the depth of nesting.
+class SubgraphMemo {
+ public:
+  std::optional<Facts> outputs(const Subgraph& subgraph, Graph& enclosing) {
+    std::vector<Entry>& entries = entries_[subgraph.graph];
+    Facts inputs = subgraph.inputs;
+    auto known = std::ranges::find(entries, inputs, &Entry::inputs);
+    if (known == entries.end() && entries.size() >= kMaxEntries) {
+      for (Fact& fact : inputs) fact = {.kind = fact.kind, .optional = fact.optional, .dtype = fact.dtype};
+      known = std::ranges::find(entries, inputs, &Entry::inputs);
+    }
+    if (known != entries.end()) return known->outputs;
+    entries.push_back({.inputs = inputs, .outputs = infer_copy(*subgraph.graph, inputs, enclosing)});
+    return entries.back().outputs;
+  }
+
+ private:
+  /// Past this many different inputs, a subgraph is inferred from their types alone.
+  static constexpr size_t kMaxEntries = 32;
+
+  struct Entry {
+    Facts inputs;
+    std::optional<Facts> outputs;
+  };
+
+  std::map<std::shared_ptr<const Graph>, std::vector<Entry>> entries_;
+};
+
+std::optional<Facts> infer_outputs(const Subgraph& subgraph, Graph& enclosing) {
+  if (!enclosing.subgraph_memo) enclosing.subgraph_memo = std::make_shared<SubgraphMemo>();
+  return enclosing.subgraph_memo->outputs(subgraph, enclosing);
 }
 
 }  // namespace tinfer

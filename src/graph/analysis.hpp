@@ -16,7 +16,7 @@ std::vector<Error> analyze(Graph& graph);
 /// subgraph gets symbols of its own.
 std::vector<Error> analyze(Graph& graph, const Facts& inputs);
 
-/// The facts of a subgraph's outputs, in the symbols of `enclosing`; nothing if it cannot run on `inputs`.
-std::optional<Facts> infer_outputs(const Graph& subgraph, const Facts& inputs, const Solver& enclosing);
+/// The facts of a subgraph's outputs, in the symbols of `enclosing`; nothing if it cannot run on its inputs.
+std::optional<Facts> infer_outputs(const Subgraph& subgraph, Graph& enclosing);
 
 }  // namespace tinfer

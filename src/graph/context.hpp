@@ -54,6 +54,9 @@ class Context {
   /// Gives an output that already exists, such as a sequence or another operator's result.
   void set_output(int index, const Value& value);
 
+  /// What analysis found of an output of a node that has subgraphs.
+  const Fact& output_fact(int index) const { return output_facts_[index]; }
+
   ThreadPool& pool() const { return environment_.pool(); }
   /// Runs one of the node's subgraphs, replacing the contents of `outputs`.
   void run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) const {

@@ -12,6 +12,7 @@
 namespace tinfer {
 
 class Graph;
+class SubgraphMemo;
 using NodeId = int;
 inline constexpr NodeId kNoNode = -1;
 
@@ -132,6 +133,8 @@ class Graph {
 
   Solver solver;
   std::vector<SymbolSource> symbol_sources;
+  /// What has been inferred of the subgraphs at any depth, in the symbols of `solver`.
+  std::shared_ptr<SubgraphMemo> subgraph_memo;
 
  private:
   struct Uses {

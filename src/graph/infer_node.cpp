@@ -13,7 +13,7 @@ constexpr int64_t kMaxComputedElements = 4096;
 
 class NodeHost final : public Rules::Host {
  public:
-  NodeHost(const Graph& graph, Node& node) : graph_(graph), node_(node) {}
+  NodeHost(Graph& graph, Node& node) : graph_(graph), node_(node) {}
 
   std::string describe() const override { return to_string(node_); }
 
@@ -23,11 +23,11 @@ class NodeHost final : public Rules::Host {
     require(inputs.size() == subgraph.graph->inputs().size(), "its subgraph takes {} inputs, but is given {}",
             subgraph.graph->inputs().size(), inputs.size());
     subgraph.inputs = inputs;
-    return infer_outputs(*subgraph.graph, inputs, graph_.solver);
+    return infer_outputs(subgraph, graph_);
   }
 
  private:
-  const Graph& graph_;
+  Graph& graph_;
   Node& node_;
 };
 

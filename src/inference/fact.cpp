@@ -29,7 +29,7 @@ Fact Fact::of(const Value& value) {
     fact.kind = value.kind();
   }
   if (value.kind() == Value::Kind::sequence) {
-    const std::vector<Value>& items = value.items();
+    const std::span<const Value> items = value.items();
     fact.length = static_cast<int64_t>(items.size());
     if (!items.empty() && items[0].is_tensor()) fact.dtype = items[0].tensor().dtype();
   }
@@ -72,12 +72,20 @@ void Fact::set_constant(const Tensor& tensor) {
   }
 }
 
+bool operator==(const Fact& a, const Fact& b) {
+  return a.kind == b.kind && a.optional == b.optional && a.dtype == b.dtype && a.shape == b.shape &&
+         a.length == b.length && a.elements == b.elements && a.constant.defined() == b.constant.defined() &&
+         (a.elements || a.constant.raw() == b.constant.raw());
+}
+
 Fact either(const Fact& a, const Fact& b) {
   Fact fact{.kind = a.is_tensor() ? b.kind : a.kind,
             .optional = a.optional || b.optional,
             .dtype = a.dtype == b.dtype ? a.dtype : DType::undefined,
             .shape = common_dims(a.shape, b.shape),
             .length = a.length == b.length ? a.length : Dim()};
+  // Anything holds of every item of an empty sequence.
+  if (a.length.is(0) != b.length.is(0)) fact.shape = a.length.is(0) ? b.shape : a.shape;
   if (fact.static_shape()) fact.elements = common_dims(a.elements, b.elements);
   return fact;
 }

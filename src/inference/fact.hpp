@@ -52,6 +52,9 @@ struct Fact {
 
 using Facts = std::vector<Fact>;
 
+/// Whether both say the same. Constants whose elements are not tracked must share their memory.
+bool operator==(const Fact& a, const Fact& b);
+
 /// What holds of a value that may be either `a` or `b`, such as the result of two branches.
 Fact either(const Fact& a, const Fact& b);
 

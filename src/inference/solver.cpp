@@ -134,7 +134,8 @@ Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> o
   const bool plannable = is_plannable(left) && is_plannable(right);
   const bool may_learn = !frozen_ && !assumed;
   const bool solved = may_learn && relation == equal && eliminate_symbol(left - right);
-  if (!plannable) return Verdict::deferred;
+  // A subgraph's assumptions about the symbols of an enclosing graph are kept, to be handed on to it.
+  if (!plannable && !(assumed && first_id_ > 0)) return Verdict::deferred;
   for (const Condition& part : may_learn && !solved ? tighten_symbol(condition) : std::vector{condition}) {
     if (!recorded_.insert(format("{} {}", part, assumed)).second) continue;
     if (may_learn && is_bound(part)) {
@@ -142,7 +143,7 @@ Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> o
     }
     requirements_.push_back({.condition = part, .origin = origin(), .assumed = assumed});
   }
-  return Verdict::holds;
+  return plannable ? Verdict::holds : Verdict::deferred;
 }
 
 bool Solver::eliminate_symbol(const Dim& zero) {

@@ -54,7 +54,7 @@ class OnnxValueDecoder {
     return Value::map(keys, stack_scalars(decode(proto.values()).items()));
   }
 
-  static Tensor stack_scalars(const std::vector<Value>& items) {
+  static Tensor stack_scalars(std::span<const Value> items) {
     Tensor all(items.empty() ? DType::float32 : items.front().tensor().dtype(), {std::ssize(items)});
     for (size_t index = 0; index < items.size(); ++index) {
       const Tensor& item = items[index].tensor();
