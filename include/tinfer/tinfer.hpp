@@ -9,5 +9,6 @@
 #include "tinfer/error.hpp"
 #include "tinfer/inspect.hpp"
 #include "tinfer/model.hpp"
+#include "tinfer/operators.hpp"
 #include "tinfer/session.hpp"
 #include "tinfer/text.hpp"

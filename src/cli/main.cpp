@@ -122,6 +122,8 @@ int execute(int argc, char** argv) {
   CLI::App& verify_app = *app.add_subcommand("verify", "Run folders in ONNX's test layout");
   verify_app.add_option("folders", line.folders, "Cases, or folders of them")->type_name("DIR")->required();
   add_engine_options(verify_app, line);
+  CLI::App& ops_app = *app.add_subcommand("ops", "List the supported operators, opsets and dtypes");
+  ops_app.add_flag("--json", line.common.json, "Print the result as JSON");
 
   try {
     app.parse(argc, argv);
@@ -135,6 +137,7 @@ int execute(int argc, char** argv) {
   if (dump_app.parsed()) return dump(line.common, line.dump);
   if (bench_app.parsed()) return bench(line.common, line.bench);
   if (verify_app.parsed()) return verify(line.common, line.folders);
+  if (ops_app.parsed()) return list_operators(line.common.json);
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorCode::usage);
 }

@@ -53,5 +53,6 @@ int run(const CommonOptions& common, const RunOptions& options);
 int dump(const CommonOptions& common, const DumpOptions& options);
 int bench(const CommonOptions& common, const BenchOptions& options);
 int verify(const CommonOptions& common, const std::vector<std::string>& folders);
+int list_operators(bool json);
 
 }  // namespace tinfer::cli

@@ -27,6 +27,11 @@ Registry make_builtin_registry() {
   register_loss(registry);
   register_determinant(registry);
   register_einsum(registry);
+  register_if(registry);
+  register_loop(registry);
+  register_scan(registry);
+  register_sequence(registry);
+  register_optional(registry);
   register_unary(registry);
   register_binary(registry);
   register_cast(registry);

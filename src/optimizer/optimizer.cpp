@@ -10,6 +10,7 @@ namespace {
 
 constexpr auto kPasses = std::to_array<Pass>({
     // Portable simplification.
+    {"inline-known-branches", inline_known_branches},
     {"fold-known-values", each_node<fold_known_values>},
     {"lower-einsum", each_node<lower_einsum>},
     {"remove-no-ops", each_node<remove_no_ops>},

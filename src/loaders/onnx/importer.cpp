@@ -207,7 +207,7 @@ class Importer {
     require(node.output_count > 0, "it has no outputs");
 
     Builder builder(around.scope.graph(), around.prefix + name_of(proto));
-    const ValueIds outputs = can_translate(node.op, node.opset)
+    const ValueIds outputs = can_translate(node.op)
                                  ? decode_and_translate(builder, node, attributes)
                                  : builder.add_unsupported(node.op, node.inputs, node.output_count, node.subgraphs);
     if (builder.has_unsupported())

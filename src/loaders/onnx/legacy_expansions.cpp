@@ -102,6 +102,15 @@ ValueIds one_hot_from_zero(Builder& b, OnnxNode& node) {
   return add_as_it_is(b, node);
 }
 
+// It repeated along one axis. The count and the axis were inputs of any dtype.
+ValueIds tile_one_axis(Builder& b, OnnxNode& node) {
+  const auto as_list = [&](ValueId x) {
+    return b("Reshape", {b("Cast", {x}, {{"to", static_cast<int64_t>(DType::int64)}}), b.ints({1})});
+  };
+  const ValueId ones = b("Expand", {b.ints({1}), b("Shape", {b("Shape", {node.input(0)})})});
+  return {b("Tile", {node.input(0), b("ScatterElements", {ones, as_list(node.input(2)), as_list(node.input(1))})})};
+}
+
 struct LegacyExpansion {
   std::string_view op;
   int64_t before_opset;
@@ -126,6 +135,7 @@ constexpr LegacyExpansion kLegacyExpansions[] = {
     {"PRelu", 7, prelu_by_channel},
     {"Softmax", 13, softmax_over_last_axes},
     {"Sub", 7, broadcast_from_axis},
+    {"Tile", 6, tile_one_axis},
     {"Xor", 7, broadcast_from_axis},
 };
 

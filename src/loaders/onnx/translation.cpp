@@ -14,11 +14,7 @@ void OnnxNode::set_input(size_t index, ValueId value) {
   inputs[index] = value;
 }
 
-bool can_translate(std::string_view op, int64_t opset) {
-  if (op == "Scan" && opset < 9) return false;  // It had a batch axis and sequence lengths.
-  if (op == "Tile" && opset < 6) return false;  // It took one axis, as an input.
-  return Registry::builtin().contains(op) || find_expansion(op) != nullptr;
-}
+bool can_translate(std::string_view op) { return Registry::builtin().contains(op) || find_expansion(op) != nullptr; }
 
 ValueIds translate(Builder& b, OnnxNode& node) {
   upgrade(b, node);

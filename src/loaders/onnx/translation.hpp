@@ -24,7 +24,7 @@ struct OnnxNode {
   void set_input(size_t index, ValueId value);
 };
 
-bool can_translate(std::string_view op, int64_t opset);
+bool can_translate(std::string_view op);
 
 /// Adds what computes the node, and returns its outputs.
 ValueIds translate(Builder& b, OnnxNode& node);

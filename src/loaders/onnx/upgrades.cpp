@@ -38,6 +38,7 @@ constexpr OldDefault kOldDefaults[] = {
     {{"Resize", 11}, "coordinate_transformation_mode", "asymmetric"},
     {{"Resize", 11}, "nearest_mode", "floor_unless_shrinking"},
     {{"RoiAlign", 16}, "coordinate_transformation_mode", "output_half_pixel"},
+    {{"Scan", 9}, "batched", 1},
     {{"Selu", 6}, "alpha", 1.6732F},
     {{"Selu", 6}, "gamma", 1.0507F},
     {{"Upsample", INT64_MAX}, "coordinate_transformation_mode", "asymmetric"},
@@ -121,12 +122,25 @@ void count_split_outputs(Builder& /*b*/, OnnxNode& node) {
   if (!node.has_input(1)) node.attributes.set("num_outputs", node.output_count);
 }
 
+// The trip number and the condition are scalars, but some bodies declare them as lists of one.
+void follow_declared_ranks(Builder& /*b*/, OnnxNode& node) {
+  const Graph& body = *node.subgraphs.at(0).graph;
+  const auto is_list = [&](size_t input) {
+    if (input >= body.inputs().size()) return false;
+    const auto& shape = body.edge(body.inputs()[input]).declared.shape;
+    return shape && shape->size() == 1;
+  };
+  node.attributes.set("trip_is_list", int64_t{is_list(0)});
+  node.attributes.set("condition_is_list", int64_t{is_list(1)});
+}
+
 // The rest, which apply after the tables above and in this order.
 constexpr std::pair<OldForm, void (*)(Builder&, OnnxNode&)> kRespellings[] = {
     {{"BatchNormalization", 14}, train_if_statistics_are_wanted},
     {{"Cast", 6}, number_cast_target},
     {{"GlobalLpPool", 2}, make_exponent_integer},
     {{"GridSample", 20}, drop_mode_prefix},
+    {{"Loop", INT64_MAX}, follow_declared_ranks},
     {{"LpPool", 2}, make_exponent_integer},
     {{"Resize", 11}, insert_absent_roi},
     {{"Split", 18}, count_split_outputs},

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tinfer/dtype.hpp"
+
+namespace tinfer {
+
+struct OperatorInfo {
+  std::string domain;
+  std::string name;
+  std::vector<int> opsets;    ///< Those that defined it anew. Each form holds until the next.
+  std::vector<DType> dtypes;  ///< Of its data: the operand that allows the most.
+};
+
+/// The standard's operators that a model may use, by domain and name.
+TINFER_API std::vector<OperatorInfo> supported_operators();
+
+}  // namespace tinfer

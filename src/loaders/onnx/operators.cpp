@@ -1,0 +1,33 @@
+#include "tinfer/operators.hpp"
+
+#include "core/dtypes.hpp"
+#include "loaders/onnx/translation.hpp"
+
+namespace tinfer {
+
+std::vector<OperatorInfo> supported_operators() {
+  struct Schema {
+    const char* domain;
+    const char* name;
+    uint64_t opsets;  // Bit n stands for the number n.
+    uint64_t dtypes;
+  };
+  static constexpr Schema kSchemas[] = {
+#include "loaders/onnx/operator_schemas.inc"
+  };
+
+  std::vector<OperatorInfo> operators;
+  for (const Schema& schema : kSchemas) {
+    if (!can_translate(schema.name)) continue;
+    OperatorInfo info{.domain = schema.domain, .name = schema.name};
+    for (int bit = 1; bit < 64; ++bit) {
+      if (((schema.opsets >> bit) & 1) != 0) info.opsets.push_back(bit);
+      if (((schema.dtypes >> bit) & 1) != 0 && bit <= static_cast<int>(kLastDType))
+        info.dtypes.push_back(static_cast<DType>(bit));
+    }
+    operators.push_back(std::move(info));
+  }
+  return operators;
+}
+
+}  // namespace tinfer
