@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import onnx.parser
 from onnx import TensorProto
 
 from operator_case import Operands, Row, bools, floats, generator, integers, op, uniform, weight
@@ -308,4 +309,31 @@ FAMILIES["signal"] = [
     op("DFT", X, (1, 64, 2), (256, 1024, 2), tolerance=1e-3),
     op("DFT prime length", X, (1, 61, 2), (32, 1009, 2), tolerance=1e-3),
     op("STFT", lambda n: [floats(1, n, 1), 160, weight(512)], 1600, 160000, tolerance=1e-3),
+def program(outputs: str, nodes: str) -> Callable[[int], tuple[onnx.ModelProto, Arrays]]:
+    """A model in ONNX's text form, over the matrix `x` with `n` rows, its first row `first`, and `go`, which is true."""
+
+    def build(rows: int) -> tuple[onnx.ModelProto, Arrays]:
+        text = f"""<ir_version: 10, opset_import: ["" : 21]>
+            g (int64 n, bool go, float[{rows},64] x, float[64] first) => ({outputs}) {{ {nodes} }}"""
+        x = floats(rows, 64)
+        return onnx.parser.parse_model(text), {"n": np.array(rows), "go": np.array(True), "x": x, "first": x[0]}
+
+    return build
+
+
+LOOP = """y, all = Loop(n, go, first) <body = b (int64 i, bool c, float[64] v) => (bool d, float[64] w, float[64] item) {
+    d = Identity(c)  row = Gather(x, i)  w = Add(v, row)  item = Relu(w) }>"""
+SCAN = """y, all = Scan(first, x) <num_scan_inputs = 1, body = b (float[64] v, float[64] row)
+    => (float[64] w, float[64] item) { w = Add(v, row)  item = Relu(w) }>"""
+APPEND = """none = SequenceEmpty()
+    all = Loop(n, go, none) <body = b (int64 i, bool c, seq(float[64]) s) => (bool d, seq(float[64]) t) {
+        d = Identity(c)  row = Gather(x, i)  t = SequenceInsert(s, row) }>
+    y = ConcatFromSequence<axis = 0, new_axis = 1>(all)"""
+SPLIT = "rows = SplitToSequence(x)  y = ConcatFromSequence<axis = 0>(rows)"
+
+FAMILIES["control"] = [
+    Row("Loop", program("float[64] y, float[?,64] all", LOOP), 10, 10_000),
+    Row("Scan", program("float[64] y, float[?,64] all", SCAN), 10, 10_000),
+    Row("SequenceInsert in a Loop", program("float[?,64] y", APPEND), 10, 1000),
+    Row("SplitToSequence and back", program("float[?,64] y", SPLIT), 10, 10_000),
 ]
