@@ -81,7 +81,10 @@ std::optional<Facts> infer_loop(Rules& r, Facts inputs, const Carried& carried, 
   }
   const bool runs = outputs && decide_at_most(1, trips) == true;
   for (int index = 0; index < carried.count; ++index) {
-    r.matches(r.output(index), runs ? (*outputs)[carried.first_output + index] : states[index]);
+    const Fact& last = outputs ? (*outputs)[carried.first_output + index] : states[index];
+    // An optional that the body fills is, by the standard's typing, no optional afterwards.
+    states[index].optional = last.optional;
+    r.matches(r.output(index), runs ? last : states[index]);
   }
   return outputs;
 }
