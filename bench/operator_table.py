@@ -309,6 +309,9 @@ FAMILIES["signal"] = [
     op("DFT", X, (1, 64, 2), (256, 1024, 2), tolerance=1e-3),
     op("DFT prime length", X, (1, 61, 2), (32, 1009, 2), tolerance=1e-3),
     op("STFT", lambda n: [floats(1, n, 1), 160, weight(512)], 1600, 160000, tolerance=1e-3),
+]
+
+
 def program(outputs: str, nodes: str) -> Callable[[int], tuple[onnx.ModelProto, Arrays]]:
     """A model in ONNX's text form, over the matrix `x` with `n` rows, its first row `first`, and `go`, which is true."""
 

@@ -152,7 +152,11 @@ def test_scan(shape, axis, out_axis, backwards, out_backwards):
     steps = np.moveaxis(x, axis, 0)[:: -1 if backwards else 1]
     start = random(*steps.shape[1:])
     sums = start + steps.cumsum(0)
-    check(model, {"s": start, "x": x}, [start + steps.sum(0), np.moveaxis(-sums[:: -1 if out_backwards else 1], 0, out_axis)])
+    check(
+        model,
+        {"s": start, "x": x},
+        [start + steps.sum(0), np.moveaxis(-sums[:: -1 if out_backwards else 1], 0, out_axis)],
+    )
 
 
 def test_scan_of_opset_8():
