@@ -11,6 +11,7 @@ import onnx.parser
 from onnx import TensorProto
 
 from operator_case import Operands, Row, bools, floats, generator, integers, op, uniform, weight
+from suite import Arrays
 
 # Pairs of a small and a large shape.
 IMAGES = (1, 16, 14, 14), (2, 64, 112, 112)
@@ -313,7 +314,7 @@ FAMILIES["signal"] = [
 
 
 def program(outputs: str, nodes: str) -> Callable[[int], tuple[onnx.ModelProto, Arrays]]:
-    """A model in ONNX's text form, over the matrix `x` with `n` rows, its first row `first`, and `go`, which is true."""
+    """A model in ONNX's text form, over the matrix `x` with `n` rows, its `first` row, and a true `go`."""
 
     def build(rows: int) -> tuple[onnx.ModelProto, Arrays]:
         text = f"""<ir_version: 10, opset_import: ["" : 21]>
@@ -324,7 +325,8 @@ def program(outputs: str, nodes: str) -> Callable[[int], tuple[onnx.ModelProto, 
     return build
 
 
-LOOP = """y, all = Loop(n, go, first) <body = b (int64 i, bool c, float[64] v) => (bool d, float[64] w, float[64] item) {
+LOOP = """y, all = Loop(n, go, first) <body = b (int64 i, bool c, float[64] v)
+    => (bool d, float[64] w, float[64] item) {
     d = Identity(c)  row = Gather(x, i)  w = Add(v, row)  item = Relu(w) }>"""
 SCAN = """y, all = Scan(first, x) <num_scan_inputs = 1, body = b (float[64] v, float[64] row)
     => (float[64] w, float[64] item) { w = Add(v, row)  item = Relu(w) }>"""

@@ -76,7 +76,7 @@ def make_model(nodes, inputs, outputs=None, weights=None, opset=21):
 
 
 def cli(*arguments, status=0, **options):
-    """Runs the command, checks its exit status (unless None), and returns the process with its `stdout` and `stderr`."""
+    """Runs the command, checks its exit status (unless None), and returns the process with its output."""
     process = subprocess.run([TINFER, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
     assert status in (None, process.returncode), f"exit status {process.returncode}, not {status}: {process.stderr}"
     return process

@@ -60,9 +60,9 @@ def test_a_branch_that_cannot_run_fails_only_if_taken():
 
 def test_a_branch_hands_on_its_assumptions():
     """A 0 in Reshape's shape copies a size, so the shape is [M,-1] only while M is not 0."""
-    model = parse("""g (bool c, float[6] x, float[M] m) => (float[?,?] y) <int64[1] rest = {-1}> {
-      y = If(c) <then_branch = t () => (float[?,?] a) { s = Shape(m)  to = Concat<axis=0>(s, rest)  a = Reshape(x, to) },
-                 else_branch = e () => (float[?,?] b) { s = Shape(m)  to = Concat<axis=0>(s, rest)  b = Reshape(x, to) }>
+    model = parse("""g (bool c, float[6] x, float[M] m) => (float[?,?] y) <int64[1] r = {-1}> {
+      y = If(c) <then_branch = t () => (float[?,?] a) { s = Shape(m)  to = Concat<axis=0>(s, r)  a = Reshape(x, to) },
+                 else_branch = e () => (float[?,?] b) { s = Shape(m)  to = Concat<axis=0>(s, r)  b = Reshape(x, to) }>
     }""")
     for size in (0, 2):
         check(model, {"c": np.array(True), "x": random(6), "m": random(size)})
@@ -115,7 +115,9 @@ def test_loop_swaps_values_and_takes_lists_of_one():
 
 def test_a_scan_output_must_keep_its_shape():
     model = parse("""g (int64 n) => (int64[?,?] all) <int64 zero = {0}, int64 one = {1}> {
-      all = Loop(n, "") <body = b (int64 i, bool c) => (bool c2, int64[?] r) { c2 = Identity(c)  r = Range(zero, i, one) }>
+      all = Loop(n, "") <body = b (int64 i, bool c) => (bool c2, int64[?] r) {
+        c2 = Identity(c)  r = Range(zero, i, one)
+      }>
     }""")
     assert "changes from int64[0] to int64[1]" in error(model, {"n": np.array(3)})
 
