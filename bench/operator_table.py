@@ -158,13 +158,11 @@ FAMILIES["indexing"] = [
 def einsum(equation: str, small: int, large: int, **sizes: int) -> Row:
     """Each letter that has no size of its own takes the row's."""
     terms = equation.split("->")[0].split(",")
-    return op(
-        f"Einsum {equation}",
-        lambda n: [floats(*(sizes.get(c, n) for c in t)) for t in terms],
-        small,
-        large,
-        equation=equation,
-    )
+
+    def operands(size: int) -> Operands:
+        return [floats(*(sizes.get(letter, size) for letter in term)) for term in terms]
+
+    return op(f"Einsum {equation}", operands, small, large, equation=equation)
 
 
 def classes(*shape: int) -> Operands:

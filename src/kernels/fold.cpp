@@ -109,16 +109,18 @@ namespace {
 /// A long row is folded in lanes, which the compiler can make vectors of.
 template <class T, class Term, class Merge>
 T fold_row(const T* x, int64_t count, Term term, Merge merge) {
-  constexpr int64_t kWidth = 32;
+  constexpr int64_t kWidth = 16;
+  constexpr int64_t kStep = 2 * kWidth;
   T total = term(x[0]);
   int64_t done = 1;
-  if (count >= 2 * kWidth) {
-    done = count / kWidth * kWidth;
+  if (count >= kStep) {
+    done = count / kStep * kStep;
     total = vectorized([=] {
+      const auto two_terms = [=](int64_t i) { return merge(term(x[i]), term(x[i + kWidth])); };
       T lanes[kWidth];
-      for (int64_t i = 0; i < kWidth; ++i) lanes[i] = term(x[i]);
-      for (int64_t first = kWidth; first < done; first += kWidth) {
-        for (int64_t i = 0; i < kWidth; ++i) lanes[i] = merge(lanes[i], term(x[first + i]));
+      for (int64_t i = 0; i < kWidth; ++i) lanes[i] = two_terms(i);
+      for (int64_t first = kStep; first < done; first += kStep) {
+        for (int64_t i = 0; i < kWidth; ++i) lanes[i] = merge(lanes[i], two_terms(first + i));
       }
       for (int64_t i = 0; i < kWidth / 2; ++i) lanes[i] = merge(lanes[i], lanes[kWidth / 2 + i]);
       for (int64_t i = 0; i < kWidth / 4; ++i) lanes[i] = merge(lanes[i], lanes[kWidth / 4 + i]);

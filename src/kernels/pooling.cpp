@@ -62,56 +62,97 @@ void keep_every(int64_t stride, const float* x, float* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) y[i] = x[i * stride];
 }
 
-}  // namespace
-
-/// A band of rows is pooled down its columns into padded rows, and those are then pooled along their length as one.
-void pool_plane_rows(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scratch) {
-  const Window& window = pooling.window;
-  const WindowAxis& width = window.width();
-  const bool is_max = pooling.kind == Pooling::Kind::max;
-  const bool counts_padding = pooling.kind == Pooling::Kind::average_with_padding;
-  const int64_t pitch = round_up(window.width().padded_input(), kLanes);
-  const int64_t band = std::max<int64_t>(1, 2048 / pitch);
-  const auto blank = [&](int64_t count) {
-    float* values = scratch.take<float>(count);
-    std::fill_n(values, count, is_max ? -std::numeric_limits<float>::infinity() : 0.0F);
-    return values;
-  };
-  const float* padding = blank(width.input);
-  float* columns = blank((band + 1) * pitch);
-  float* windows = blank(band * pitch + 2 * kLanes);
-  auto* rows = scratch.take<int64_t>(window.lines());
-  const auto** sources = scratch.take<const float*>(std::max(window.lines(), width.kernel));
-
-  // The taps that an average counts are those along the row times those on the other axes.
-  const Window along{.axes = {width}};
-  Window across = window;
-  --across.rank;
-  float* taps = scratch.take<float>(width.output);
-  for (int64_t i = 0; !is_max && i < width.output; ++i)
-    taps[i] = static_cast<float>(along.covered_taps(i, counts_padding));
-
-  for (int64_t first = begin; first < end; first += band) {
-    const int64_t count = std::min(band, end - first);
-    for (int64_t i = 0; i < count; ++i) {
-      window.source_rows(first + i, rows);
-      std::transform(rows, rows + window.lines(), sources,
-                     [&](int64_t row) { return row == kPadding ? padding : pooling.input[row * width.input]; });
-      pool_rows(is_max, sources, window.lines(), width.input, columns + i * pitch + width.pad_before);
-    }
-    for (int64_t tap = 0; tap < width.kernel; ++tap) sources[tap] = columns + tap * width.dilation;
-    pool_rows(is_max, sources, width.kernel, count * pitch, windows);
-    for (int64_t i = 0; i < count; ++i) {
-      float* y = pooling.output[(first + i) * width.output];
-      const float* kept = windows + i * pitch;
-      if (is_max || width.stride > 1) keep_every(width.stride, std::exchange(kept, y), y, width.output);
-      if (is_max) continue;
-      const Vector lines = broadcast(static_cast<float>(across.covered_taps(first + i, counts_padding)));
-      for_each_vector(width.output, [=](int64_t at, auto lanes) HWY_ATTR {
-        store(load(kept + at, lanes) / (lines * load(taps + at, lanes)), y + at, lanes);
-      });
+/// Pools images of one channel. A band of rows is pooled down its columns into padded rows, and those are then pooled
+/// along their length as if they were one.
+class PlanePooler {
+ public:
+  PlanePooler(const Pooling& pooling, Scratch& scratch)
+      : pooling_(pooling),
+        width_(pooling.window.width()),
+        lines_(pooling.window.lines()),
+        pitch_(round_up(width_.padded_input(), kLanes)),
+        band_(std::max<int64_t>(1, kBandElements / pitch_)),
+        padding_(blank(width_.input, scratch)),
+        columns_(blank((band_ + 1) * pitch_, scratch)),
+        windows_(blank(band_ * pitch_ + 2 * kLanes, scratch)),
+        rows_(scratch.take<int64_t>(lines_)),
+        sources_(scratch.take<const float*>(std::max(lines_, width_.kernel))),
+        counted_lines_(scratch.take<float>(band_)),
+        counted_taps_(scratch.take<float>(width_.output)) {
+    const Window row{.axes = {width_}};
+    for (int64_t i = 0; !is_max() && i < width_.output; ++i) {
+      counted_taps_[i] = static_cast<float>(row.covered_taps(i, counts_padding()));
     }
   }
+
+  void run(int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += band_) {
+      const int64_t count = std::min(band_, end - first);
+      for (int64_t i = 0; i < count; ++i) pool_down(first + i, i);
+      for (int64_t tap = 0; tap < width_.kernel; ++tap) sources_[tap] = columns_ + tap * width_.dilation;
+      pool_rows(is_max(), sources_, width_.kernel, count * pitch_, windows_);
+      for (int64_t i = 0; i < count; ++i) finish(first + i, i);
+    }
+  }
+
+ private:
+  static constexpr int64_t kBandElements = 2048;
+
+  bool is_max() const { return pooling_.kind == Pooling::Kind::max; }
+  bool counts_padding() const { return pooling_.kind == Pooling::Kind::average_with_padding; }
+
+  float* blank(int64_t count, Scratch& scratch) const {
+    auto* values = scratch.take<float>(count);
+    std::fill_n(values, count, is_max() ? -std::numeric_limits<float>::infinity() : 0.0F);
+    return values;
+  }
+
+  void pool_down(int64_t output_row, int64_t slot) {
+    pooling_.window.source_rows(output_row, rows_);
+    int64_t counted = 0;
+    for (int64_t line = 0; line < lines_; ++line) {
+      counted += rows_[line] != kPadding;
+      sources_[line] = rows_[line] == kPadding ? padding_ : pooling_.input[rows_[line] * width_.input];
+    }
+    pool_rows(is_max(), sources_, lines_, width_.input, columns_ + slot * pitch_ + width_.pad_before);
+    if (counted < lines_ && counts_padding()) {
+      Window across = pooling_.window;
+      --across.rank;
+      counted = across.covered_taps(output_row, true);
+    }
+    counted_lines_[slot] = static_cast<float>(counted);
+  }
+
+  void finish(int64_t output_row, int64_t slot) const {
+    float* y = pooling_.output[output_row * width_.output];
+    const float* kept = windows_ + slot * pitch_;
+    if (is_max() || width_.stride > 1) keep_every(width_.stride, std::exchange(kept, y), y, width_.output);
+    if (is_max()) return;
+    for_each_vector(width_.output,
+                    [=, lines = counted_lines_[slot], taps = counted_taps_](int64_t i, auto lanes) HWY_ATTR {
+                      store(load(kept + i, lanes) / (broadcast(lines) * load(taps + i, lanes)), y + i, lanes);
+                    });
+  }
+
+  const Pooling& pooling_;
+  WindowAxis width_;
+  int64_t lines_;
+  int64_t pitch_;
+  int64_t band_;
+  const float* padding_;
+  float* columns_;
+  float* windows_;
+  int64_t* rows_;
+  const float** sources_;
+  // An average divides by the product of these two.
+  float* counted_lines_;
+  float* counted_taps_;
+};
+
+}  // namespace
+
+void pool_plane_rows(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scratch) {
+  PlanePooler(pooling, scratch).run(begin, end);
 }
 
 void pool_pixels(const Pooling& pooling, int64_t first, int64_t count, Scratch& scratch) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include "core/vectorized.hpp"
 #include "kernels/axis.hpp"
