@@ -10,7 +10,7 @@ import numpy as np
 import onnx.parser
 from onnx import TensorProto
 
-from operator_case import Operands, Row, bools, floats, generator, integers, op, uniform, weight
+from operator_case import Operands, Row, Weight, bools, floats, generator, integers, op, uniform, weight
 from suite import Arrays
 
 # Pairs of a small and a large shape.
@@ -339,4 +339,52 @@ FAMILIES["control"] = [
     Row("Scan", program("float[64] y, float[?,64] all", SCAN), 10, 10_000),
     Row("SequenceInsert in a Loop", program("float[?,64] y", APPEND), 10, 1000),
     Row("SplitToSequence and back", program("float[?,64] y", SPLIT), 10, 10_000),
+]
+
+
+def attention(rows: int, past: int, heads: int, key_heads: int, width: int) -> Operands:
+    cache = [None, *each(2)(1, key_heads, past, width)] if past else []
+    return [floats(1, heads, rows, width), *each(2)(1, key_heads, rows, width), *cache]
+
+
+def rotary(*shape: int) -> Operands:
+    tables = (weight(shape[2], shape[3] // 2) for _ in range(2))
+    return [floats(*shape), *tables, integers(shape[0], shape[2], high=shape[2])]
+
+
+PROMPT = (16, 0, 4, 4, 16), (512, 0, 12, 12, 64)
+FAMILIES["attention"] = [
+    op("Attention", attention, *PROMPT, opset=23),
+    op("Attention causal", attention, *PROMPT, opset=23, is_causal=1),
+    op("Attention decoding", attention, (1, 16, 4, 2, 16), (1, 1024, 32, 8, 128), opset=23, outputs=3),
+    op("RotaryEmbedding", rotary, *HEADS, opset=23),
+]
+
+
+def codes(*shape: int) -> np.ndarray:
+    return integers(*shape, high=256, dtype=np.uint8)
+
+
+def integer_product(scaled: bool) -> Callable[..., Operands]:
+    def operands(shape: tuple[int, ...], weight_shape: tuple[int, ...]) -> Operands:
+        # Weights of 7 bits, on which ONNX Runtime is exact without VNNI too.
+        x, w = codes(*shape), Weight(integers(*weight_shape, low=-64, high=64, dtype=np.int8))
+        zero = np.uint8(128)
+        return [x, 2**-5, zero, w, 2**-6, np.int8(0), 1.0, zero] if scaled else [x, w, zero]
+
+    return operands
+
+
+PROJECTION = ((16, 64), (64, 64)), ((256, 768), (768, 3072))
+FILTERING = ((1, 16, 14, 14), (16, 16, 3, 3)), ((1, 128, 56, 56), (128, 128, 3, 3))
+DEPTHWISE = ((1, 96, 7, 7), (96, 1, 3, 3)), ((1, 96, 56, 56), (96, 1, 3, 3))
+FAMILIES["quantized"] = [
+    op("QuantizeLinear", x_and(0.02, np.uint8(128)), *TOKENS),
+    op("DequantizeLinear", each(1, codes, 0.02, np.uint8(128)), *TOKENS),
+    op("DynamicQuantizeLinear", X, *TOKENS, outputs=3),
+    op("MatMulInteger", integer_product(False), *PROJECTION),
+    op("QLinearMatMul", integer_product(True), *PROJECTION),
+    op("ConvInteger", integer_product(False), *FILTERING, pads=[1] * 4),
+    op("QLinearConv", integer_product(True), *FILTERING, pads=[1] * 4),
+    op("QLinearConv depthwise", integer_product(True), *DEPTHWISE, pads=[1] * 4, group=96),
 ]

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/gemm_tile-inl.hpp"
 #include "kernels/math-inl.hpp"
 #include "kernels/simd-inl.hpp"
 
@@ -15,11 +16,25 @@ HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kQueriesAtOnce = 2 * kGemmRowStep;
+/// Up to this many queries do not pay for packing the keys and values.
+constexpr int64_t kFewQueries = 4;
+constexpr float kMasked = -std::numeric_limits<float>::infinity();
+
+/// Some queries, and their scores for a stretch of keys that has all those which they see.
+struct ScoreBlock {
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_key;
+  int64_t keys;
+  float* scores;
+  int64_t stride;
+
+  float* row(int64_t index) const { return scores + index * stride; }
+};
 
 /// Scales and masks a row of scores, and returns the largest. The row is padded to whole vectors with minus infinity.
 HWY_INLINE float finish_scores(float* scores, int64_t count, float scale, const float* mask) {
-  const Vector lowest = broadcast(-std::numeric_limits<float>::infinity());
+  const Vector lowest = broadcast(kMasked);
   Vector largest = lowest;
   for_each_vector(count, [&](int64_t i, auto lanes) HWY_ATTR {
     const Vector score = hn::MulAdd(load(scores + i, lanes), broadcast(scale), mask ? load(mask + i, lanes) : zeros());
@@ -41,53 +56,159 @@ HWY_INLINE float exponentiate_scores(float* scores, int64_t count, float largest
   return sum_of_lanes(sum);
 }
 
-/// Leaves the weights of `rows` queries from `first` on, and for each the factor that makes them sum to one.
-void weigh_keys(const AttentionHead& head, int64_t first, int64_t rows, float* scores, int64_t stride, float* factors) {
-  const int64_t keys = head.keys.columns;
+/// Caps, scales and masks one row of a block, and returns the largest score.
+HWY_INLINE float finish_row(const AttentionHead& head, const ScoreBlock& block, int64_t row) {
+  const int64_t query = block.first_row + row;
+  float* scores = block.row(row);
+  float scale = head.scale;
+  if (head.softcap > 0) {
+    const Vector inner = broadcast(scale / head.softcap);
+    map_vectors(scores, scores, block.keys, [=](Vector score) HWY_ATTR { return tanh(score * inner); });
+    scale = head.softcap;
+  }
+  const int64_t begin = head.band.first_key(query - block.first_key, block.keys);
+  const int64_t end = std::max(begin, head.band.end_key(query - block.first_key, block.keys));
+  const float* mask = head.mask ? head.mask + query * head.mask_stride + block.first_key + begin : nullptr;
+  const float largest = finish_scores(scores + begin, end - begin, scale, mask);
+  std::fill_n(scores, begin, kMasked);
+  std::fill(scores + end, scores + round_up(block.keys, kLanes), kMasked);
+  return largest;
+}
+
+/// Turns scores into weights, and gives for each query the factor that makes them sum to one.
+void weigh_keys(const AttentionHead& head, const ScoreBlock& block, float* factors) {
   // Separate loops let the CPU overlap the reductions of neighbouring rows.
   float largest[kQueriesAtOnce];
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* mask = head.mask ? head.mask + (first + row) * head.mask_stride : nullptr;
-    largest[row] = finish_scores(scores + row * stride, keys, head.scale, mask);
+  for (int64_t row = 0; row < block.rows; ++row) largest[row] = finish_row(head, block, row);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    float* scores = block.row(row);
+    const bool masked = head.zero_masked_rows && largest[row] == kMasked &&
+                        std::all_of(scores, scores + block.keys, [](float score) { return score == kMasked; });
+    factors[row] = masked || block.keys == 0 ? 0 : 1 / exponentiate_scores(scores, block.keys, largest[row]);
   }
-  for (int64_t row = 0; row < rows; ++row) {
-    factors[row] = 1 / exponentiate_scores(scores + row * stride, keys, largest[row]);
-  }
-  for (int64_t row = 0; row < rows; ++row) {
-    if (keys > 0 && !(head.zero_nan_weights && std::isnan(factors[row]))) continue;
-    std::fill_n(scores + row * stride, keys, 0.0f);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    if (factors[row] != 0 && !(head.zero_nan_weights && std::isnan(factors[row]))) continue;
+    std::fill_n(block.row(row), block.keys, 0.0f);
     factors[row] = 1;
   }
 }
 
-PackedMatrix pack_in_scratch(const StridedMatrix& matrix, Scratch& scratch) {
-  return kernels::pack_matrix(matrix, scratch.take<float>(packed_size(matrix.depth, matrix.columns)));
+/// The two products on the GEMM kernel.
+class PackedProducts {
+ public:
+  /// A stretch of keys starts at a multiple of this, and ends at one or at the last key.
+  static constexpr int64_t kKeyStep = kPanelColumns;
+
+  PackedProducts(const AttentionHead& head, Scratch& scratch)
+      : head_(head), keys_(pack(head.keys, scratch)), values_(pack(head.values, scratch)) {}
+
+  void score(const ScoreBlock& block) const {
+    kernels::gemm(
+        {.rows = block.rows,
+         .a = {.data = head_.queries + block.first_row * head_.query_stride, .stride = head_.query_stride},
+         .b = {.data = keys_.data + block.first_key * keys_.depth, .depth = keys_.depth, .columns = block.keys},
+         .c = block.scores,
+         .c_stride = block.stride});
+  }
+
+  void mix(const ScoreBlock& block, float* output) const {
+    // Part of the depth of a packed matrix is contiguous only within a panel.
+    const int64_t step = block.keys == values_.depth ? values_.columns : kPanelColumns;
+    for (int64_t column = 0; column < values_.columns; column += step) {
+      const int64_t columns = std::min(step, values_.columns - column);
+      const float* part = values_.data + column * values_.depth + block.first_key * round_up(columns, kLanes);
+      kernels::gemm({.rows = block.rows,
+                     .a = {.data = block.scores, .stride = block.stride},
+                     .b = {.data = part, .depth = block.keys, .columns = columns},
+                     .c = output + column,
+                     .c_stride = head_.output_stride});
+    }
+  }
+
+ private:
+  static PackedMatrix pack(const StridedMatrix& matrix, Scratch& scratch) {
+    return kernels::pack_matrix(matrix, scratch.take<float>(packed_size(matrix.depth, matrix.columns)));
+  }
+
+  const AttentionHead& head_;
+  PackedMatrix keys_;
+  PackedMatrix values_;
+};
+
+/// The two products for decoding, which read each key and value once, where it lies. Features must be adjacent.
+struct StreamedProducts {
+  static constexpr int64_t kKeyStep = 1;
+
+  void score(const ScoreBlock& block) const {
+    for (int64_t key = 0; key < block.keys; ++key) {
+      const float* features = head.keys.data + (block.first_key + key) * head.keys.column_stride;
+      for (int64_t row = 0; row < block.rows; ++row) {
+        const float* query = head.queries + (block.first_row + row) * head.query_stride;
+        Vector sum = zeros();
+        for_each_vector(head.keys.depth, [&](int64_t i, auto lanes) HWY_ATTR {
+          sum = hn::MulAdd(load(query + i, lanes), load(features + i, lanes), sum);
+        });
+        block.row(row)[key] = sum_of_lanes(sum);
+      }
+    }
+  }
+
+  void mix(const ScoreBlock& block, float* output) const {
+    constexpr int64_t kKeysAtOnce = 8;
+    const int64_t stride = head.values.depth_stride;
+    for (int64_t first = 0; first < std::max<int64_t>(block.keys, 1); first += kKeysAtOnce) {
+      const int64_t keys = std::min(kKeysAtOnce, block.keys - first);
+      const float* values = head.values.data + (block.first_key + first) * stride;
+      for (int64_t row = 0; row < block.rows; ++row) {
+        const float* weights = block.row(row) + first;
+        float* sums = output + row * head.output_stride;
+        for_each_vector(head.values.columns, [&](int64_t i, auto lanes) HWY_ATTR {
+          Vector sum = zeros();
+          for (int64_t key = 0; key < keys; ++key) {
+            sum = hn::MulAdd(broadcast(weights[key]), load(values + key * stride + i, lanes), sum);
+          }
+          store(first == 0 ? sum : sum + load(sums + i, lanes), sums + i, lanes);
+        });
+      }
+    }
+  }
+
+  const AttentionHead& head;
+};
+
+template <class Products>
+void attend_in_blocks(const AttentionHead& head, const Products& products, Scratch& scratch) {
+  const int64_t keys = head.keys.columns;
+  // The padding of a band may start in the middle of a vector, and so end one further.
+  const int64_t stride = round_up(keys, kLanes) + kLanes;
+  float* scores = scratch.take<float>(std::min(kQueriesAtOnce, head.rows) * stride);
+  float factors[kQueriesAtOnce];
+  for (int64_t first = 0; first < head.rows; first += kQueriesAtOnce) {
+    const int64_t rows = std::min(kQueriesAtOnce, head.rows - first);
+    const int64_t begin = head.band.first_key(first, keys) / Products::kKeyStep * Products::kKeyStep;
+    const int64_t end =
+        std::clamp(round_up(head.band.end_key(first + rows - 1, keys), Products::kKeyStep), begin, keys);
+    const ScoreBlock block{
+        .first_row = first, .rows = rows, .first_key = begin, .keys = end - begin, .scores = scores, .stride = stride};
+    float* output = head.output + first * head.output_stride;
+    products.score(block);
+    weigh_keys(head, block, factors);
+    products.mix(block, output);
+    for (int64_t row = 0; row < rows; ++row, output += head.output_stride) {
+      const Vector factor = broadcast(factors[row]);
+      map_vectors(output, output, head.values.columns, [=](Vector sum) HWY_ATTR { return sum * factor; });
+    }
+  }
 }
 
 }  // namespace
 
 void attend(const AttentionHead& head, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
-  const PackedMatrix keys = pack_in_scratch(head.keys, scratch);
-  const PackedMatrix values = pack_in_scratch(head.values, scratch);
-  const int64_t stride = round_up(keys.columns, kLanes);
-  float* scores = scratch.take<float>(kQueriesAtOnce * stride);
-  float factors[kQueriesAtOnce];
-  for (int64_t first = 0; first < head.rows; first += kQueriesAtOnce) {
-    const int64_t rows = std::min(kQueriesAtOnce, head.rows - first);
-    const GemmRows queries{.data = head.queries + first * head.query_stride, .stride = head.query_stride};
-    kernels::gemm({.rows = rows, .a = queries, .b = keys, .c = scores, .c_stride = stride});
-    weigh_keys(head, first, rows, scores, stride, factors);
-
-    float* output = head.output + first * head.output_stride;
-    const GemmRows weights{.data = scores, .stride = stride};
-    kernels::gemm({.rows = rows, .a = weights, .b = values, .c = output, .c_stride = head.output_stride});
-    for (int64_t row = 0; row < rows; ++row, output += head.output_stride) {
-      const Vector factor = broadcast(factors[row]);
-      for_each_vector(values.columns, [&](int64_t i, auto lanes)
-                                          HWY_ATTR { store(load(output + i, lanes) * factor, output + i, lanes); });
-    }
+  if (head.rows <= kFewQueries && head.keys.depth_stride == 1 && head.values.column_stride == 1) {
+    return attend_in_blocks(head, StreamedProducts{head}, scratch);
   }
+  attend_in_blocks(head, PackedProducts(head, scratch), scratch);
 }
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE

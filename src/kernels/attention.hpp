@@ -1,11 +1,26 @@
 // Scaled dot-product attention, a few queries at a time, so that the matrix of scores never exists as a whole.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/gemm.hpp"
 
 namespace tinfer::kernels {
+
+/// A head's queries give the same bits in any number of calls, if each has at least this many and starts at a multiple.
+inline constexpr int64_t kQueriesAtOnce = 2 * kGemmRowStep;
+
+/// The keys that each query sees: for query `i`, from `i + begin` up to, but not including, `i + end`.
+struct KeyBand {
+  static constexpr int64_t kUnbounded = int64_t{1} << 60;
+
+  int64_t begin = -kUnbounded;
+  int64_t end = kUnbounded;
+
+  int64_t first_key(int64_t query, int64_t keys) const { return std::clamp<int64_t>(query + begin, 0, keys); }
+  int64_t end_key(int64_t query, int64_t keys) const { return std::clamp<int64_t>(query + end, 0, keys); }
+};
 
 /// `output = softmax(scale * queries * keys + mask) * values`, for one head. Strides are in floats.
 struct AttentionHead {
@@ -15,9 +30,12 @@ struct AttentionHead {
   StridedMatrix keys;    ///< Features by positions.
   StridedMatrix values;  ///< Positions by features.
   float scale = 1;
+  float softcap = 0;  ///< If positive, a scaled score `s` becomes `softcap * tanh(s / softcap)`.
+  KeyBand band;
   const float* mask = nullptr;  ///< Optional.
   int64_t mask_stride = 0;
   bool zero_nan_weights = false;  ///< Whether weights that are NaN, as when every key is masked, count as zero.
+  bool zero_masked_rows = false;  ///< The same, but only for a query whose every key is masked.
   float* output;
   int64_t output_stride;
 };

@@ -109,6 +109,9 @@ void transpose_tile(const T* source, int64_t source_stride, T* target, int64_t t
   if constexpr (sizeof(T) == sizeof(float)) {
     transpose(reinterpret_cast<const float*>(source), source_stride, reinterpret_cast<float*>(target), target_stride,
               rows, columns);
+  } else if (sizeof(T) == 1 && std::min(rows, columns) >= kByteSquare) {
+    transpose_bytes(reinterpret_cast<const uint8_t*>(source), source_stride, reinterpret_cast<uint8_t*>(target),
+                    target_stride, rows, columns);
   } else if (rows >= columns) {
     for (int64_t i = 0; i < columns; ++i) copy_run(source + i, source_stride, target + i * target_stride, 1, rows);
   } else {

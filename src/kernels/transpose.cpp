@@ -68,7 +68,42 @@ void separate_planes(const float* pixels, float* planes, int64_t stride, int64_t
   });
 }
 
+HWY_INLINE void transpose_byte_square(const uint8_t* source, int64_t source_stride, uint8_t* target,
+                                      int64_t target_stride) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  for (int64_t i = 0; i < kByteSquare; ++i) {
+    for (int64_t j = 0; j < kByteSquare; ++j) target[i * target_stride + j] = source[j * source_stride + i];
+  }
+#else
+  const hn::Full128<uint8_t> tag;
+  hn::Vec128<uint8_t> square[kByteSquare];
+  TINFER_UNROLL for (int64_t i = 0; i < kByteSquare; ++i) square[i] = hn::LoadU(tag, source + i * source_stride);
+  TINFER_UNROLL for (int64_t round = 1; round < kByteSquare; round *= 2) {
+    hn::Vec128<uint8_t> next[kByteSquare];
+    TINFER_UNROLL for (int64_t i = 0; i < kByteSquare / 2; ++i) {
+      next[2 * i] = hn::InterleaveLower(tag, square[i], square[i + kByteSquare / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(tag, square[i], square[i + kByteSquare / 2]);
+    }
+    TINFER_UNROLL for (int64_t i = 0; i < kByteSquare; ++i) square[i] = next[i];
+  }
+  TINFER_UNROLL for (int64_t i = 0; i < kByteSquare; ++i) hn::StoreU(square[i], tag, target + i * target_stride);
+#endif
+}
+
 }  // namespace
+
+void transpose_bytes(const uint8_t* source, int64_t source_stride, uint8_t* target, int64_t target_stride, int64_t rows,
+                     int64_t columns) {
+  // The last squares overlap those before them.
+  for (int64_t i = 0; i < columns; i += kByteSquare) {
+    const int64_t column = std::min(i, columns - kByteSquare);
+    for (int64_t j = 0; j < rows; j += kByteSquare) {
+      const int64_t row = std::min(j, rows - kByteSquare);
+      transpose_byte_square(source + row * source_stride + column, source_stride, target + column * target_stride + row,
+                            target_stride);
+    }
+  }
+}
 
 void transpose(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                int64_t columns) {
@@ -101,6 +136,11 @@ namespace tinfer::kernels {
 void transpose(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                int64_t columns) {
   TINFER_DISPATCH(transpose)(source, source_stride, target, target_stride, rows, columns);
+}
+
+void transpose_bytes(const uint8_t* source, int64_t source_stride, uint8_t* target, int64_t target_stride, int64_t rows,
+                     int64_t columns) {
+  TINFER_DISPATCH(transpose_bytes)(source, source_stride, target, target_stride, rows, columns);
 }
 
 }  // namespace tinfer::kernels

@@ -9,4 +9,9 @@ namespace tinfer::kernels {
 void transpose(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                int64_t columns);
 
+/// The same for bytes. There are at least `kByteSquare` rows and columns.
+inline constexpr int64_t kByteSquare = 16;
+void transpose_bytes(const uint8_t* source, int64_t source_stride, uint8_t* target, int64_t target_stride, int64_t rows,
+                     int64_t columns);
+
 }  // namespace tinfer::kernels

@@ -44,6 +44,14 @@ Registry make_builtin_registry() {
   register_global_pools(registry);
   register_lrn(registry);
   register_matmul(registry);
+  register_attention(registry);
+  register_flex_attention(registry);
+  register_linear_attention(registry);
+  register_rotary_embedding(registry);
+  register_causal_conv(registry);
+  register_quantize(registry);
+  register_integer_matmul(registry);
+  register_integer_conv(registry);
   register_recurrent(registry);
   register_conv(registry);
   register_lrn(registry);

@@ -32,6 +32,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Matrix products.
     {"fuse-attention", each_node<fuse_attention>},
     {"pack-weights", each_node<pack_weights>},
+    {"pack-integer-weights", each_node<pack_integer_weights>},
     {"fuse-matmul-epilogue", each_node<fuse_matmul_epilogue>},
     {"merge-attention-projections", each_node<merge_attention_projections>},
 

@@ -55,6 +55,9 @@ void fuse_attention(Patch& patch, const Node& node);
 /// Moves matrix products and recurrent operators to the GEMM kernel, with their weights packed at load.
 void pack_weights(Patch& patch, const Node& node);
 
+/// Packs the weights of an integer matrix product or convolution at load.
+void pack_integer_weights(Patch& patch, const Node& node);
+
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed product before it.
 void fuse_matmul_epilogue(Patch& patch, const Node& node);
 

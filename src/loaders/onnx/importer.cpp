@@ -27,8 +27,13 @@ constexpr int kMaxInlinedNodes = 500'000;
 constexpr int kMaxAttributes = 1000;
 
 // The attributes that hold subgraphs, in the order that their operators number them.
-constexpr std::pair<std::string_view, std::string_view> kSubgraphAttributes[] = {
-    {"If", "then_branch"}, {"If", "else_branch"}, {"Loop", "body"}, {"Scan", "body"}, {"SequenceMap", "body"}};
+constexpr std::pair<std::string_view, std::string_view> kSubgraphAttributes[] = {{"FlexAttention", "score_mod"},
+                                                                                 {"FlexAttention", "prob_mod"},
+                                                                                 {"If", "then_branch"},
+                                                                                 {"If", "else_branch"},
+                                                                                 {"Loop", "body"},
+                                                                                 {"Scan", "body"},
+                                                                                 {"SequenceMap", "body"}};
 
 using Opsets = std::map<std::string_view, int64_t>;
 using AttributeProtos = std::map<std::string_view, const AttributeProto*>;
@@ -233,6 +238,10 @@ class Importer {
     for (const auto& [op, name] : kSubgraphAttributes) {
       if (op != node.op) continue;
       const auto attribute = attributes.extract(name);
+      if (op == "FlexAttention") {  // Its subgraphs are optional, so it is told which it has.
+        if (!attribute) continue;
+        node.attributes.set(name, std::ssize(node.subgraphs));
+      }
       require(attribute && attribute.mapped()->has_g(), "the subgraph '{}' is missing", name);
       const auto graph = std::make_shared<Graph>();
       import_graph(attribute.mapped()->g(), {.scope = scopes.emplace_back(*graph, around.scope, captures),

@@ -170,9 +170,13 @@ void MatMul::rules(Rules& r) const {
   r.equal(a.dtype, b.dtype);
   r.equal(y.dtype, a.dtype);
   r.one_of(a.dtype, kMatMulTypes);
+  relate_shapes(r, a, b, y);
+}
+
+void MatMul::relate_shapes(Rules& r, Term a, Term b, Term y) const {
   r.at_least(a.rank, 1);
   r.at_least(b.rank, 1);
-  r.given(a.shape, b.shape, [&, a = a, b = b](const Dims& left, const Dims& right) {
+  r.given(a.shape, b.shape, [&](const Dims& left, const Dims& right) {
     const MatrixAxes a_axes(static_cast<int>(left.size()), !settings_.transpose_a);
     const MatrixAxes b_axes(static_cast<int>(right.size()), settings_.transpose_b);
     r.equal(a.shape[a_axes.depth], b.shape[b_axes.depth]);

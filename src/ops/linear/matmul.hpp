@@ -23,6 +23,8 @@ class MatMul final : public WideningOp {
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
+  void relate_shapes(Rules& r, Term a, Term b, Term y) const;
+
  private:
   void compute(Context& c) const override;
 

@@ -66,6 +66,10 @@ void Conv::rules(Rules& r) const {
 void Conv::relate(Rules& r, Term x, Term w, Term bias, Term y) const {
   r.one_of(x.dtype, kFloats);
   for (const Term& other : {w, bias, y}) r.equal(other.dtype, x.dtype);
+  relate_shapes(r, x, w, bias, y);
+}
+
+void Conv::relate_shapes(Rules& r, Term x, Term w, Term bias, Term y) const {
   r.equal(x.rank, w.rank);
   r.equal(y.rank, w.rank);
   geometry.given_kernel(r, w, [&](const Dims& kernel) {

@@ -30,6 +30,7 @@ class Conv final : public WideningOp {
 
   /// The rules, for an operator that has these among its values.
   void relate(Rules& r, Term x, Term w, Term bias, Term y) const;
+  void relate_shapes(Rules& r, Term x, Term w, Term bias, Term y) const;
 
   Geometry geometry;
   int64_t groups;

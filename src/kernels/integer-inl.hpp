@@ -1,0 +1,96 @@
+// Vectors of 32-bit integers beside those of floats, and the only integer instructions that Highway lacks.
+#if defined(TINFER_KERNELS_INTEGER_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TINFER_KERNELS_INTEGER_INL_HPP
+#undef TINFER_KERNELS_INTEGER_INL_HPP
+#else
+#define TINFER_KERNELS_INTEGER_INL_HPP
+#endif
+
+#include <cstring>
+
+#include "kernels/quantize.hpp"
+#include "kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+
+inline constexpr hn::Rebind<int32_t, Floats> kIntTag;
+inline constexpr hn::Rebind<uint8_t, Floats> kCodeTag;
+using IntVector = hn::Vec<hn::Rebind<int32_t, Floats>>;
+
+HWY_INLINE IntVector broadcast_int(int32_t value) { return hn::Set(kIntTag, value); }
+
+template <class Lanes = AllLanes>
+HWY_INLINE IntVector load_ints(const void* from, Lanes lanes = {}) {
+  return hn::BitCast(kIntTag, load(static_cast<const float*>(from), lanes));
+}
+
+template <class Lanes>
+HWY_INLINE void store_ints(IntVector vector, void* to, Lanes lanes) {
+  store(hn::BitCast(kFloatTag, vector), static_cast<float*>(to), lanes);
+}
+
+HWY_INLINE IntVector load_codes(const uint8_t* from, CodeRange range, int64_t lanes) {
+  uint8_t padded[kLanes] = {};
+  if (lanes < kLanes) from = static_cast<const uint8_t*>(std::memcpy(padded, from, lanes));
+  const IntVector low = broadcast_int(range.low);
+  const IntVector bytes = hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, from));
+  return hn::And(bytes - low, broadcast_int(range.high - range.low)) + low;
+}
+
+/// Stores `round(x) + zero`, saturated.
+HWY_INLINE void store_codes(Vector x, Vector zero, CodeRange range, uint8_t* to, int64_t lanes) {
+  // Adding this rounds to a whole number, which is then in the low bits.
+  const Vector rounder = broadcast(0x1.8p23f);
+  const Vector low = broadcast(static_cast<float>(range.low)) - zero;
+  const Vector high = broadcast(static_cast<float>(range.high)) - zero;
+  const Vector whole = hn::Min(hn::IfThenElse(x > low, x, low), high) + rounder + zero;
+  const IntVector codes = hn::And(hn::BitCast(kIntTag, whole), broadcast_int(range.high - range.low));
+  const auto bytes = hn::U8FromU32(hn::BitCast(hn::Rebind<uint32_t, Floats>(), codes));
+  if (lanes == kLanes) return hn::StoreU(bytes, kCodeTag, to);
+  uint8_t padded[kLanes];
+  hn::StoreU(bytes, kCodeTag, padded);
+  std::memcpy(to, padded, lanes);
+}
+
+inline constexpr bool kMayHaveVnni = HWY_TARGET <= HWY_AVX2;
+
+/// Adds to each lane the four products of its unsigned bytes in `a` and its signed bytes in `b`. It never saturates.
+template <bool kVnni>
+HWY_INLINE IntVector add_byte_products(IntVector sum, IntVector a, IntVector b) {
+#if HWY_TARGET <= HWY_AVX2
+  // Assembly, because the intrinsic would need all that is around it compiled for one more target.
+  if constexpr (kVnni) {
+    auto raw = sum.raw;
+#if HWY_TARGET <= HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(a.raw), "x"(b.raw));
+#endif
+    return {raw};
+  }
+  const auto add_pairs = [](auto x, auto y) TINFER_INLINE_LAMBDA {
+#if HWY_TARGET <= HWY_AVX3
+    return IntVector{_mm512_madd_epi16(x.raw, y.raw)};
+#else
+    return IntVector{_mm256_madd_epi16(x.raw, y.raw)};
+#endif
+  };
+  const auto left = hn::BitCast(hn::Repartition<uint16_t, Floats>(), a);
+  const auto right = hn::BitCast(hn::Repartition<int16_t, Floats>(), b);
+  return sum + add_pairs(hn::And(a, broadcast_int(0x00ff00ff)), hn::ShiftRight<8>(hn::ShiftLeft<8>(right))) +
+         add_pairs(hn::ShiftRight<8>(left), hn::ShiftRight<8>(right));
+#else
+  TINFER_UNROLL
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += hn::And(hn::ShiftRightSame(a, shift), broadcast_int(0xff)) *
+           hn::ShiftRight<24>(hn::ShiftLeftSame(b, 24 - shift));
+  }
+  return sum;
+#endif
+}
+
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

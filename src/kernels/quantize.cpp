@@ -1,0 +1,53 @@
+#include "kernels/quantize.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/quantize.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/integer-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+namespace {
+
+/// Calls `body(offset, lanes, scale, zero)` for each vector.
+template <class Body>
+HWY_INLINE void for_each_affine_vector(int64_t count, Affine affine, const Body& body) {
+  const Vector scale = broadcast(*affine.scales);
+  const Vector zero = broadcast(*affine.zeros);
+  for_each_vector(count, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+    body(i, lanes, affine.varies ? load(affine.scales + i, lanes) : scale,
+         affine.varies ? load(affine.zeros + i, lanes) : zero);
+  });
+}
+
+}  // namespace
+
+void quantize_codes(const float* x, int64_t count, Affine affine, CodeRange range, uint8_t* codes) {
+  for_each_affine_vector(count, affine, [=](int64_t i, auto lanes, Vector scale, Vector zero) TINFER_INLINE_LAMBDA {
+    store_codes(load(x + i, lanes) / scale, zero, range, codes + i, lanes);
+  });
+}
+
+void dequantize_codes(const uint8_t* codes, int64_t count, Affine affine, CodeRange range, float* y) {
+  for_each_affine_vector(count, affine, [=](int64_t i, auto lanes, Vector scale, Vector zero) TINFER_INLINE_LAMBDA {
+    store((hn::ConvertTo(kFloatTag, load_codes(codes + i, range, lanes)) - zero) * scale, y + i, lanes);
+  });
+}
+
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tinfer::kernels {
+
+void quantize(const float* x, int64_t count, Affine affine, CodeRange range, uint8_t* codes) {
+  TINFER_DISPATCH(quantize_codes)(x, count, affine, range, codes);
+}
+
+void dequantize(const uint8_t* codes, int64_t count, Affine affine, CodeRange range, float* y) {
+  TINFER_DISPATCH(dequantize_codes)(codes, count, affine, range, y);
+}
+
+}  // namespace tinfer::kernels
+#endif

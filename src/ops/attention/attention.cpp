@@ -1,0 +1,343 @@
+#include "kernels/attention.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels/softmax.hpp"
+#include "ops/attention/heads.hpp"
+#include "ops/families.hpp"
+
+namespace tinfer {
+namespace {
+
+struct AttentionSettings {
+  /// How far the optional output of scores has got.
+  enum class Stage : uint8_t { scaled, capped, masked, weights };
+
+  int64_t query_heads;
+  int64_t key_heads;
+  std::optional<float> scale;
+  float softcap;
+  int64_t left_window;  ///< Negative for no bound.
+  int64_t right_window;
+  Stage stage;
+};
+
+/// A tensor of heads.
+struct Heads : HeadLayout {
+  Heads(const Tensor& tensor, int64_t heads) : HeadLayout(tensor.shape(), heads), tensor(tensor) {}
+
+  Tensor by_head(ThreadPool& pool) const {
+    if (tensor.rank() == 4) return tensor;
+    Tensor dense(tensor.dtype(), shape);
+    kernels::copy(tensor, {.strides = strides}, dense, pool);
+    return dense;
+  }
+
+  Tensor tensor;
+};
+
+/// One evaluation of Attention.
+class AttentionRun {
+ public:
+  enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kLengths };
+  enum Output : uint8_t { kY, kPresentKeys, kPresentValues, kScores };
+  static constexpr auto kBatch = HeadLayout::kBatch;
+  static constexpr auto kHead = HeadLayout::kHead;
+  static constexpr auto kPosition = HeadLayout::kPosition;
+  static constexpr auto kFeature = HeadLayout::kFeature;
+
+  AttentionRun(Context& c, const AttentionSettings& settings)
+      : c_(c),
+        settings_(settings),
+        queries_(c.input(kQueries), settings.query_heads),
+        keys_(after_past(kKeys, kPastKeys, kPresentKeys)),
+        values_(after_past(kValues, kPastValues, kPresentValues)),
+        y_(c.output().shape(), settings.query_heads),
+        scale_(settings.scale ? *settings.scale : default_attention_scale(queries_.shape[kFeature])) {
+    if (!c.has_input(kLengths)) return;
+    for (const int64_t length : c.input(kLengths).values<int64_t>()) {
+      require(length >= 0 && length <= keys_.shape[kPosition], "nonpad_kv_seqlen holds {}, expected 0 to {}", length,
+              keys_.shape[kPosition]);
+    }
+  }
+
+  void run() {
+    const Scratch::Frame frame(c_.pool().scratch());
+    const auto is_float32 = [](const Heads& heads) { return heads.tensor.dtype() == DType::float32; };
+    const DType dtype = is_float32(queries_) && is_float32(values_) ? DType::float32 : DType::float64;
+    dispatch_float(dtype, [&]<class T>() {
+      if (c_.has_input(kMask)) prepare_mask<T>();
+      dtype == DType::float32 && !c_.has_output(kScores) ? attend_in_blocks() : attend_as_defined<T>();
+    });
+  }
+
+ private:
+  /// The keys or values of all positions.
+  Heads after_past(Input current, Input past, Output present) const {
+    Heads fresh(c_.input(current), settings_.key_heads);
+    if (!c_.has_input(past) && !c_.has_output(present)) return fresh;
+    Shape shape = fresh.shape;
+    shape[kPosition] += past_length();
+    Tensor all = c_.has_output(present) ? c_.output(present) : Tensor(fresh.tensor.dtype(), shape);
+    const auto to = kernels::Placement::dense(shape);
+    if (c_.has_input(past)) {
+      const Tensor& old = c_.input(past);
+      kernels::copy(old.shape(), old, kernels::Placement::dense(old.shape()), all, to, c_.pool());
+    }
+    kernels::copy(fresh.shape, fresh.tensor, {.strides = fresh.strides}, all, to.moved(kPosition, past_length()),
+                  c_.pool());
+    return {all, 0};
+  }
+
+  int64_t past_length() const { return c_.has_input(kPastKeys) ? c_.input(kPastKeys).shape()[kPosition] : 0; }
+
+  /// Makes the mask one that is added to the scores.
+  template <class T>
+  void prepare_mask() {
+    const Tensor& mask = c_.input(kMask);
+    mask_strides_ = broadcast_strides(
+        mask.shape(), {queries_.shape[kBatch], queries_.shape[kHead], queries_.shape[kPosition], mask.shape()[-1]});
+    if (mask.dtype() != DType::boolean) {
+      mask_ = mask.cast(dtype_of<T>);
+      return;
+    }
+    T* added = c_.pool().scratch().take<T>(mask.size());
+    c_.pool().for_ranges(mask.size(), 1, [&](int64_t begin, int64_t end, Scratch&) {
+      const std::byte* allowed = mask.raw();
+      for (int64_t i = begin; i < end; ++i)
+        added[i] = allowed[i] != std::byte{0} ? 0 : -std::numeric_limits<T>::infinity();
+    });
+    mask_ = Tensor::view(dtype_of<T>, mask.shape(), added);
+  }
+
+  template <class T>
+  const T* mask_row(int64_t batch, int64_t head, int64_t query) const {
+    if (!mask_.defined()) return nullptr;
+    return mask_.data<T>() + batch * mask_strides_[kBatch] + head * mask_strides_[kHead] +
+           query * mask_strides_[kPosition];
+  }
+
+  /// The keys before the padding, and before the end of a short mask.
+  int64_t real_keys(int64_t batch) const {
+    const int64_t keys = c_.has_input(kLengths) ? c_.input(kLengths).data<int64_t>()[batch] : keys_.shape[kPosition];
+    return mask_.defined() ? std::min(keys, mask_.shape()[-1]) : keys;
+  }
+
+  /// For the queries from `first` on.
+  kernels::KeyBand band(int64_t batch, int64_t first) const {
+    const int64_t position =
+        first + (c_.has_input(kLengths) ? c_.input(kLengths).data<int64_t>()[batch] - queries_.shape[kPosition]
+                                        : past_length());
+    kernels::KeyBand band;
+    if (settings_.left_window >= 0) band.begin = position - settings_.left_window;
+    if (settings_.right_window >= 0) band.end = position + settings_.right_window + 1;
+    return band;
+  }
+
+  /// The task for `rows` queries of one head from `first` on, with only the keys that some of them see. If they lie
+  /// along the heads, they are one position in each head of a group.
+  kernels::AttentionHead task(int64_t batch, int64_t head, int64_t first, int64_t rows, HeadLayout::Axis along) const {
+    const kernels::KeyBand seen = band(batch, first);
+    // Keys are dropped in whole steps, which keeps each in its lane however the queries are divided.
+    const int64_t step = along == kHead ? 1 : kernels::kPackedColumnStep;
+    const int64_t begin = seen.first_key(0, real_keys(batch)) / step * step;
+    const int64_t end = along == kHead
+                            ? seen.end_key(0, real_keys(batch))
+                            : std::min(round_up(seen.end_key(rows - 1, real_keys(batch)), step), real_keys(batch));
+    const int64_t key_head = head / (queries_.shape[kHead] / keys_.shape[kHead]);
+    const float* mask = mask_row<float>(batch, head, first);
+    return {.rows = rows,
+            .queries = queries_.tensor.data<float>() + queries_.offset(batch, head, first),
+            .query_stride = queries_.strides[along],
+            .keys = {.data = keys_.tensor.data<float>() + keys_.offset(batch, key_head, begin),
+                     .depth = keys_.shape[kFeature],
+                     .columns = end - begin,
+                     .depth_stride = 1,
+                     .column_stride = keys_.strides[kPosition]},
+            .values = {.data = values_.tensor.data<float>() + values_.offset(batch, key_head, begin),
+                       .depth = end - begin,
+                       .columns = values_.shape[kFeature],
+                       .depth_stride = values_.strides[kPosition],
+                       .column_stride = 1},
+            .scale = static_cast<float>(scale_),
+            .softcap = settings_.softcap,
+            .band = along == kHead ? kernels::KeyBand() : kernels::KeyBand{seen.begin - begin, seen.end - begin},
+            .mask = mask ? mask + begin : nullptr,
+            .mask_stride = mask_strides_[along],
+            .zero_masked_rows = true,
+            .output = c_.output().data<float>() + y_.offset(batch, head, first),
+            .output_stride = y_.strides[along]};
+  }
+
+  void attend_in_blocks() const {
+    if (c_.output().size() == 0) return;
+    const int64_t rows = queries_.shape[kPosition];
+    // In decoding, the heads of a group go together, so that their keys and values are read once.
+    const int64_t group = rows == 1 ? queries_.shape[kHead] / keys_.shape[kHead] : 1;
+    const int64_t groups = queries_.shape[kHead] / group;
+    const int64_t count = queries_.shape[kBatch] * groups;
+    // With fewer heads than it takes to keep the threads busy, the queries of each are divided too.
+    const int64_t blocks = std::max<int64_t>(rows / kernels::kQueriesAtOnce, 1);
+    const int64_t parts = c_.pool().threads() == 1 ? 1 : std::min(blocks, ceil_div(2 * c_.pool().threads(), count));
+    const auto cut = [&](int64_t part) {
+      return part == parts ? rows : blocks * part / parts * kernels::kQueriesAtOnce;
+    };
+    const int64_t cost =
+        (rows / parts + 8) * keys_.shape[kPosition] * (keys_.shape[kFeature] + y_.shape[kFeature]) / 16;
+    c_.pool().for_ranges(count * parts, cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t batch = index / parts / groups;
+        const int64_t head = index / parts % groups * group;
+        const int64_t first = cut(index % parts);
+        kernels::attend(rows == 1 ? task(batch, head, 0, group, kHead)
+                                  : task(batch, head, first, cut(index % parts + 1) - first, kPosition),
+                        scratch);
+      }
+    });
+  }
+
+  /// Turns one row of scaled scores into weights.
+  template <class T>
+  void weigh_row(int64_t row, T* scores) const {
+    using Stage = AttentionSettings::Stage;
+    constexpr T kMasked = -std::numeric_limits<T>::infinity();
+    const int64_t keys = keys_.shape[kPosition];
+    const int64_t query = row % queries_.shape[kPosition];
+    const int64_t head = row / queries_.shape[kPosition] % queries_.shape[kHead];
+    const int64_t batch = row / queries_.shape[kPosition] / queries_.shape[kHead];
+    const auto report = [&](Stage stage) {
+      if (!c_.has_output(kScores) || stage != settings_.stage) return;
+      dispatch_float(c_.output(kScores).dtype(),
+                     [&]<class Out>() { std::copy_n(scores, keys, c_.output(kScores).data<Out>() + row * keys); });
+    };
+    report(Stage::scaled);
+    if (const T cap = settings_.softcap; cap > 0) {
+      for (T& score : std::span(scores, keys)) score = cap * std::tanh(score / cap);
+    }
+    report(Stage::capped);
+    const int64_t begin = band(batch, query).first_key(0, real_keys(batch));
+    const int64_t end = band(batch, query).end_key(0, real_keys(batch));
+    const T* mask = mask_row<T>(batch, head, query);
+    for (int64_t key = 0; key < keys; ++key) {
+      scores[key] = key < begin || key >= end ? kMasked : scores[key] + (mask ? mask[key] : 0);
+    }
+    report(Stage::masked);
+    if (std::all_of(scores, scores + keys, [](T score) { return score == kMasked; })) {
+      std::fill_n(scores, keys, T{0});
+    } else {
+      kernels::softmax(c_.pool(), scores, {.length = keys}, false, scores);
+    }
+    report(Stage::weights);
+  }
+
+  /// With the whole matrix of scores: for float64, and when that matrix is an output.
+  template <class T>
+  void attend_as_defined() const {
+    ThreadPool& pool = c_.pool();
+    const auto dense = [&](const Heads& heads) { return heads.by_head(pool).cast(dtype_of<T>); };
+    Tensor scores = attention_scores(dense(queries_), dense(keys_), scale_, pool);
+    const int64_t keys = keys_.shape[kPosition];
+    // The outputs exist before the threads ask for them.
+    if (c_.has_output(kScores)) c_.output(kScores);
+    pool.for_ranges(scores.shape().product(0, 3), 8 * keys, [&](int64_t begin, int64_t end, Scratch&) {
+      for (int64_t row = begin; row < end; ++row) weigh_row(row, scores.data<T>() + row * keys);
+    });
+    const Tensor mixed = mix_values(scores, dense(values_), pool).cast(c_.output().dtype());
+    kernels::copy(y_.shape, mixed, kernels::Placement::dense(y_.shape), c_.output(), {.strides = y_.strides}, pool);
+  }
+
+  Context& c_;
+  const AttentionSettings& settings_;
+  Heads queries_;
+  Heads keys_;
+  Heads values_;
+  HeadLayout y_;
+  double scale_;
+  Tensor mask_;
+  Strides mask_strides_{0, 0, 0, 0};
+};
+
+int64_t window_size(const Attributes& attributes, std::string_view name) {
+  const auto size = attributes.get<int64_t>(name, -1);
+  require(size >= -1, "the attribute '{}' is {}, expected -1 or more", name, size);
+  return std::min(size, kernels::KeyBand::kUnbounded);
+}
+
+class Attention final : public WideningOp {
+ public:
+  explicit Attention(const Attributes& attributes)
+      : settings_{.query_heads = head_count(attributes, "q_num_heads"),
+                  .key_heads = head_count(attributes, "kv_num_heads"),
+                  .scale = attributes.find<float>("scale"),
+                  .softcap = attributes.get<float>("softcap", 0),
+                  .left_window = window_size(attributes, "left_window_size"),
+                  .right_window = window_size(attributes, "right_window_size")} {
+    if (attributes.get<bool>("is_causal", false)) settings_.right_window = 0;
+    const auto mode = attributes.get<int64_t>("qk_matmul_output_mode", 0);
+    require(mode >= 0 && mode <= 3, "the attribute 'qk_matmul_output_mode' is {}, expected 0 to 3", mode);
+    settings_.stage = static_cast<AttentionSettings::Stage>(mode);
+    // The softmax is computed like everything else: in float32, or in float64 for such inputs.
+    const auto precision = attributes.get<DType>("softmax_precision", DType::float32);
+    require(kFloats.contains(precision), "the attribute 'softmax_precision' is {}, expected one of {}", precision,
+            kFloats);
+  }
+
+  std::string_view name() const override { return "Attention"; }
+
+  void rules(Rules& r) const override {
+    const auto [q, k, v, mask, past_keys, past_values, lengths] = r.inputs<7>(3);
+    const auto [y, present_keys, present_values, scores] = r.outputs<4>();
+    require(!past_keys == !past_values, "past_key and past_value must be given together");
+    require(!past_keys || !lengths, "nonpad_kv_seqlen cannot be given together with past_key");
+    r.one_of(q.dtype, kFloats);
+    r.one_of(v.dtype, kFloats);
+    r.one_of(mask.dtype, kNumbers | kBool);
+    r.equal(lengths.dtype, DType::int64);
+    for (const Term& term : {k, past_keys, y, present_keys, scores}) r.equal(term.dtype, q.dtype);
+    for (const Term& term : {past_values, present_values}) r.equal(term.dtype, v.dtype);
+    for (const Term& term : {k, v, y}) r.equal(term.rank, q.rank);
+    for (const Term& term : {past_keys, past_values}) r.equal(term.rank, 4);
+    r.at_least(mask.rank, 1);
+    r.given(q.shape, k.shape, v.shape, [&](const Dims& q_shape, const Dims& k_shape, const Dims& v_shape) {
+      const HeadSizes queries = head_sizes(r, q_shape, settings_.query_heads);
+      const HeadSizes keys = head_sizes(r, k_shape, settings_.key_heads);
+      const HeadSizes values = head_sizes(r, v_shape, settings_.key_heads);
+      relate_heads(r, queries, keys, values);
+      HeadSizes result = queries;
+      result.features = values.features;
+      r.equal(y.shape, q_shape.size() == 4 ? result.by_head() : result.by_position());
+      r.equal(lengths.shape, {queries.batch});
+
+      r.equal(past_keys.shape, {keys.batch, keys.heads, past_values.shape[2], keys.features});
+      r.equal(past_values.shape, {keys.batch, keys.heads, past_keys.shape[2], values.features});
+      const Dim total = past_keys ? past_keys.shape[2] + keys.positions : keys.positions;
+      r.equal(present_keys.shape, {keys.batch, keys.heads, total, keys.features});
+      r.equal(present_values.shape, {keys.batch, keys.heads, total, values.features});
+      r.equal(scores.shape, {queries.batch, queries.heads, queries.positions, total});
+      r.given(mask.shape, [&](const Dims& shape) {
+        r.broadcasts_to({shape.begin(), shape.end() - 1}, Dims{queries.batch, queries.heads, queries.positions});
+        r.at_most(shape.back(), total);
+      });
+    });
+  }
+
+  Dim flops(const Facts& inputs, const Facts& outputs) const override {
+    const Dim past = inputs.size() > AttentionRun::kPastKeys && inputs[AttentionRun::kPastKeys].shape
+                         ? inputs[AttentionRun::kPastKeys].dim(2)
+                         : 0;
+    return 2 * (product(*inputs[0].shape) + product(*outputs[0].shape)) * (past + inputs[1].dim(-2));
+  }
+
+ private:
+  void compute(Context& c) const override { AttentionRun(c, settings_).run(); }
+
+  AttentionSettings settings_;
+};
+
+}  // namespace
+
+void register_attention(Registry& registry) { registry.add<Attention>("Attention"); }
+
+}  // namespace tinfer
