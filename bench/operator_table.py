@@ -11,6 +11,7 @@ import onnx.parser
 from onnx import TensorProto
 
 from operator_case import Operands, Row, Weight, bools, floats, generator, integers, op, uniform, weight
+from operator_ml import ML_ROWS
 from suite import Arrays
 
 # Pairs of a small and a large shape.
@@ -228,6 +229,8 @@ FAMILIES["window"] = [
 def recurrent(gates: int, hidden: int) -> Callable[..., Operands]:
     return lambda *s: [floats(*s), weight(1, gates * hidden, s[-1]), weight(1, gates * hidden, hidden)]
 
+
+FAMILIES["ml"] = ML_ROWS
 
 FAMILIES["linear"] = [
     op("MatMul weights", lambda m, n: [floats(m, n), weight(n, n)], (4, 64), (256, 768)),

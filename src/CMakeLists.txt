@@ -4,6 +4,10 @@ find_package(hwy REQUIRED GLOBAL)
 # Debian's CMake package for libzip fails unless three unrelated programs are installed too.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+# Only its headers: the library is loaded when an image is first decoded.
+find_path(LEPTONICA_HEADERS allheaders.h PATH_SUFFIXES leptonica REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/OnnxSchema.cmake)
 
 # Highway's headers without its library (see kernels/target.hpp), for AVX-512, AVX2 and the compiler's baseline.
@@ -20,7 +24,8 @@ tinfer_layer(core LINKS Threads::Threads)
 tinfer_layer(inference USES core)
 tinfer_layer(graph USES core inference)
 tinfer_layer(kernels USES core LINKS tinfer_highway)
-tinfer_layer(ops USES core inference graph kernels)
+tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::re2 ${UNISTRING_LIBRARY} ${CMAKE_DL_LIBS})
+set_source_files_properties(ops/image/image_decoder.cpp PROPERTIES INCLUDE_DIRECTORIES ${LEPTONICA_HEADERS})
 tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::libzip)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)

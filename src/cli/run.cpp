@@ -35,12 +35,24 @@ std::string preview(const Tensor& tensor) {
   return tensor.size() > kPreviewLength ? text + "..." : text;
 }
 
+std::string preview_map(const Value& map) {
+  const Tensor& keys = map.map_keys();
+  std::string text = "{";
+  for (int64_t i = 0; i < std::min(keys.size(), kPreviewLength); ++i) {
+    text += (i > 0 ? ", " : "") + element_text(keys, i) + ": " + element_text(map.map_values(), i);
+  }
+  return text + (keys.size() > kPreviewLength ? ", ...}" : "}");
+}
+
+bool is_map(const Value& value) { return value.kind() == Value::Kind::map; }
+
 void print_elements(const Value& value, const std::string& indent) {
+  if (is_map(value)) return print_line({indent, preview_map(value)});
   if (value.is_tensor() && value.tensor().size() > 0) print_line({indent, preview(value.tensor())});
   const auto parts = parts_of(value);
   for (const auto& [name, part] : std::span(parts).first(std::min<size_t>(parts.size(), kPreviewLength))) {
-    print_line({indent, name, ": ", {to_string(part), Style::cyan}});
-    print_elements(part, indent + "  ");
+    print_line({indent, name, ": ", is_map(part) ? Text(preview_map(part)) : Text(to_string(part), Style::cyan)});
+    if (!is_map(part)) print_elements(part, indent + "  ");
   }
   if (parts.size() > kPreviewLength) print_line({indent, "..."});
 }
@@ -116,9 +128,30 @@ Json outcome_json(const Outcome& outcome) {
   return json;
 }
 
+/// Whether the value is a sequence of maps from the same keys to float32, as a classifier's probabilities are.
+bool is_score_table(const Value& value) {
+  if (value.kind() != Value::Kind::sequence || value.items().empty()) return false;
+  return std::ranges::all_of(value.items(), [&](const Value& row) {
+    if (!is_map(row) || row.map_values().dtype() != DType::float32) return false;
+    const Tensor& keys = value.items()[0].map_keys();
+    return row.map_keys().raw() == keys.raw() || compare(row.map_keys(), keys, 0, 0).passed;
+  });
+}
+
+Tensor stack_scores(const std::vector<Value>& rows) {
+  Tensor table(DType::float32, {std::ssize(rows), rows[0].map_values().size()});
+  auto* next = table.data<float>();
+  for (const Value& row : rows) next = std::ranges::copy(row.map_values().values<float>(), next).out;
+  return table;
+}
+
 /// Adds the value's tensors to `arrays`. The parts of a sequence or a map are named as "y/0" or "y/keys".
 void flatten(const NamedValue& named, std::vector<NamedValue>& arrays) {
   if (named.value.is_tensor()) arrays.push_back(named);
+  if (is_score_table(named.value)) {
+    arrays.push_back({named.name + "/keys", named.value.items()[0].map_keys()});
+    return arrays.push_back({named.name + "/values", stack_scores(named.value.items())});
+  }
   for (const auto& [name, part] : parts_of(named.value)) flatten({named.name + "/" + name, part}, arrays);
 }
 

@@ -53,6 +53,13 @@ Registry make_builtin_registry() {
   register_integer_matmul(registry);
   register_integer_conv(registry);
   register_recurrent(registry);
+  register_encoders(registry);
+  register_maps(registry);
+  register_strings(registry);
+  register_string_splits(registry);
+  register_tfidf(registry);
+  register_random(registry);
+  register_image_decoder(registry);
   register_conv(registry);
   register_lrn(registry);
   register_pool(registry);

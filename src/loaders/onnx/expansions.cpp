@@ -80,8 +80,10 @@ constexpr std::pair<std::string_view, Expansion> kExpansions[] = {
 }  // namespace
 
 Expansion find_expansion(std::string_view op) {
-  for (const auto& [name, expansion] : kExpansions) {
-    if (name == op) return expansion;
+  for (const auto table : {decltype(ml_expansions())(kExpansions), ml_expansions()}) {
+    for (const auto& [name, expansion] : table) {
+      if (name == op) return expansion;
+    }
   }
   return nullptr;
 }

@@ -41,6 +41,9 @@ using Expansion = ValueIds (*)(Builder& b, OnnxNode& node);
 /// For an operator that the registry has in no such form; else null. See expansions.cpp.
 Expansion find_expansion(std::string_view op);
 
+/// The part of those that is in the domain ai.onnx.ml. See ml_expansions.cpp.
+std::span<const std::pair<std::string_view, Expansion>> ml_expansions();
+
 /// For an old opset of an operator that its latest form cannot state alone; else null. See legacy_expansions.cpp.
 Expansion find_legacy_expansion(std::string_view op, int64_t opset);
 

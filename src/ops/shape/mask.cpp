@@ -1,9 +1,9 @@
 // The operators that keep some elements and zero the others.
 #include <algorithm>
-#include <random>
 
 #include "kernels/copy.hpp"
 #include "ops/families.hpp"
+#include "ops/random/generator.hpp"
 #include "ops/shape/arguments.hpp"
 
 namespace tinfer {
@@ -78,12 +78,11 @@ class Dropout final : public Op {
   void drop(Context& c) const {
     const double ratio = c.has_input(1) ? c.input(1).item<double>() : 0.5;
     require(ratio >= 0 && ratio < 1, "the ratio is {}, expected at least 0 and less than 1", ratio);
-    std::mt19937 random(seed_ ? static_cast<uint32_t>(*seed_) : std::random_device()());
+    RandomGenerator random(seed_);
     Tensor values = c.input(0).cast(DType::float64).copy();
     bool* mask = c.has_output(1) ? c.output(1).data<bool>() : nullptr;
     for (double& value : values.values<double>()) {
-      const auto high_bits = static_cast<double>(random() >> 5);
-      const bool kept = (high_bits * 0x1p26 + static_cast<double>(random() >> 6)) * 0x1p-53 >= ratio;
+      const bool kept = random.uniform() >= ratio;
       value *= kept ? 1 / (1 - ratio) : 0;
       if (mask != nullptr) *mask++ = kept;
     }
