@@ -44,13 +44,30 @@ HWY_INLINE void store_codes(Vector x, Vector zero, CodeRange range, uint8_t* to,
   const Vector rounder = broadcast(0x1.8p23f);
   const Vector low = broadcast(static_cast<float>(range.low)) - zero;
   const Vector high = broadcast(static_cast<float>(range.high)) - zero;
-  const Vector whole = hn::Min(hn::IfThenElse(x > low, x, low), high) + rounder + zero;
+  // The maximum of x86 gives its second operand for NaN.
+  const Vector raised = HWY_TARGET <= HWY_AVX2 ? hn::Max(x, low) : hn::IfThenElse(x > low, x, low);
+  const Vector whole = hn::Min(raised, high) + rounder + zero;
   const IntVector codes = hn::And(hn::BitCast(kIntTag, whole), broadcast_int(range.high - range.low));
+#if HWY_TARGET <= HWY_AVX3
+  const hn::Vec128<uint8_t> bytes{_mm512_maskz_cvtepi32_epi8(0xffff, codes.raw)};
+#else
   const auto bytes = hn::U8FromU32(hn::BitCast(hn::Rebind<uint32_t, Floats>(), codes));
+#endif
   if (lanes == kLanes) return hn::StoreU(bytes, kCodeTag, to);
   uint8_t padded[kLanes];
   hn::StoreU(bytes, kCodeTag, padded);
   std::memcpy(to, padded, lanes);
+}
+
+/// The products of bytes and 16-bit numbers, each in a lane of its own.
+HWY_INLINE IntVector multiply_small(IntVector bytes, IntVector b) {
+#if HWY_TARGET <= HWY_AVX3
+  return {_mm512_madd_epi16(bytes.raw, b.raw)};
+#elif HWY_TARGET <= HWY_AVX2
+  return {_mm256_madd_epi16(bytes.raw, b.raw)};
+#else
+  return bytes * b;
+#endif
 }
 
 inline constexpr bool kMayHaveVnni = HWY_TARGET <= HWY_AVX2;

@@ -101,27 +101,47 @@ HWY_NOINLINE void multiply_byte_tile(const uint8_t* a, int64_t stride, const Pac
   }
 }
 
-/// Takes the zero points out of a vector's width of raw sums, and applies the epilogue.
+/// The epilogue of a vector's width of columns.
+template <class Lanes>
+class IntegerResults {
+ public:
+  HWY_INLINE IntegerResults(const IntegerGemm& problem, int64_t column, Lanes lanes)
+      : bias_(problem.epilogue.bias ? load_ints(problem.epilogue.bias + column, lanes) : broadcast_int(0)),
+        scales_(problem.epilogue.column_scales ? load(problem.epilogue.column_scales + column, lanes) : zeros()),
+        epilogue_(problem.epilogue),
+        c_(problem.c),
+        stride_(problem.c_stride),
+        column_(column),
+        lanes_(lanes) {}
+
+  HWY_INLINE void put(int64_t row, IntVector sum) const {
+    const int64_t at = row * stride_ + column_;
+    if (!epilogue_.column_scales) return store_ints(sum + bias_, static_cast<int32_t*>(c_) + at, lanes_);
+    const Vector scale = epilogue_.row_scales ? scales_ * broadcast(epilogue_.row_scales[row]) : scales_;
+    store_codes(hn::ConvertTo(kFloatTag, sum + bias_) * scale, broadcast(epilogue_.zero), epilogue_.range,
+                static_cast<uint8_t*>(c_) + at, lanes_);
+  }
+
+ private:
+  IntVector bias_;
+  Vector scales_;
+  IntegerEpilogue epilogue_;
+  void* c_;
+  int64_t stride_;
+  int64_t column_;
+  Lanes lanes_;
+};
+
+/// Takes the zero points out of a vector's width of raw sums, and stores them.
 template <class Lanes>
 HWY_INLINE void finish_byte_sums(const IntegerGemm& problem, const ByteBlock& block, int64_t first, int64_t rows,
                                  int64_t column, Lanes lanes, const int32_t* tile) {
-  const IntegerEpilogue epilogue = problem.epilogue;
+  const IntegerResults<Lanes> results(problem, column, lanes);
   const IntVector column_sums = load_ints(packed_column(problem.b, column));
   const IntVector b_zeros = load_ints(problem.b_zeros + column, lanes) - broadcast_int(problem.b.is_signed ? 0 : 128);
-  const IntVector bias = epilogue.bias ? load_ints(epilogue.bias + column, lanes) : broadcast_int(0);
-  const Vector scales = epilogue.column_scales ? load(epilogue.column_scales + column, lanes) : zeros();
-  void* const c = problem.c;
-  const int64_t stride = problem.c_stride;
-  for (int64_t i = first, row = block.first_row + first; i < first + rows; ++i, ++row, tile += kByteTileColumns) {
-    const IntVector sum =
-        load_ints(tile) + bias - broadcast_int(block.zeros[i]) * column_sums - broadcast_int(block.sums[i]) * b_zeros;
-    if (epilogue.column_scales) {
-      const Vector scale = epilogue.row_scales ? scales * broadcast(epilogue.row_scales[row]) : scales;
-      store_codes(hn::ConvertTo(kFloatTag, sum) * scale, broadcast(epilogue.zero), epilogue.range,
-                  static_cast<uint8_t*>(c) + row * stride + column, lanes);
-    } else {
-      store_ints(sum, static_cast<int32_t*>(c) + row * stride + column, lanes);
-    }
+  for (int64_t i = first; i < first + rows; ++i, tile += kByteTileColumns) {
+    results.put(block.first_row + i,
+                load_ints(tile) - broadcast_int(block.zeros[i]) * column_sums - broadcast_int(block.sums[i]) * b_zeros);
   }
 }
 
@@ -169,7 +189,58 @@ void multiply_byte_blocks(const IntegerGemm& problem, Scratch& scratch) {
   }
 }
 
+/// `pieces` has the address of each piece of each row.
+template <bool kSigned, int kRows>
+HWY_INLINE void multiply_depthwise_rows(const uint8_t* const* pieces, int64_t taps, const int32_t* weights,
+                                        int64_t columns, int64_t column, IntVector start,
+                                        const IntegerResults<AllLanes>& results, int64_t row) {
+  IntVector sums[kRows];
+  TINFER_UNROLL
+  for (int i = 0; i < kRows; ++i) sums[i] = start;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const IntVector weight = load_ints(weights + tap * columns + column);
+    TINFER_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const IntVector bytes = hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, pieces[(row + i) * taps + tap] + column));
+      sums[i] += multiply_small(kSigned ? hn::Xor(bytes, broadcast_int(128)) : bytes, weight);
+    }
+  }
+  TINFER_UNROLL
+  for (int i = 0; i < kRows; ++i) results.put(row + i, sums[i]);
+}
+
+template <bool kSigned>
+void multiply_depthwise_columns(const IntegerGemm& problem, const uint8_t* const* pieces) {
+  constexpr int kRows = 4;
+  const int64_t taps = problem.a.segments;
+  const int64_t columns = problem.b.columns;
+  const auto* weights = reinterpret_cast<const int32_t*>(problem.b.data);
+  const IntVector zero = broadcast_int(problem.a.zeros[0] + (kSigned ? 128 : 0));
+  for (int64_t next = 0; next < columns; next += kLanes) {
+    const int64_t column = std::min(next, columns - kLanes);  // The last vector overlaps the one before it.
+    const IntegerResults<AllLanes> results(problem, column, {});
+    IntVector start = broadcast_int(0);
+    for (int64_t tap = 0; tap < taps; ++tap) start -= multiply_small(zero, load_ints(weights + tap * columns + column));
+    int64_t row = 0;
+    for (; row + kRows <= problem.rows; row += kRows)
+      multiply_depthwise_rows<kSigned, kRows>(pieces, taps, weights, columns, column, start, results, row);
+    for (; row < problem.rows; ++row)
+      multiply_depthwise_rows<kSigned, 1>(pieces, taps, weights, columns, column, start, results, row);
+  }
+}
+
 }  // namespace
+
+void multiply_depthwise(const IntegerGemm& problem, Scratch& scratch) {
+  const ByteRows a = problem.a;
+  const Scratch::Frame frame(scratch);
+  auto* padding = scratch.take<uint8_t>(problem.b.columns);
+  std::memset(padding, a.zeros[0], problem.b.columns);
+  const int64_t count = problem.rows * a.segments;
+  const auto** pieces = scratch.take<const uint8_t*>(count);
+  for (int64_t i = 0; i < count; ++i) pieces[i] = a.table[i] < 0 ? padding : a.data + a.table[i] * a.stride;
+  a.is_signed ? multiply_depthwise_columns<true>(problem, pieces) : multiply_depthwise_columns<false>(problem, pieces);
+}
 
 void multiply_bytes(const IntegerGemm& problem, bool vnni, Scratch& scratch) {
   if (vnni) return multiply_byte_blocks<kMayHaveVnni>(problem, scratch);
@@ -245,6 +316,10 @@ void pack_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packe
 
 void integer_gemm(const IntegerGemm& problem, Scratch& scratch) {
   TINFER_DISPATCH(multiply_bytes)(problem, vnni_allowed && has_vnni(), scratch);
+}
+
+void integer_depthwise(const IntegerGemm& problem, Scratch& scratch) {
+  TINFER_DISPATCH(multiply_depthwise)(problem, scratch);
 }
 
 void integer_gemm(const IntegerGemm& problem, ThreadPool& pool) {

@@ -69,4 +69,9 @@ void integer_gemm(const IntegerGemm& problem, Scratch& scratch);
 /// On as many threads as the size is worth.
 void integer_gemm(const IntegerGemm& problem, ThreadPool& pool);
 
+/// The case of a depthwise convolution, where column `j` takes only element `j` of each piece of a row. It needs a
+/// table, one zero point for all rows, and a strip's width of columns or more. Here `b.data` holds a row-major matrix
+/// of int32, segments by columns, with its zero points already subtracted.
+void integer_depthwise(const IntegerGemm& problem, Scratch& scratch);
+
 }  // namespace tinfer::kernels

@@ -13,12 +13,14 @@ namespace {
 /// Calls `body(offset, lanes, scale, zero)` for each vector.
 template <class Body>
 HWY_INLINE void for_each_affine_vector(int64_t count, Affine affine, const Body& body) {
+  if (affine.varies) {
+    return for_each_vector(count, [=](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+      body(i, lanes, load(affine.scales + i, lanes), load(affine.zeros + i, lanes));
+    });
+  }
   const Vector scale = broadcast(*affine.scales);
   const Vector zero = broadcast(*affine.zeros);
-  for_each_vector(count, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
-    body(i, lanes, affine.varies ? load(affine.scales + i, lanes) : scale,
-         affine.varies ? load(affine.zeros + i, lanes) : zero);
-  });
+  for_each_vector(count, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA { body(i, lanes, scale, zero); });
 }
 
 }  // namespace

@@ -10,20 +10,27 @@
 namespace tinfer {
 namespace {
 
-/// The groups of a convolution as matrices. Narrow groups, such as depthwise ones, are bundled into one matrix with
-/// blocks on its diagonal, so that they fill a vector.
+/// The groups of a convolution as matrices. Narrow groups are bundled into one matrix with blocks on its diagonal, so
+/// that they fill a vector. A depthwise convolution is one bundle, of which only the diagonal is kept.
 struct GroupBundles {
   GroupBundles(const IntegerProduct::Weights& weights, int64_t groups)
       : group_inputs(weights.shape[1]),
         group_outputs(weights.shape[0] / groups),
         taps(weights.shape.product(2, weights.shape.rank())) {
     int64_t bundled = std::max<int64_t>(kernels::PackedBytes::kStripColumns / std::max<int64_t>(group_outputs, 1), 1);
+    depthwise = group_inputs == 1 && group_outputs == 1 && groups >= kernels::PackedBytes::kStripColumns;
+    if (depthwise) bundled = groups;
     while (groups % bundled != 0) --bundled;
     count = groups / bundled;
     inputs = bundled * group_inputs;
     layout = {.depth = taps * inputs, .columns = bundled * group_outputs, .is_signed = weights.dtype == DType::int8};
   }
 
+  int64_t bytes() const {
+    return depthwise ? taps * layout.columns * int64_t{sizeof(int32_t)} : count * layout.bytes();
+  }
+
+  bool depthwise;
   int64_t group_inputs;
   int64_t group_outputs;
   int64_t taps;
@@ -53,16 +60,21 @@ class IntegerConv final : public IntegerProduct {
     return make_op<IntegerConv>(packed);
   }
 
-  int64_t packed_bytes(const Weights& weights) const override {
-    const GroupBundles bundles(weights, conv_.groups);
-    return bundles.count * bundles.layout.bytes();
-  }
+  int64_t packed_bytes(const Weights& weights) const override { return GroupBundles(weights, conv_.groups).bytes(); }
 
   void pack(const Tensor& weights, const Value& zeros, uint8_t* packed, ThreadPool& pool) const override {
     const GroupBundles bundles({.dtype = weights.dtype(), .shape = weights.shape()}, conv_.groups);
     const int64_t columns = bundles.layout.columns;
     const Scratch::Frame frame(pool.scratch());
     const auto* zero = spread<int32_t>(zeros, {weights.shape()[0]}, pool.scratch());
+    if (bundles.depthwise) {
+      const auto* values = elements_as<int32_t>(weights, 0, weights.size(), pool.scratch());
+      auto* centred = reinterpret_cast<int32_t*>(packed);
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t tap = 0; tap < bundles.taps; ++tap) centred[tap * columns + column] = *values++ - zero[column];
+      }
+      return;
+    }
     auto* matrix = pool.scratch().take<uint8_t>(bundles.layout.depth * columns);
     const uint8_t* from = codes_of(weights);
     for (int64_t bundle = 0; bundle < bundles.count; ++bundle, zero += columns) {
@@ -105,7 +117,7 @@ class IntegerConv final : public IntegerProduct {
     const auto* x_zeros = spread<int32_t>(c.value(input(kXZero)), {block}, shared);
     const auto* weight_zeros = spread<int32_t>(c.value(input(kWeightZero)), {out.channels}, shared);
     const kernels::IntegerEpilogue finish = epilogue(c, {out.channels});
-    const int64_t cost = bundles.count * bundles.layout.bytes() / 32;
+    const int64_t cost = ceil_div(bundles.bytes(), 32);
     c.pool().for_ranges(window.output_pixels(), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
       for (int64_t first = begin; first < end; first += block) {
         const Scratch::Frame frame(scratch);
@@ -127,7 +139,7 @@ class IntegerConv final : public IntegerProduct {
           problem.c = results.raw() + (first * out.channels + column) * size_of(y.dtype());
           if (finish.bias) problem.epilogue.bias = finish.bias + column;
           if (finish.column_scales) problem.epilogue.column_scales = finish.column_scales + column;
-          kernels::integer_gemm(problem, scratch);
+          bundles.depthwise ? kernels::integer_depthwise(problem, scratch) : kernels::integer_gemm(problem, scratch);
         }
       }
     });
