@@ -138,7 +138,7 @@ bool is_score_table(const Value& value) {
   });
 }
 
-Tensor stack_scores(const std::vector<Value>& rows) {
+Tensor stack_scores(std::span<const Value> rows) {
   Tensor table(DType::float32, {std::ssize(rows), rows[0].map_values().size()});
   auto* next = table.data<float>();
   for (const Value& row : rows) next = std::ranges::copy(row.map_values().values<float>(), next).out;
