@@ -1,6 +1,7 @@
 // The search behind ArgMin and ArgMax.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -15,6 +16,18 @@ void find_values(const T* x, int64_t rows, int64_t stride, const T* wanted, int6
     int64_t row = last ? rows - 1 : 0;
     while (!matches(x[row * stride + column])) row += last ? -1 : 1;
     y[column] = row;
+  }
+}
+
+inline constexpr int64_t kShortSearch = 4;
+
+/// The same within each of `rows` rows of up to `kShortSearch` elements, such as the scores of a few classes.
+template <class T>
+void find_in_short_rows(const T* x, int64_t rows, int64_t length, const T* wanted, bool last, int64_t* y) {
+  for (int64_t row = 0; row < rows; ++row, x += length) {
+    unsigned hits = 0;
+    for (int64_t i = 0; i < length; ++i) hits |= unsigned{x[i] == wanted[row]} << i | unsigned{std::isnan(x[i])} << i;
+    y[row] = last ? std::bit_width(hits) - 1 : std::countr_zero(hits);
   }
 }
 

@@ -165,6 +165,10 @@ void find_extremes(ThreadPool& pool, Reduction min_or_max, bool last, const Tens
     T* extremes = pool.scratch().take<T>(view.outer * view.inner);
     fold_axis(pool, fold_for(min_or_max), wide.data<T>(), view, extremes);
     pool.for_ranges(view.outer * view.inner, view.length, [&](int64_t begin, int64_t end, Scratch&) {
+      if (view.inner == 1 && view.length <= kShortSearch) {
+        return find_in_short_rows(wide.data<T>() + begin * view.length, end - begin, view.length, extremes + begin,
+                                  last, y + begin);
+      }
       for (int64_t at = begin, column = begin % view.inner; at < end; column = 0) {
         const int64_t columns = std::min(view.inner - column, end - at);
         const T* values = wide.data<T>() + (at - column) * view.length + column;
