@@ -74,7 +74,7 @@ def test_probit():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("aggregate", "fold"), enumerate([lambda votes: sum(votes) / 11, sum, min, max]))
+@pytest.mark.parametrize(("aggregate", "fold"), [(0, lambda votes: sum(votes) / 11), (1, sum), (2, min), (3, max)])
 def test_every_kind_of_split_on_edge_values(aggregate, fold, dtype):
     choose = np.random.default_rng(aggregate)
     count, leaves = 120, 40
@@ -126,6 +126,7 @@ def test_float64_threshold_between_two_floats():
     ("changes", "message"),
     [
         ({"nodes_truenodeids": [0, 0, 0], "nodes_falsenodeids": [0, 0, 0], "nodes_modes": ["BRANCH_LT"] * 3}, "cycle"),
+        ({"nodes_truenodeids": [0, 0, 0]}, "cycle"),
         ({"nodes_truenodeids": [5, 0, 0]}, "tree 0 has no node 5"),
         ({"nodes_nodeids": [0, 1, 1]}, "node 1 twice"),
         ({"nodes_featureids": [3, 0, 0]}, "at least 4"),

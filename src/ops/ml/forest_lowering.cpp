@@ -40,8 +40,14 @@ class Forest::Lowering {
     place({});  // No leaf may be first: its `next` is the position before it.
   }
 
-  // Children come before their parents, with no recursion: a tree may be one long chain.
   void add_tree(int64_t root) {
+    lower(root);
+    const Subtree& tree = lowered_[root].value();
+    forest_.trees_.push_back({.root = place(tree), .depth = tree.depth});
+  }
+
+  // Children come before their parents, with no recursion: a tree may be one long chain.
+  void lower(int64_t root) {
     std::vector<int64_t> path;
     enter(root, path);
     while (!path.empty()) {
@@ -50,8 +56,6 @@ class Forest::Lowering {
       lowered_[path.back()] = node.test == Test::leaf ? lower_leaf(node) : lower_branch(node);
       path.pop_back();
     }
-    const Subtree& tree = lowered_[root].value();
-    forest_.trees_.push_back({.root = place(tree), .depth = tree.depth});
   }
 
  private:
@@ -166,6 +170,8 @@ Forest::Forest(const TreeDescription& description)
   base_values_.resize(targets);
   Lowering lowering(description, *this);
   for (const int64_t root : description.roots) lowering.add_tree(root);
+  // A cycle through the intended root would otherwise pass for nodes that are not used.
+  for (int64_t node = 0; node < std::ssize(description.nodes); ++node) lowering.lower(node);
 }
 
 }  // namespace tinfer
