@@ -17,6 +17,9 @@ SCHEMAS = ROOT / "src/loaders/onnx/operator_schemas.inc"
 DOCS = ROOT / "docs/operators.md"
 TABLE_HEADER = "| operator | domain | opsets | dtypes |\n"
 
+# What a schema allows and tinfer lacks.
+MISSING_DTYPES = {"Col2Im": {TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128}}
+
 DTYPE_GROUPS = {
     "floats": "float32 float64 float16 bfloat16",
     "signed": "int8 int16 int32 int64",
@@ -46,7 +49,8 @@ def allowed_dtypes(type_strings: list[str]) -> set[int]:
 def data_constraint(schema: defs.OpSchema) -> tuple[str, set[int]]:
     """The name and the dtypes of the type constraint that allows the most."""
     found = [(c.type_param_str, allowed_dtypes(c.allowed_type_strs)) for c in schema.type_constraints]
-    return max(found or [("", allowed_dtypes([schema.inputs[0].type_str]))], key=lambda pair: len(pair[1]))
+    name, dtypes = max(found or [("", allowed_dtypes([schema.inputs[0].type_str]))], key=lambda pair: len(pair[1]))
+    return name, dtypes - MISSING_DTYPES.get(schema.name, set())
 
 
 def schemas_source() -> str:

@@ -26,7 +26,7 @@ def test_the_lists_are_current():
 
 
 def retyped(case, dtype):
-    """The case's one node, in the latest opset, with constant inputs whose data has another dtype."""
+    """The case's one node, with constant inputs whose data has another dtype."""
     model = onnx.load(case / "model.onnx")
     node = model.graph.node[0]
     schema = defs.get_schema(node.op_type, node.domain)
@@ -42,6 +42,8 @@ def retyped(case, dtype):
             array = ones.astype(helper.tensor_dtype_to_np_dtype(dtype))
         model.graph.initializer.append(numpy_helper.from_array(array, name))
     del model.graph.input[:]
+    if node.op_type == "BitCast":
+        node.attribute[0].i = dtype
     return model
 
 
@@ -50,7 +52,8 @@ def examples():
     """For each operator, its first case that is one node on tensors."""
     found = {}
     for case in sorted((write_cases(TINFER.parent / "onnx-cases") / "node").iterdir()):
-        if "expanded" in case.name:
+        # Only nearest-neighbour sampling has a meaning for every dtype.
+        if "expanded" in case.name or (re.search("resize|gridsample", case.name) and "nearest" not in case.name):
             continue
         graph = onnx.load(case / "model.onnx").graph
         node = graph.node[0]

@@ -148,13 +148,19 @@ class SplitToSequence final : public Op {
     Shape shape = x.shape();
     Shape without_axis = shape.slice(0, axis);
     for (const int64_t size : shape.slice(axis + 1, x.rank())) without_axis.push_back(size);
+    // Contiguous parts share one copy of the input.
+    const bool shares = x.size() > 0 && shape.product(0, axis) == 1;
+    const auto shared = shares ? std::make_shared<const Tensor>(x.retained()) : nullptr;
     auto from = kernels::Placement::dense(shape);
+    const Ints sizes = part_sizes(c, shape[axis]);
     std::vector<Value> items;
-    for (const int64_t size : part_sizes(c, shape[axis])) {
+    items.reserve(sizes.size());
+    for (const int64_t size : sizes) {
       shape[axis] = size;
-      Tensor part(x.dtype(), shape);
-      kernels::copy(x, from, part, c.pool());
-      from = from.moved(axis, size);
+      Tensor part = shares ? Tensor::view(x.dtype(), shape, shared->raw() + from.offset * size_of(x.dtype()), shared)
+                           : Tensor(x.dtype(), shape);
+      if (!shares) kernels::copy(x, from, part, c.pool());
+      from.offset += size * from.strides[axis];
       items.emplace_back(c.has_input(1) || keep_axis_ ? part : part.reshaped(without_axis));
     }
     c.set_output(0, Value::sequence(std::move(items)));
@@ -209,6 +215,7 @@ class ConcatFromSequence final : public Op {
   void eval(Context& c) const override {
     const std::span<const Value> items = c.value(0).items();
     require(!items.empty(), "the sequence is empty");
+    if (append_alike(c, items)) return;
     std::vector<Value> parts;
     parts.reserve(items.size());
     for (const Value& item : items) parts.emplace_back(new_axis_ ? with_new_axis(item.tensor()) : item.tensor());
@@ -216,6 +223,24 @@ class ConcatFromSequence final : public Op {
   }
 
  private:
+  /// The usual case, of many items of one shape that lie end to end, needs no rules for each.
+  bool append_alike(Context& c, std::span<const Value> items) const {
+    const Tensor& first = items[0].tensor();
+    Shape shape = (new_axis_ ? with_new_axis(first) : first).shape();
+    const int axis = normalize_axis(axis_, shape.rank());
+    const auto alike = [&](const Value& item) {
+      return item.tensor().dtype() == first.dtype() && item.tensor().shape() == first.shape();
+    };
+    if (first.size() == 0 || shape.product(0, axis) != 1 || !std::ranges::all_of(items, alike)) return false;
+    shape[axis] *= std::ssize(items);
+    Tensor part = Tensor::view(first.dtype(), first.shape(), c.allocate(0, shape).raw());
+    for (const Value& item : items) {
+      part.assign(item.tensor());
+      part = Tensor::view(first.dtype(), first.shape(), part.raw() + part.bytes());
+    }
+    return true;
+  }
+
   Tensor with_new_axis(const Tensor& item) const {
     Shape shape = item.shape();
     shape.push_back(1);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/evaluate.hpp"
 #include "kernels/reduce.hpp"
 #include "kernels/softmax.hpp"
 #include "ops/families.hpp"
@@ -20,6 +21,20 @@ void hardmax(ThreadPool& pool, const Tensor& x, kernels::AxisView view, T* y) {
   }
 }
 
+/// A longer row could overflow a float16 sum.
+constexpr int64_t kMaxFloat16Row = 65504;
+
+// The standard defines Softmax by these steps, each rounded to the input's dtype. In float16 that rounding is as large
+// as the tolerance of its tests.
+Tensor softmax_by_steps(const Tensor& x, int64_t axis, ThreadPool& pool) {
+  const auto apply = [&](std::string_view op, std::vector<Value> inputs) {
+    return evaluate(*Registry::builtin().create(op), std::move(inputs), pool);
+  };
+  const Tensor axes = Tensor::of(Ints{axis});
+  const Tensor powers = apply("Exp", {apply("Sub", {x, apply("ReduceMax", {x, axes})})});
+  return apply("Div", {powers, apply("ReduceSum", {powers, axes})});
+}
+
 }  // namespace
 
 std::string_view Softmax::name() const {
@@ -32,6 +47,14 @@ void Softmax::rules(Rules& r) const {
   r.equal(r.output().dtype, x.dtype);
   r.equal(r.output().shape, x.shape);
   r.given(x.rank, [&](int rank) { normalize_axis(axis_, rank); });
+}
+
+void Softmax::eval(Context& c) const {
+  const Tensor& x = c.input(0);
+  if (kind_ == Kind::plain && x.dtype() == DType::float16 && x.shape()[axis_] <= kMaxFloat16Row) {
+    return c.set_output(0, softmax_by_steps(x, axis_, c.pool()));
+  }
+  c.widened([this](Context& wide) { compute(wide); });
 }
 
 void Softmax::compute(Context& c) const {

@@ -6,7 +6,7 @@
 namespace tinfer {
 
 /// Softmax, LogSoftmax and Hardmax, along one axis.
-class Softmax final : public WideningOp {
+class Softmax final : public Op {
  public:
   enum class Kind : uint8_t { plain, logarithm, hard };
 
@@ -18,9 +18,10 @@ class Softmax final : public WideningOp {
 
   std::string_view name() const override;
   void rules(Rules& r) const override;
+  void eval(Context& c) const override;
 
  private:
-  void compute(Context& c) const override;
+  void compute(Context& c) const;
 
   Kind kind_;
   int64_t axis_;
