@@ -58,6 +58,8 @@ def examples():
         graph = onnx.load(case / "model.onnx").graph
         node = graph.node[0]
         simple = len(graph.node) == 1 and not any(attribute.HasField("g") for attribute in node.attribute)
+        # The attributes of these two decide the dtype of their input.
+        simple = simple and node.op_type not in ("LabelEncoder", "TfIdfVectorizer")
         if simple and all(info.type.HasField("tensor_type") for info in graph.input):
             found.setdefault((node.domain or "ai.onnx", node.op_type), case)
     return found
