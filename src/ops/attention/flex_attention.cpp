@@ -55,7 +55,9 @@ class FlexAttention final : public Op {
     const Tensor scores = attention_scores(wide(c.input(0)), wide(c.input(1)), scale, c.pool()).cast(precision(dtype));
     const Tensor weights =
         evaluate(Softmax(Softmax::Kind::plain, {}), {modified(c, score_subgraph_, scores)}, c.pool());
-    c.output().assign(mix_values(wide(modified(c, weight_subgraph_, weights)), wide(c.input(2)), c.pool()).cast(dtype));
+    const Tensor y = mix_values(wide(modified(c, weight_subgraph_, weights)), wide(c.input(2)), c.pool());
+    const Shape& queries = c.input(0).shape();
+    c.set_output(0, y.cast(dtype).reshaped({queries[0], queries[1], queries[2], c.input(2).shape()[3]}));
   }
 
  private:
