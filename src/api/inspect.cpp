@@ -4,7 +4,8 @@
 #include <numeric>
 
 #include "api/prepare.hpp"
-#include "graph/analysis.hpp"
+#include "graph/provenance.hpp"
+#include "inference/requirements.hpp"
 
 namespace tinfer {
 namespace {
@@ -67,11 +68,11 @@ Inspection inspect(const std::string& path, const LoadOptions& options) {
     inspection.metadata = loaded.metadata;
     apply_options(graph, options);
     if (!loaded.unsupported.empty()) inspection.problems.push_back(unsupported_error(loaded).within(path));
-    for (const Error& problem : analyze(graph)) inspection.problems.push_back(problem.within(path));
+    for (const Error& problem : analyze_and_explain(graph)) inspection.problems.push_back(problem.within(path));
     inspection.inputs = describe_inputs(graph);
     inspection.outputs = describe_outputs(graph);
-    for (const Requirement& requirement : graph.solver.requirements()) {
-      if (!requirement.assumed) inspection.requirements.push_back(to_string(requirement.condition));
+    for (const Requirement& requirement : plain_requirements(graph.solver)) {
+      inspection.requirements.push_back(to_string(requirement.condition));
     }
 
     std::vector<NodeId> order(graph.node_count());

@@ -1,10 +1,11 @@
 #include "tinfer/model.hpp"
 
+#include <algorithm>
 #include <chrono>
 
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
-#include "graph/analysis.hpp"
+#include "graph/provenance.hpp"
 
 namespace tinfer {
 namespace {
@@ -48,7 +49,7 @@ Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const Loa
     graph.remove_unused();
     log.done(format("read {} nodes", graph.node_count()));
 
-    const std::vector<Error> problems = analyze(graph);
+    const std::vector<Error> problems = analyze_and_explain(graph);
     if (!problems.empty()) throw Error(problems.front());
     inputs = describe_inputs(graph);
     outputs = describe_outputs(graph);
@@ -59,7 +60,8 @@ Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const Loa
 
     ThreadPool pool(thread_count(options.threads));
     program = Program::compile(graph, pool);
-    log.done(format("prepared the weights of {} steps", program->steps.size()));
+    log.done(format("prepared the weights of {} steps ({} dynamic)", program->steps.size(),
+                    std::ranges::count(program->steps, Program::Mode::dynamic, &Program::Step::mode)));
   });
 }
 

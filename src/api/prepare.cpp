@@ -59,16 +59,7 @@ void set_sizes(Graph& graph, const LoadOptions& options) {
 
 void select_outputs(Graph& graph, const LoadOptions& options) {
   if (options.outputs.empty()) return;
-  std::map<std::string_view, ValueId> values;
-  for (ValueId id = 0; id < graph.value_count(); ++id) values.emplace(graph.edge(id).name, id);
-  for (const Graph::Output& output : graph.outputs()) values[output.name] = output.value;
-  std::vector<Graph::Output> outputs;
-  for (const std::string& name : options.outputs) {
-    const auto value = values.find(name);
-    if (name.empty() || value == values.end()) fail(ErrorCode::usage, "there is no tensor named '{}'", name);
-    outputs.push_back({.name = name, .value = value->second});
-  }
-  graph.set_outputs(outputs);
+  graph.set_outputs(find_values(graph, options.outputs));
   graph.remove_unused();
 }
 
@@ -86,6 +77,19 @@ void finish_subgraph(Subgraph& subgraph, const LoadOptions& options) {
 }
 
 }  // namespace
+
+std::vector<Graph::Output> find_values(const Graph& graph, const std::vector<std::string>& names) {
+  std::map<std::string_view, ValueId> values;
+  for (ValueId id = 0; id < graph.value_count(); ++id) values.emplace(graph.edge(id).name, id);
+  for (const Graph::Output& output : graph.outputs()) values[output.name] = output.value;
+  std::vector<Graph::Output> outputs;
+  for (const std::string& name : names) {
+    const auto value = values.find(name);
+    if (name.empty() || value == values.end()) fail(ErrorCode::usage, "there is no tensor named '{}'", name);
+    outputs.push_back({.name = name, .value = value->second});
+  }
+  return outputs;
+}
 
 void apply_options(Graph& graph, const LoadOptions& options) {
   replace_shapes(graph, options);

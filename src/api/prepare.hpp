@@ -9,6 +9,9 @@
 
 namespace tinfer {
 
+/// The values that the model calls by these names. Throws if it lacks one.
+std::vector<Graph::Output> find_values(const Graph& graph, const std::vector<std::string>& names);
+
 /// Applies the options that change the graph's inputs and outputs.
 void apply_options(Graph& graph, const LoadOptions& options);
 

@@ -117,6 +117,9 @@ int execute(int argc, char** argv) {
   add_run_options(run_app, line.run);
   CLI::App& dump_app = add_subcommand(app, "dump", "Show the dtype and shape of every tensor", line);
   dump_app.add_flag("--optimized", line.dump.optimized, "Show the graph that runs, after the optimizer");
+  dump_app.add_option("--explain", line.dump.explain, "Show why a tensor has its dtype and shape")
+      ->type_name("TENSOR")
+      ->excludes("--optimized");
   CLI::App& bench_app = add_subcommand(app, "bench", "Measure load time, latency and memory", line);
   add_bench_options(bench_app, line.bench);
   CLI::App& verify_app = *app.add_subcommand("verify", "Run folders in ONNX's test layout");
@@ -134,6 +137,7 @@ int execute(int argc, char** argv) {
   }
   if (line.verbose) enable_info_logs();
   if (run_app.parsed()) return run(line.common, line.run);
+  if (line.dump.explain) return explain_tensor(line.common, *line.dump.explain);
   if (dump_app.parsed()) return dump(line.common, line.dump);
   if (bench_app.parsed()) return bench(line.common, line.bench);
   if (verify_app.parsed()) return verify(line.common, line.folders);

@@ -38,6 +38,7 @@ struct RunOptions {
 
 struct DumpOptions {
   bool optimized = false;
+  std::optional<std::string> explain;
 };
 
 struct BenchOptions {
@@ -51,6 +52,7 @@ struct BenchOptions {
 
 int run(const CommonOptions& common, const RunOptions& options);
 int dump(const CommonOptions& common, const DumpOptions& options);
+int explain_tensor(const CommonOptions& common, const std::string& tensor);
 int bench(const CommonOptions& common, const BenchOptions& options);
 int verify(const CommonOptions& common, const std::vector<std::string>& folders);
 int list_operators(bool json);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/infer_node.hpp"
+#include "inference/requirements.hpp"
 
 namespace tinfer {
 namespace {
@@ -23,8 +24,11 @@ std::string identifier_from(std::string_view text) {
 
 class Analysis {
  public:
-  explicit Analysis(Graph& graph)
-      : graph_(graph), states_(graph.node_count(), State::stale), resolved_at_(graph.value_count()) {}
+  explicit Analysis(Graph& graph, History* history = nullptr)
+      : graph_(graph),
+        history_(history),
+        states_(graph.node_count(), State::stale),
+        resolved_at_(graph.value_count()) {}
 
   /// Sets the inputs' facts from their declarations.
   void declare_inputs() {
@@ -34,6 +38,7 @@ class Analysis {
         if (edge.declared.kind != Value::Kind::tensor || edge.declared.optional) return Dim();
         return named_symbol(name, [&] { return graph_.solver.input_symbol(name); });
       });
+      note(id, History::Source::declaration);
     }
     find_symbol_sources();
   }
@@ -139,15 +144,14 @@ class Analysis {
     for (int axis = 0; axis < fact.rank(); ++axis) {
       if (!fact.dim(axis).known()) (*fact.shape)[axis] = create(axis);
     }
+    note(id, History::Source::naming);
     touch(id);
   }
 
   void name_output_sizes(const Node& node, ValueId id) {
     // Past a node that cannot run, the exporter's word is the best there is.
     const Edge& edge = graph_.edge(id);
-    const bool has_no_rules =
-        edge.fact.dtype == DType::undefined && node.subgraphs.empty() && edge.fact.is_tensor() && node.settled;
-    if (states_[edge.producer] == State::failed || has_no_rules) take_hint(id);
+    if (states_[edge.producer] == State::failed || !has_rules(node)) take_hint(id);
     name_sizes(id, [&](int) {
       return graph_.solver.data_symbol(format("{}_{}", identifier_from(node.op->name()), ++data_symbols_));
     });
@@ -160,6 +164,12 @@ class Analysis {
     });
     if (edge.fact.dtype == DType::undefined) edge.fact.dtype = hint.dtype;
     if (!edge.fact.shape) edge.fact.shape = hint.shape;
+    // The notes on a node in conflict were written for inputs that it did not get, so its open sizes stay open.
+    for (int axis = 0; axis < hint.rank() && hint.rank() == edge.fact.rank(); ++axis) {
+      Dim& size = edge.fact.shape.value()[axis];
+      if (!size.known() && states_[edge.producer] != State::failed) size = hint.dim(axis);
+    }
+    note(id, History::Source::hint);
     touch(id);
   }
 
@@ -169,6 +179,7 @@ class Analysis {
     if (states_[id] != State::stale) return;
     for (const ValueId input : node.inputs) resolve(input);
     for (const ValueId output : node.outputs) resolve(output);
+    const bool had_shape = !node.outputs.empty() && graph_.fact(node.output()).shape;
     try {
       const std::vector<ValueId> changed = infer_node(graph_, id);
       for (const ValueId value : changed) touch(value);
@@ -177,7 +188,23 @@ class Analysis {
     } catch (const Error& error) {
       states_[id] = State::failed;
       problems.push_back(error);
+      if (!had_shape) retract_sizes(node);
     }
+    if (history_ != nullptr) history_->note_rules(graph_, id, states_[id] == State::failed);
+  }
+
+  // What a rule stated before it failed takes one side of the conflict, and would make later nodes fail too.
+  void retract_sizes(const Node& node) {
+    for (const ValueId output : node.outputs) {
+      Fact& fact = graph_.edge(output).fact;
+      fact.elements.reset();
+      fact.constant = {};
+      if (fact.shape) std::ranges::replace_if(*fact.shape, &Dim::is_constant, Dim());
+    }
+  }
+
+  void note(ValueId id, History::Source source) {
+    if (history_ != nullptr) history_->note(graph_, id, source);
   }
 
   void touch(ValueId id) {
@@ -199,6 +226,7 @@ class Analysis {
   }
 
   Graph& graph_;
+  History* history_;
   std::vector<State> states_;
   std::vector<int> resolved_at_;
   std::map<std::string, Dim> symbols_;
@@ -212,6 +240,17 @@ std::vector<Error> complete(Analysis& analysis, Graph& graph) {
   analysis.reach_fixed_point();
   graph.solver.freeze();
   return analysis.problems;
+}
+
+void simplify_multiples(Graph& graph) {
+  const Multiples multiples(plain_requirements(graph.solver));
+  if (multiples.empty()) return;
+  const auto simplify = [&](Dim& dim) { dim = multiples.simplify(dim); };
+  for (ValueId id = 0; id < graph.value_count(); ++id) {
+    Fact& fact = graph.edge(id).fact;
+    if (fact.shape) std::ranges::for_each(*fact.shape, simplify);
+    if (fact.elements) std::ranges::for_each(*fact.elements, simplify);
+  }
 }
 
 std::optional<Facts> infer_copy(Graph graph, const Facts& inputs, Graph& enclosing) {
@@ -238,8 +277,20 @@ std::optional<Facts> infer_copy(Graph graph, const Facts& inputs, Graph& enclosi
 std::vector<Error> analyze(Graph& graph) {
   Analysis analysis(graph);
   analysis.declare_inputs();
-  return complete(analysis, graph);
+  const std::vector<Error> problems = complete(analysis, graph);
+  simplify_multiples(graph);
+  return problems;
 }
+
+History analyze_with_history(Graph& graph) {
+  History history(graph);
+  Analysis analysis(graph, &history);
+  analysis.declare_inputs();
+  complete(analysis, graph);
+  return history;
+}
+
+bool has_rules(const Node& node) { return node.op->is_pure() || node.op->details() != "unsupported"; }
 
 std::vector<Error> analyze(Graph& graph, const Facts& inputs) {
   Analysis analysis(graph);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "graph/history.hpp"
 
 namespace tinfer {
 
@@ -12,7 +13,13 @@ namespace tinfer {
 /// It goes on past contradictions, and returns them all.
 std::vector<Error> analyze(Graph& graph);
 
-/// The same for a subgraph that is to be compiled. `inputs` are in the enclosing graph's symbols, for which the
+/// The same, with a record of how each fact was found. Sizes stay as the rules gave them.
+History analyze_with_history(Graph& graph);
+
+/// Whether tinfer knows the node's operator.
+bool has_rules(const Node& node);
+
+/// As `analyze`, for a subgraph that is to be compiled. `inputs` are in the enclosing graph's symbols, for which the
 /// subgraph gets symbols of its own.
 std::vector<Error> analyze(Graph& graph, const Facts& inputs);
 

@@ -11,6 +11,7 @@
 
 namespace tinfer {
 
+class Assumptions;
 class Graph;
 class SubgraphMemo;
 using NodeId = int;
@@ -135,6 +136,8 @@ class Graph {
   std::vector<SymbolSource> symbol_sources;
   /// What has been inferred of the subgraphs at any depth, in the symbols of `solver`.
   std::shared_ptr<SubgraphMemo> subgraph_memo;
+  /// Those of the graph as it was written, once it has been optimised.
+  std::shared_ptr<const Assumptions> assumptions;
 
  private:
   struct Uses {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/assumptions.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -52,6 +53,17 @@ void check_pass_names(std::span<const std::string> names) {
   }
 }
 
+void run_passes(Graph& graph, std::span<const std::string> skipped) {
+  for (const Pass& pass : kPasses) {
+    if (std::ranges::find(skipped, pass.name) != skipped.end()) continue;
+    try {
+      pass.run(graph);
+    } catch (const Error& error) {
+      throw error.within(format("optimizer pass '{}'", pass.name));
+    }
+  }
+}
+
 }  // namespace
 
 void rewrite_each_node(Graph& graph, Rewrite rewrite) {
@@ -67,14 +79,9 @@ void rewrite_each_node(Graph& graph, Rewrite rewrite) {
 void optimize(Graph& graph, std::span<const std::string> skipped) {
   check_pass_names(skipped);
   graph.remove_unused();
-  for (const Pass& pass : kPasses) {
-    if (std::ranges::find(skipped, pass.name) != skipped.end()) continue;
-    try {
-      pass.run(graph);
-    } catch (const Error& error) {
-      throw error.within(format("optimizer pass '{}'", pass.name));
-    }
-  }
+  const auto assumptions = std::make_shared<Assumptions>(graph);
+  assumptions->watch(graph, [&] { run_passes(graph, skipped); });
+  graph.assumptions = assumptions;
 }
 
 }  // namespace tinfer

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/assumptions.hpp"
 #include "runtime/arena_layout.hpp"
 
 namespace tinfer {
@@ -41,9 +42,7 @@ Value without_elements(const Value& value) {
 
 Plan::Plan(const Program& program, std::span<const Value> inputs) : symbol_values(program.symbol_count, -1) {
   read_symbols(program, inputs);
-  check_requirements(program);
-  has_shapes = std::ranges::all_of(program.requirements,
-                                   [&](const Requirement& item) { return item.condition.holds(symbol_values); });
+  has_shapes = check_requirements(program);
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (has_shapes && !fits(program.registers[program.inputs[index]].fact, inputs[index])) {
       reject_input(program, index, inputs[index]);
@@ -78,13 +77,20 @@ void Plan::read_symbols(const Program& program, std::span<const Value> inputs) {
   }
 }
 
-// Requirements are in the order in which they were found, and each may rest on those before it.
-void Plan::check_requirements(const Program& program) const {
-  for (const auto& [condition, origin, assumed] : program.requirements) {
-    if (condition.holds(symbol_values)) continue;
-    if (assumed) return;
-    fail("{} requires {}, but the inputs have {}", origin, condition, describe_symbols(condition, symbol_values));
-  }
+// Returns whether the inferred shapes are right.
+bool Plan::check_requirements(const Program& program) const {
+  const auto is_broken = [&](const Requirement& item) { return !item.condition.holds(symbol_values); };
+  const auto end = program.requirements.end();
+  const auto first = std::ranges::find_if(program.requirements, is_broken);
+  if (first == end) return true;
+  const auto unmet =
+      std::find_if(first, end, [&](const Requirement& item) { return !item.assumed && is_broken(item); });
+  // A requirement may rest on the assumptions before it, and says nothing if they gave wrong shapes.
+  if (first->assumed && !program.assumptions->facts_hold(symbol_values, unmet == end)) return false;
+  if (unmet == end) return true;
+  const auto plain = std::ranges::find_if(program.plain_requirements, is_broken);
+  const auto& [condition, origin, assumed] = plain != program.plain_requirements.end() ? *plain : *unmet;
+  fail("{} requires {}, but the inputs have {}", origin, condition, describe_symbols(condition, symbol_values));
 }
 
 bool Plan::fits(const Fact& fact, const Value& value) const {

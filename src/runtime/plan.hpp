@@ -26,7 +26,7 @@ struct Plan {
 
   std::vector<Value> signature;  ///< The inputs, without their elements.
   std::vector<int64_t> symbol_values;
-  /// False if the inputs break an assumption of the analysis. Every step is then dynamic.
+  /// False if an assumption of the analysis gives wrong shapes for these inputs. Every step is then dynamic.
   bool has_shapes = true;
   std::vector<Place> places;  ///< For each register that a planned step writes.
   std::vector<bool> idle;     ///< For each step, whether it has nothing to do.
@@ -34,7 +34,7 @@ struct Plan {
 
  private:
   void read_symbols(const Program& program, std::span<const Value> inputs);
-  void check_requirements(const Program& program) const;
+  bool check_requirements(const Program& program) const;
   bool fits(const Fact& fact, const Value& value) const;
   void lay_out(const Program& program);
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/assumptions.hpp"
+#include "inference/requirements.hpp"
 #include "runtime/constants.hpp"
 
 namespace tinfer {
@@ -13,6 +15,7 @@ class ProgramBuilder {
       : graph_(graph), pool_(pool), registers_(graph.value_count(), kNoValue) {}
 
   Program build() && {
+    program_.assumptions = graph_.assumptions ? graph_.assumptions : std::make_shared<Assumptions>(graph_);
     const std::vector<NodeId> order = graph_.order();
     for (const NodeId id : order) graph_.update_fixed(id);
     constants_ = compute_constants(graph_, order, pool_);
@@ -26,6 +29,7 @@ class ProgramBuilder {
     program_.symbol_count = graph_.solver.end_id();
     program_.symbol_sources = graph_.symbol_sources;
     program_.requirements = graph_.solver.requirements();
+    program_.plain_requirements = plain_requirements(graph_.solver);
     return std::move(program_);
   }
 

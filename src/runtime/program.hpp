@@ -58,7 +58,9 @@ struct Program {
   std::vector<ValueId> lasting;  ///< The heap registers that steps write and that are needed to the end.
   int symbol_count = 0;
   std::vector<Graph::SymbolSource> symbol_sources;
-  std::vector<Requirement> requirements;
+  std::vector<Requirement> requirements;        ///< With the assumptions, in the order in which they were found.
+  std::vector<Requirement> plain_requirements;  ///< As a dump shows them.
+  std::shared_ptr<const Assumptions> assumptions;
 };
 
 }  // namespace tinfer

@@ -16,9 +16,10 @@ ValueIds expand_constant(Builder& b, OnnxNode& node) {
 ValueIds expand_gemm(Builder& b, OnnxNode& node) {
   require(node.inputs.size() <= 3, "expected at most 3 inputs, got {}", node.inputs.size());
   const auto scaled = [&](ValueId x, float factor) { return factor == 1 ? x : b("Mul", {x, b.number(factor, x)}); };
-  const ValueId product =
-      b("MatMul", {node.input(0), node.input(1)},
-        {{"transA", node.attributes.get<int64_t>("transA", 0)}, {"transB", node.attributes.get<int64_t>("transB", 0)}});
+  const ValueId product = b("MatMul", {node.input(0), node.input(1)},
+                            {{"only_matrices", 1},
+                             {"transA", node.attributes.get<int64_t>("transA", 0)},
+                             {"transB", node.attributes.get<int64_t>("transB", 0)}});
   const ValueId y = scaled(product, node.attributes.get<float>("alpha", 1));
   const float beta = node.attributes.get<float>("beta", 1);
   // As in BLAS, a zero beta leaves out even the NaNs of C.

@@ -155,7 +155,8 @@ class MatrixProducts {
 
 MatMul::MatMul(const Attributes& attributes)
     : settings_{.transpose_a = attributes.get<bool>("transA", false),
-                .transpose_b = attributes.get<bool>("transB", false)} {}
+                .transpose_b = attributes.get<bool>("transB", false)},
+      only_matrices_(attributes.get<bool>("only_matrices", false)) {}
 
 std::string MatMul::details() const {
   Strings words;
@@ -176,6 +177,13 @@ void MatMul::rules(Rules& r) const {
 void MatMul::relate_shapes(Rules& r, Term a, Term b, Term y) const {
   r.at_least(a.rank, 1);
   r.at_least(b.rank, 1);
+  for (const auto& [operand, other] : {std::pair(a, b), std::pair(b, a)}) {
+    if (only_matrices_) r.equal(operand.rank, 2);
+    // The result has the rank of an operand if the other is a matrix, or has too few axes to account for it.
+    const int other_rank = other.fact().rank();
+    if (other_rank == 1) r.equal(operand.rank, y.rank + 1);
+    if (other_rank == 2 || (other_rank > 2 && y.fact().rank() > other_rank)) r.equal(operand.rank, y.rank);
+  }
   r.given(a.shape, b.shape, [&](const Dims& left, const Dims& right) {
     const MatrixAxes a_axes(static_cast<int>(left.size()), !settings_.transpose_a);
     const MatrixAxes b_axes(static_cast<int>(right.size()), settings_.transpose_b);

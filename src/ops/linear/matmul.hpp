@@ -29,6 +29,7 @@ class MatMul final : public WideningOp {
   void compute(Context& c) const override;
 
   Settings settings_;
+  bool only_matrices_ = false;  // As for a Gemm.
 };
 
 }  // namespace tinfer

@@ -50,6 +50,13 @@ void state_broadcast(Rules& r, Term y, std::initializer_list<Term> operands) {
   if (std::ranges::count_if(operands, has_axes) == 1) {
     return r.equal(y.shape, std::ranges::find_if(operands, has_axes)->shape);
   }
+  // A rank that no other operand reaches is that of the one whose rank is open.
+  const auto may_set_rank = [rank = y.fact().rank()](const Term& term) {
+    return term.rank.get().value_or(rank) >= rank;
+  };
+  if (y.rank.get() && std::ranges::count_if(operands, may_set_rank) == 1) {
+    r.equal(std::ranges::find_if(operands, may_set_rank)->rank, y.rank);
+  }
   Dims shape;
   for (const Term& operand : operands) {
     const auto own = operand.shape.get();

@@ -1,0 +1,133 @@
+#include "graph/assumptions.hpp"
+
+#include <algorithm>
+
+#include "graph/infer_node.hpp"
+
+namespace tinfer {
+namespace {
+
+/// The node alone, after its rules have run on `inputs`. Its solver concludes nothing, but keeps the assumptions.
+Graph infer_alone(const Node& node, const std::vector<Edge>& inputs, int symbol_count) {
+  Graph graph;
+  graph.solver = Solver(std::max(symbol_count, 1));
+  std::vector<ValueId> ids;
+  ids.reserve(inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    ids.push_back(node.inputs[index] == kNoValue ? kNoValue : graph.add_input(inputs[index].name, {}));
+    if (ids.back() != kNoValue) graph.edge(ids.back()).fact = inputs[index].fact;
+  }
+  graph.add_node(node.name, node.op, ids, static_cast<int>(node.outputs.size()), node.subgraphs);
+  infer_node(graph, 0);
+  // An unsettled rule may be waiting for what a later rule has just found.
+  if (!graph.node(0).settled) infer_node(graph, 0);
+  return graph;
+}
+
+/// The fact with the values of the input symbols put in. The others, which depend on data, are negative.
+Fact at_sizes(Fact fact, std::span<const int64_t> symbol_values) {
+  Dim value;
+  const auto put_in = [&](Dim& dim) {
+    dim = dim.substitute([&](const Symbol& symbol) {
+      value = symbol_values[symbol.id];
+      return symbol_values[symbol.id] >= 0 ? &value : nullptr;
+    });
+  };
+  if (fact.shape) std::ranges::for_each(*fact.shape, put_in);
+  if (fact.elements) std::ranges::for_each(*fact.elements, put_in);
+  put_in(fact.length);
+  return fact;
+}
+
+bool confirms(const std::optional<Dims>& exact, const std::optional<Dims>& stated) {
+  if (!stated) return true;
+  const auto agree = [](const Dim& a, const Dim& b) {
+    return a == b || (!b.is_constant() && !a.is_constant()) || !b.known();
+  };
+  return exact && std::ranges::equal(*exact, *stated, agree);
+}
+
+}  // namespace
+
+Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id()) {
+  if (std::ranges::none_of(graph.solver.requirements(), &Requirement::assumed)) return;
+  // The solver keeps each assumption once, however many nodes make it, so each node is asked again.
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const Node& node = graph.node(id);
+    if (!node.op || graph.is_fixed(node.output())) continue;
+    Item item{.id = id, .node = node};
+    for (const ValueId input : node.inputs) {
+      item.inputs.push_back({.name = input == kNoValue ? "" : graph.edge(input).name, .fact = graph.fact(input)});
+    }
+    const Graph alone = infer_alone(node, item.inputs, symbol_count_);
+    for (const Requirement& requirement : alone.solver.requirements()) {
+      const Condition& condition = requirement.condition;
+      if (requirement.assumed && graph.solver.is_plannable(Dims{condition.left, condition.right})) {
+        item.conditions.push_back(condition);
+      }
+    }
+    if (item.conditions.empty()) continue;
+    item.outputs = graph.facts(node.outputs);
+    items_.push_back(std::move(item));
+  }
+}
+
+void Assumptions::watch(const Graph& graph, FunctionRef<void()> rewrite) {
+  if (items_.empty()) return rewrite();
+  const Graph before = graph;
+  rewrite();
+  rewritten_ = true;
+
+  // A rewrite may have used the facts of a node if it replaced that node or any that comes after it.
+  std::vector<bool> used(before.node_count());
+  const auto mark_producer = [&](ValueId value) {
+    if (before.producer(value) != nullptr) used[before.edge(value).producer] = true;
+  };
+  for (size_t index = 0; index < before.outputs().size(); ++index) {
+    if (before.outputs()[index].value != graph.outputs()[index].value) mark_producer(before.outputs()[index].value);
+  }
+  const std::vector<NodeId> order = before.order();
+  for (auto id = order.rbegin(); id != order.rend(); ++id) {
+    const Node& node = graph.node(*id);
+    const std::vector<ValueId>& inputs = before.node(*id).inputs;
+    if (node.op != before.node(*id).op || !node.subgraphs.empty()) used[*id] = true;
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (used[*id] || node.input(index) != inputs[index]) mark_producer(inputs[index]);
+    }
+  }
+  for (Item& item : items_) item.relied_on = used[item.id];
+}
+
+bool Assumptions::is_right(const Item& item, std::span<const int64_t> symbol_values) const {
+  std::vector<Edge> inputs = item.inputs;
+  for (Edge& input : inputs) input.fact = at_sizes(input.fact, symbol_values);
+  const Graph alone = infer_alone(item.node, inputs, symbol_count_);
+  return std::ranges::equal(alone.facts(alone.node(0).outputs), item.outputs, [&](const Fact& exact, const Fact& old) {
+    const Fact stated = at_sizes(old, symbol_values);
+    return confirms(exact.shape, stated.shape) && confirms(exact.elements, stated.elements);
+  });
+}
+
+bool Assumptions::facts_hold(std::span<const int64_t> symbol_values, bool requirements_hold) const {
+  bool hold = true;
+  for (const Item& item : items_) {
+    const auto broken =
+        std::ranges::find_if(item.conditions, [&](const Condition& c) { return !c.holds(symbol_values); });
+    if (broken == item.conditions.end()) continue;
+    // A requirement that follows from a wrong fact may have merged symbols anywhere in the graph.
+    const bool is_fatal = item.relied_on || (rewritten_ && !requirements_hold);
+    try {
+      if (is_right(item, symbol_values)) continue;
+    } catch (const Error&) {
+      if (is_fatal) throw;
+    }
+    if (is_fatal) {
+      fail(ErrorCode::unsupported, "{} was optimised for {}, which these inputs break; --no-optimize runs them",
+           item.node, *broken);
+    }
+    hold = false;
+  }
+  return hold;
+}
+
+}  // namespace tinfer
