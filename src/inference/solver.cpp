@@ -45,6 +45,14 @@ bool is_tighter_bound(const Condition& bound, const Condition& other) {
   return bound.left == other.left && bound.right.constant() < other.right.constant();
 }
 
+std::string relation_text(const Condition& condition) {
+  const auto& [relation, left, right] = condition;
+  if (relation == Condition::Relation::broadcasts_to) return format("{} in (1, {})", left, right);
+  const bool equal = relation == Condition::Relation::equal;
+  if (left.is_constant() && !right.is_constant()) return format("{} {} {}", right, equal ? "==" : ">=", left);
+  return format("{} {} {}", left, equal ? "==" : "<=", right);
+}
+
 }  // namespace
 
 std::optional<bool> Condition::decide() const {
@@ -63,11 +71,9 @@ bool Condition::holds(std::span<const int64_t> symbol_values) const {
 }
 
 std::string to_string(const Condition& condition) {
-  const auto& [relation, left, right] = condition;
-  if (relation == Condition::Relation::broadcasts_to) return format("{} in (1, {})", left, right);
-  const bool equal = relation == Condition::Relation::equal;
-  if (left.is_constant() && !right.is_constant()) return format("{} {} {}", right, equal ? "==" : ">=", left);
-  return format("{} {} {}", left, equal ? "==" : "<=", right);
+  std::string text;
+  for (const char letter : relation_text(condition)) text += letter == '%' ? " % " : std::string(1, letter);
+  return text;
 }
 
 Dim Solver::add_symbol(const std::string& name, bool is_input) {

@@ -97,7 +97,7 @@ def test_unknown_and_data_dependent_sizes_say_why():
     assert "input 'x' does not declare it" in story(why)
 
     model = make_model([node("Mystery", "x", "a", domain="other"), node("Relu", "a")], floats(x=[5]))
-    assert "(Mystery) is not supported" in story(reasons(model, "y", status=4)["dtype"])
+    assert "(other.Mystery) is not supported" in story(reasons(model, "y", status=4)["dtype"])
 
 
 def test_a_long_chain_stays_short():
