@@ -51,6 +51,11 @@ bool confirms(const std::optional<Dims>& exact, const std::optional<Dims>& state
 
 Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id()) {
   if (std::ranges::none_of(graph.solver.requirements(), &Requirement::assumed)) return;
+  Solver solver = graph.solver;
+  for (const auto& [symbol, input, axis] : graph.symbol_sources) {
+    meanings_.emplace_back(symbol.id, solver.resolve(Dim(symbol)));
+  }
+  multiples_ = Multiples(plain_requirements(solver));
   // The solver keeps each assumption once, however many nodes make it, so each node is asked again.
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.node(id);
@@ -73,12 +78,13 @@ Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id
 }
 
 void Assumptions::watch(const Graph& graph, FunctionRef<void()> rewrite) {
+  rewritten_ = true;
   if (items_.empty()) return rewrite();
   const Graph before = graph;
   rewrite();
-  rewritten_ = true;
 
   // A rewrite may have used the facts of a node if it replaced that node or any that comes after it.
+  // Subgraphs are compiled for the facts of their inputs, so they count as a use too.
   std::vector<bool> used(before.node_count());
   const auto mark_producer = [&](ValueId value) {
     if (before.producer(value) != nullptr) used[before.edge(value).producer] = true;
@@ -90,9 +96,9 @@ void Assumptions::watch(const Graph& graph, FunctionRef<void()> rewrite) {
   for (auto id = order.rbegin(); id != order.rend(); ++id) {
     const Node& node = graph.node(*id);
     const std::vector<ValueId>& inputs = before.node(*id).inputs;
-    if (node.op != before.node(*id).op || !node.subgraphs.empty()) used[*id] = true;
+    if (node.op != before.node(*id).op) used[*id] = true;
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (used[*id] || node.input(index) != inputs[index]) mark_producer(inputs[index]);
+      if (used[*id] || !node.subgraphs.empty() || node.input(index) != inputs[index]) mark_producer(inputs[index]);
     }
   }
   for (Item& item : items_) item.relied_on = used[item.id];
@@ -108,20 +114,28 @@ bool Assumptions::is_right(const Item& item, std::span<const int64_t> symbol_val
   });
 }
 
-bool Assumptions::facts_hold(std::span<const int64_t> symbol_values, bool requirements_hold) const {
+bool Assumptions::fits_symbols(std::span<const int64_t> symbol_values) const {
+  return multiples_.hold(symbol_values) && std::ranges::all_of(meanings_, [&](const auto& item) {
+           const int64_t value = symbol_values[item.first];
+           const Range range = item.second.range();
+           return value >= range.low && value <= range.high && item.second.evaluate(symbol_values) == value;
+         });
+}
+
+bool Assumptions::facts_hold(std::span<const int64_t> symbol_values) const {
+  // What was learnt of the symbols has gone into facts all over the graph, and from there into any rewrite.
+  if (!fits_symbols(symbol_values)) return rewritten_;
   bool hold = true;
   for (const Item& item : items_) {
     const auto broken =
         std::ranges::find_if(item.conditions, [&](const Condition& c) { return !c.holds(symbol_values); });
     if (broken == item.conditions.end()) continue;
-    // A requirement that follows from a wrong fact may have merged symbols anywhere in the graph.
-    const bool is_fatal = item.relied_on || (rewritten_ && !requirements_hold);
     try {
       if (is_right(item, symbol_values)) continue;
     } catch (const Error&) {
-      if (is_fatal) throw;
+      if (item.relied_on) throw;
     }
-    if (is_fatal) {
+    if (item.relied_on) {
       fail(ErrorCode::unsupported, "{} was optimised for {}, which these inputs break; --no-optimize runs them",
            item.node, *broken);
     }

@@ -1,11 +1,11 @@
 // The nodes whose stated shapes rest on an assumption, kept so that inputs which break one never get a wrong answer.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "inference/requirements.hpp"
 
 namespace tinfer {
 
@@ -19,7 +19,8 @@ class Assumptions {
 
   /// Whether the graph's facts are right for these sizes of the inputs. They often are even where an assumption is
   /// broken: a 0 in a Reshape copies a size that is usually 0 too. Throws if a rewrite relied on a fact that is wrong.
-  bool facts_hold(std::span<const int64_t> symbol_values, bool requirements_hold) const;
+  /// For sizes that break a requirement, which the caller checks, `true` only means that nothing else can be tried.
+  bool facts_hold(std::span<const int64_t> symbol_values) const;
 
  private:
   struct Item {
@@ -31,9 +32,12 @@ class Assumptions {
     bool relied_on = false;
   };
 
+  bool fits_symbols(std::span<const int64_t> symbol_values) const;
   bool is_right(const Item& item, std::span<const int64_t> symbol_values) const;
 
   std::vector<Item> items_;
+  std::vector<std::pair<int, Dim>> meanings_;  // What each input symbol was found to be, with its bounds.
+  Multiples multiples_;
   int symbol_count_;
   bool rewritten_ = false;
 };

@@ -186,10 +186,13 @@ class Provenance {
       say("attribute", event.node, format("{} makes {} {}, by {}", node, name_of(result), text_of(result), how));
       return std::nullopt;
     }
-    const bool is_alike = causes[0].kind == result.kind || std::max(causes[0].kind, result.kind) == Kind::size;
-    if (causes.size() == 1 && is_alike && text_of(causes[0]) == text_of(result)) {
-      return pass(result, event.node, causes[0]);
-    }
+    const auto is_same = [&](const Aspect& cause) {
+      const bool is_alike = cause.kind == result.kind || std::max(cause.kind, result.kind) == Kind::size;
+      return is_alike && text_of(cause) == text_of(result);
+    };
+    // Of equal sizes, as at a residual connection, the earliest has the shortest way back.
+    if (std::ranges::all_of(causes, is_same))
+      return pass(result, event.node, std::ranges::min(causes, {}, &Aspect::value));
     return take_causes("computed", event.node, format("{} gets {}", node, text_of(result)), causes);
   }
 
@@ -198,7 +201,9 @@ class Provenance {
     const Symbol* symbol = event.stated.as_symbol();
     const std::string stated = symbol != nullptr ? symbol->name : text_of(aspect);
     if (event.source == History::Source::declaration) {
-      say("declared", kNoNode, format("input {} declares {} as {}", name_of(aspect.value), subject_of(aspect), stated));
+      say("declared", kNoNode,
+          format("input {} declares {}{} as {}", name_of(aspect.value), aspect.kind == Kind::size ? "" : "its ",
+                 subject_of(aspect), stated));
     } else if (event.source == History::Source::hint) {
       say("hint", event.node, format("{}, but the file notes {} as {}", obstacle(event.node), name_of(aspect), stated));
     } else if (event.node == kNoNode) {

@@ -256,6 +256,10 @@ Multiples::Multiples(const std::vector<Requirement>& plain) {
   }
 }
 
+bool Multiples::hold(std::span<const int64_t> symbol_values) const {
+  return std::ranges::all_of(factors_, [&](const auto& item) { return symbol_values[item.first] % item.second == 0; });
+}
+
 Dim Multiples::simplify(const Dim& dim) const {
   // First the size is written in quotients, each under its symbol's id, in which the divisions come out exact.
   Dim multiple;

@@ -14,9 +14,12 @@ std::vector<Requirement> plain_requirements(Solver solver);
 /// The symbols that must be multiples of an integer.
 class Multiples {
  public:
+  Multiples() = default;
   explicit Multiples(const std::vector<Requirement>& plain);
 
   bool empty() const { return factors_.empty(); }
+
+  bool hold(std::span<const int64_t> symbol_values) const;
 
   /// The same size wherever the requirements hold. With `H % 32 == 0`, both `2*(H//32)` and `(H+15)//16` are `H//16`.
   Dim simplify(const Dim& dim) const;

@@ -1,6 +1,7 @@
 #include "inference/solver.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "core/error.hpp"
@@ -142,7 +143,15 @@ Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> o
   const bool solved = may_learn && relation == equal && eliminate_symbol(left - right);
   // A subgraph's assumptions about the symbols of an enclosing graph are kept, to be handed on to it.
   if (!plannable && !(assumed && first_id_ > 0)) return Verdict::deferred;
-  for (const Condition& part : may_learn && !solved ? tighten_symbol(condition) : std::vector{condition}) {
+  // A node's equalities say nothing of the sizes that break its assumptions, so they must not rule those out.
+  const auto rests_on_assumption = [&] {
+    const std::string node = origin();
+    return std::ranges::any_of(requirements_ | std::views::reverse | std::views::take(kMaxRank),
+                               [&](const Requirement& old) { return old.assumed && old.origin == node; });
+  };
+  if (recorded_.contains(format("{} {}", condition, assumed))) return plannable ? Verdict::holds : Verdict::deferred;
+  const bool may_tighten = may_learn && !solved && !(relation == equal && rests_on_assumption());
+  for (const Condition& part : may_tighten ? tighten_symbol(condition) : std::vector{condition}) {
     if (!recorded_.insert(format("{} {}", part, assumed)).second) continue;
     if (may_learn && is_bound(part)) {
       std::erase_if(requirements_, [&](const Requirement& old) { return is_tighter_bound(part, old.condition); });

@@ -86,11 +86,17 @@ bool Plan::check_requirements(const Program& program) const {
   const auto unmet =
       std::find_if(first, end, [&](const Requirement& item) { return !item.assumed && is_broken(item); });
   // A requirement may rest on the assumptions before it, and says nothing if they gave wrong shapes.
-  if (first->assumed && !program.assumptions->facts_hold(symbol_values, unmet == end)) return false;
+  if (first->assumed && !program.assumptions->facts_hold(symbol_values)) return false;
   if (unmet == end) return true;
   const auto plain = std::ranges::find_if(program.plain_requirements, is_broken);
   const auto& [condition, origin, assumed] = plain != program.plain_requirements.end() ? *plain : *unmet;
-  fail("{} requires {}, but the inputs have {}", origin, condition, describe_symbols(condition, symbol_values));
+  const std::string doubt = first->assumed ? format(
+                                                 " (unless that is only because {} was taken to have {}: then "
+                                                 "--no-optimize runs them)",
+                                                 first->origin, first->condition)
+                                           : "";
+  fail("{} requires {}, but the inputs have {}{}", origin, condition, describe_symbols(condition, symbol_values),
+       doubt);
 }
 
 bool Plan::fits(const Fact& fact, const Value& value) const {

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from conftest import check, cli, dump, error, make_model, node, random, run
 from onnx import TensorProto, helper
+
+from conftest import check, cli, dump, error, make_model, node, random, run
 
 
 def floats(**shapes):
@@ -79,6 +80,11 @@ def test_a_size_is_followed_through_shape_arithmetic():
     assert why["axis 0"]["value"] == "A*B"
     assert "declares axis 0 as A" in story(why["axis 0"])
     assert "declares axis 1 as B" in story(why["axis 0"])
+
+
+def test_residual_connections_only_pass_a_size_along():
+    nodes = [node("Relu", "x", "a"), node("Add", "a x", "b"), node("Relu", "b", "c"), node("Add", "c b")]
+    assert kinds(reasons(make_model(nodes, floats(x=["N"])), "y")["axis 0"]) == ["passed", "declared"]
 
 
 def test_a_merged_symbol_leads_on_to_what_fixed_it():
@@ -215,6 +221,16 @@ def test_an_empty_batch_runs_where_the_assumed_shape_is_the_exact_one():
     ]
     model = make_model(nodes, floats(x=["N", 6]), ["flat", "y"], {"two": ints(2), "three": ints(3)})
     assert check(model, {"x": random(0, 6)})["y"].tolist() == [0, 3]
+
+
+def test_a_requirement_that_rests_on_a_broken_assumption_does_not_bind():
+    # Unless M is 0 and so copies the 6, x has 6 == M*1 elements.
+    nodes = [node("Shape", "m", "rows"), node("Concat", "rows one", "target", axis=0), node("Reshape", "x target")]
+    model = make_model(nodes, floats(x=[6], m=["M"]), weights={"one": ints(1)})
+    inputs = {"x": random(6), "m": random(0)}
+    assert run(model, inputs, "--no-optimize")["y"].shape == (6, 1)
+    message = error(model, inputs)
+    assert "(Reshape) requires M == 6" in message and "--no-optimize" in message
 
 
 CONV = node("Conv", "a w")
