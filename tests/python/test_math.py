@@ -185,9 +185,14 @@ def test_log_sum_exp_does_not_overflow():
 def test_softmax_and_positions_of_extremes(dtype, axis):
     x = random(3, 9, 70, dtype=np.int8).astype(np.float64)
     powers = np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+    softmax = powers.astype(dtype)
+    if dtype == np.float16:
+        # The standard's definition rounds after each step, and one of its own cases depends on that.
+        terms = np.exp(x - x.max(axis, keepdims=True)).astype(dtype)
+        softmax = terms / terms.sum(axis, np.float64, keepdims=True).astype(dtype)
     first, last = x.argmax(axis, keepdims=True), x.shape[axis] - 1 - np.flip(x, axis).argmin(axis)
     cases = [
-        ("Softmax", "x", {"axis": axis}, powers.astype(dtype)),
+        ("Softmax", "x", {"axis": axis}, softmax),
         ("LogSoftmax", "x", {"axis": axis}, np.log(powers).astype(dtype)),
         ("Hardmax", "x", {"axis": axis}, (np.indices(x.shape)[axis] == first).astype(dtype)),
         ("ArgMax", "x", {"axis": axis}, first),
