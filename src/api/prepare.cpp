@@ -1,13 +1,13 @@
 #include "api/prepare.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <new>
 #include <set>
 #include <stdexcept>
 
 #include "graph/analysis.hpp"
+#include "inference/symbol_name.hpp"
 #include "optimizer/optimizer.hpp"
 
 namespace tinfer {
@@ -17,9 +17,9 @@ Declaration::Size parse_size(const std::string& text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc() && end == text.data() + text.size() && value >= 0) return {.value = value};
-  const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-  if (text.empty() || std::isdigit(text[0]) != 0 || !std::ranges::all_of(text, is_letter)) {
-    fail(ErrorCode::usage, "'{}' is neither a size nor a symbol's name", text);
+  if (to_symbol_name(text) != text) {
+    fail(ErrorCode::usage, "'{}' is neither a size nor a symbol's name: a Python identifier other than min and max",
+         text);
   }
   return {.name = text};
 }

@@ -1,136 +1,45 @@
 // `tinfer dump`: what can be told of a model without running it.
 
-#include <fmt/core.h>
+#include "cli/dump.hpp"
 
-#include <set>
+#include <algorithm>
+#include <cstdio>
 
-#include "cli/json.hpp"
 #include "cli/log.hpp"
 #include "cli/options.hpp"
 #include "cli/setup.hpp"
-#include "cli/terminal.hpp"
-#include "tinfer/inspect.hpp"
 
 namespace tinfer::cli {
 namespace {
 
-/// A count as "25.6M", or as its expression if it depends on symbols. Zero is left blank.
-std::string count_text(const Dimension& count) {
-  if (!count.value) return count.text;
-  if (*count.value < 1000) return *count.value == 0 ? "" : std::to_string(*count.value);
-  double scaled = static_cast<double>(*count.value) / 1000;
-  const char* unit = "kMGTPE";
-  for (; scaled >= 999.5; ++unit) scaled /= 1000;
-  return fmt::format("{:.3g}{}", scaled, *unit);
-}
-
-void print_interface(const Inspection& model) {
-  Table table("<<<");
-  for (const ValueInfo& input : model.inputs) {
-    table.add({{"input", Style::bold}, input.name, {to_string(input), Style::cyan}});
-  }
-  for (const ValueInfo& output : model.outputs) {
-    table.add({{"output", Style::bold}, output.name, {to_string(output), Style::cyan}});
-  }
-  table.print();
-}
-
-/// A row for each output of each node. Weights and other constants are faint.
-void print_nodes(const Inspection& model) {
-  Table table("<<<>><");
-  table.add_header({"operator", "tensor", "type", "params", "flops", "attributes"});
-  for (const NodeInfo& node : model.nodes) {
-    const auto styled = [&](const std::string& text, Style style) {
-      return Text(text, node.constant ? Style::faint : style);
-    };
-    for (const ValueInfo& output : node.outputs) {
-      std::vector<Text> row{"", styled(output.name, Style::plain), styled(to_string(output), Style::cyan)};
-      if (&output == &node.outputs.front()) {
-        row[0] = styled(node.op, Style::yellow);
-        row.insert(row.end(), {count_text({node.parameters}), count_text(node.flops), {node.details, Style::faint}});
-      }
-      table.add(std::move(row));
-    }
-  }
-  table.print();
-}
-
-void print_summary(const Inspection& model) {
-  Table table("<<");
-  const auto add = [&](const std::string& key, const std::string& value) {
-    if (!value.empty()) table.add({{key, Style::bold}, value});
+/// Leaves what has one of `filters` in its name, and the nodes that enclose it. Returns whether anything is left.
+bool keep_matches(GraphInfo& graph, const std::vector<std::string>& filters) {
+  const auto matches = [&](const std::string& name) {
+    return std::ranges::any_of(filters, [&](const std::string& text) { return name.find(text) != std::string::npos; });
   };
-  for (const auto& [key, value] : model.metadata) add(key, value);
-  add("parameters", count_text({model.parameters}));
-  add("flops", count_text(model.flops));
-  for (const std::string& requirement : model.requirements) add("requires", requirement);
-  table.print();
-}
-
-Json dimension_json(const Dimension& dimension) {
-  if (dimension.value) return *dimension.value;
-  return dimension.text.empty() || dimension.text == "?" ? Json() : Json(dimension.text);
-}
-
-Json type_json(const ValueInfo& info) {
-  Json json{{"dtype", nullptr}, {"shape", nullptr}};
-  if (info.dtype != DType::undefined) json["dtype"] = to_string(info.dtype);
-  if (info.shape) {
-    json["shape"] = Json::array();
-    for (const Dimension& dimension : *info.shape) json["shape"].push_back(dimension_json(dimension));
-  }
-  if (info.kind != Value::Kind::tensor) json["kind"] = to_string(info.kind);
-  if (info.optional) json["optional"] = true;
-  return json;
-}
-
-Json tensors_json(const Inspection& model) {
-  Json::object_t tensors;
-  // The object's own look-up is linear.
-  std::set<std::string_view> seen{""};
-  const auto add = [&](const std::vector<ValueInfo>& infos) {
-    for (const ValueInfo& info : infos) {
-      if (seen.insert(info.name).second) tensors.emplace_back(info.name, type_json(info));
+  const auto value_matches = [&](int value) { return matches(graph.values[value].name); };
+  std::erase_if(graph.inputs, std::not_fn(value_matches));
+  std::erase_if(graph.weights, std::not_fn(value_matches));
+  std::vector<NodeInfo> kept;
+  for (NodeInfo& node : graph.nodes) {
+    bool keep = matches(node.name) || matches(node.op) || std::ranges::any_of(node.outputs, value_matches);
+    if (!keep) {
+      for (GraphInfo& subgraph : node.subgraphs) keep = keep_matches(subgraph, filters) || keep;
     }
-  };
-  add(model.inputs);
-  for (const NodeInfo& node : model.nodes) {
-    add(node.inputs);
-    add(node.outputs);
+    if (keep) kept.push_back(std::move(node));
   }
-  add(model.outputs);
-  return tensors;
+  graph.nodes = std::move(kept);
+  return !graph.inputs.empty() || !graph.weights.empty() || !graph.nodes.empty();
 }
 
-Json names_json(const std::vector<ValueInfo>& infos) {
-  Json names = Json::array();
-  for (const ValueInfo& info : infos) names.push_back(info.name);
-  return names;
-}
-
-Json inspection_json(const Inspection& model) {
-  Json nodes = Json::array();
-  for (const NodeInfo& node : model.nodes) {
-    nodes.push_back({{"name", node.name},
-                     {"op", node.op},
-                     {"details", node.details},
-                     {"inputs", names_json(node.inputs)},
-                     {"outputs", names_json(node.outputs)},
-                     {"constant", node.constant},
-                     {"parameters", node.parameters},
-                     {"flops", dimension_json(node.flops)}});
+/// What was inferred around an unknown operator still holds, but not what was inferred around a contradiction.
+void save_unless_contradictory(const Inspection& model, const std::string& source, const std::string& destination) {
+  const auto is_unsupported = [](const Error& problem) { return problem.code() == ErrorCode::unsupported; };
+  if (std::ranges::all_of(model.problems, is_unsupported)) {
+    save_annotated(source, model.graph, destination);
+  } else {
+    log_error(("not saving " + destination + ": the model contradicts itself").c_str());
   }
-  Json problems = Json::array();
-  for (const Error& problem : model.problems) problems.push_back(problem.what());
-  return {{"metadata", model.metadata},
-          {"inputs", names_json(model.inputs)},
-          {"outputs", names_json(model.outputs)},
-          {"tensors", tensors_json(model)},
-          {"nodes", std::move(nodes)},
-          {"parameters", model.parameters},
-          {"flops", dimension_json(model.flops)},
-          {"requirements", model.requirements},
-          {"problems", std::move(problems)}};
 }
 
 }  // namespace
@@ -138,15 +47,18 @@ Json inspection_json(const Inspection& model) {
 int dump(const CommonOptions& common, const DumpOptions& options) {
   LoadOptions loading = load_options(common);
   loading.optimize = options.optimized && !common.no_optimize;
-  const Inspection model = inspect(common.model, loading);
+  Inspection model = inspect(common.model, loading);
+  if (!options.save_to.empty()) save_unless_contradictory(model, common.model, options.save_to);
+  if (!options.filters.empty() && !keep_matches(model.graph, options.filters)) {
+    throw Error(ErrorCode::usage, "no node, operator or tensor matches --filter " + options.filters.front());
+  }
+  const bool constants = options.constants || !options.filters.empty();
   if (common.json) {
-    print_json(inspection_json(model));
+    print_dump_json(model);
+  } else if (options.dot) {
+    print_dump_dot(model, constants);
   } else {
-    print_nodes(model);
-    print_line();
-    print_interface(model);
-    print_line();
-    print_summary(model);
+    print_dump_table(model, constants);
   }
   // What could be inferred is shown even for a model that cannot run, and the reasons come last.
   std::fflush(stdout);

@@ -95,6 +95,19 @@ void add_run_options(CLI::App& app, RunOptions& options) {
       ->check(within(0, 1e9));
 }
 
+void add_dump_options(CLI::App& app, DumpOptions& options) {
+  auto* optimized = app.add_flag("--optimized", options.optimized, "Show the graph that runs, after the optimizer");
+  add_list(app, "--filter", options.filters, "TEXT", "Show only nodes with this in their name, operator or outputs");
+  app.add_flag("--constants", options.constants, "Show weights and other constants on their own");
+  app.add_flag("--dot", options.dot, "Print the graph for Graphviz")->excludes("--json");
+  app.add_option("--save", options.save_to, "Save a copy of the model that declares the type of every tensor")
+      ->type_name("FILE")
+      ->excludes(optimized);
+  app.add_option("--explain", options.explain, "Show why a tensor has its dtype and shape")
+      ->type_name("TENSOR")
+      ->excludes("--optimized", "--filter", "--constants", "--dot", "--save");
+}
+
 void add_bench_options(CLI::App& app, BenchOptions& options) {
   add_input_options(app, options.inputs);
   auto* seconds = app.add_option("--seconds", options.seconds, "How long to measure")->capture_default_str();
@@ -116,10 +129,7 @@ int execute(int argc, char** argv) {
   CLI::App& run_app = add_subcommand(app, "run", "Run a model once and show its outputs", line);
   add_run_options(run_app, line.run);
   CLI::App& dump_app = add_subcommand(app, "dump", "Show the dtype and shape of every tensor", line);
-  dump_app.add_flag("--optimized", line.dump.optimized, "Show the graph that runs, after the optimizer");
-  dump_app.add_option("--explain", line.dump.explain, "Show why a tensor has its dtype and shape")
-      ->type_name("TENSOR")
-      ->excludes("--optimized");
+  add_dump_options(dump_app, line.dump);
   CLI::App& bench_app = add_subcommand(app, "bench", "Measure load time, latency and memory", line);
   add_bench_options(bench_app, line.bench);
   CLI::App& verify_app = *app.add_subcommand("verify", "Run folders in ONNX's test layout");

@@ -37,6 +37,10 @@ struct RunOptions {
 };
 
 struct DumpOptions {
+  std::vector<std::string> filters;
+  std::string save_to;
+  bool constants = false;
+  bool dot = false;
   bool optimized = false;
   std::optional<std::string> explain;
 };

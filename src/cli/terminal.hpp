@@ -28,10 +28,13 @@ bool takes_colour(FILE* stream);
 /// Prints the pieces and a line break.
 void print_line(const std::vector<Text>& pieces = {});
 
+/// `utf8` with an ellipsis in place of its middle, if it has more than `width` characters.
+std::string shortened(std::string_view utf8, size_t width);
+
 /// Rows of cells, printed in aligned columns.
 class Table {
  public:
-  /// `alignment` has a '<' or a '>' for each column.
+  /// `alignment` has a '<' or a '>' for each column, or a '~' for one that a narrow terminal may shorten.
   explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
 
   void add_header(const std::vector<std::string>& titles);
@@ -39,6 +42,8 @@ class Table {
   void print() const;
 
  private:
+  std::vector<size_t> column_widths(size_t screen) const;
+
   std::string alignment_;
   std::vector<std::vector<Text>> rows_;
 };

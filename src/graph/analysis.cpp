@@ -255,12 +255,7 @@ void simplify_multiples(Graph& graph) {
 
 std::optional<Facts> infer_copy(Graph graph, const Facts& inputs, Graph& enclosing) {
   graph.remove_unused();
-  graph.solver = Solver(enclosing.solver.end_id());
-  graph.subgraph_memo = enclosing.subgraph_memo;
-  Analysis analysis(graph);
-  for (size_t index = 0; index < inputs.size(); ++index) analysis.adopt(index, inputs[index]);
-  analysis.reach_fixed_point();
-  if (!analysis.problems.empty()) return std::nullopt;
+  if (!analyze_within(graph, inputs, enclosing).empty()) return std::nullopt;
   for (const Requirement& requirement : graph.solver.requirements()) {
     if (requirement.assumed) enclosing.solver.impose(requirement.condition, [&] { return requirement.origin; }, true);
   }
@@ -296,6 +291,15 @@ std::vector<Error> analyze(Graph& graph, const Facts& inputs) {
   Analysis analysis(graph);
   analysis.import_inputs(inputs);
   return complete(analysis, graph);
+}
+
+std::vector<Error> analyze_within(Graph& graph, const Facts& inputs, const Graph& enclosing) {
+  graph.solver = Solver(enclosing.solver.end_id());
+  graph.subgraph_memo = enclosing.subgraph_memo;
+  Analysis analysis(graph);
+  for (size_t index = 0; index < inputs.size(); ++index) analysis.adopt(index, inputs[index]);
+  analysis.reach_fixed_point();
+  return analysis.problems;
 }
 
 /// A loop infers its body several times, so without this the time would be exponential in the depth of nesting.

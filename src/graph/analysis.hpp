@@ -23,6 +23,9 @@ bool has_rules(const Node& node);
 /// subgraph gets symbols of its own.
 std::vector<Error> analyze(Graph& graph, const Facts& inputs);
 
+/// Gives each value of a subgraph its fact in the symbols of `enclosing`. Sizes that stay unknown get no symbols.
+std::vector<Error> analyze_within(Graph& graph, const Facts& inputs, const Graph& enclosing);
+
 /// The facts of a subgraph's outputs, in the symbols of `enclosing`; nothing if it cannot run on its inputs.
 std::optional<Facts> infer_outputs(const Subgraph& subgraph, Graph& enclosing);
 

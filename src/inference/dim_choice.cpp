@@ -60,11 +60,26 @@ bool absorbs_in_broadcast(const Dim& a, const Dim& b) {
   return zero_only_together || never_above(1, b);
 }
 
+/// Something simpler that is zero exactly where `dim`, a sum of terms that are never negative, is. Else `dim` itself.
+Dim with_same_zeros(const Dim& dim) {
+  constexpr size_t kMaxTerms = 4;
+  const auto terms = DimAlgebra::terms(dim);
+  if (DimAlgebra::offset(dim) != 0 || terms.size() < 2 || terms.size() > kMaxTerms) return dim;
+  const auto is_natural = [](const Summand& term) { return DimAlgebra::interval(to_dim(term)).low >= 0; };
+  if (!std::ranges::all_of(terms, is_natural)) return dim;
+  for (const Summand& term : terms) {
+    const Dim rest = dim - to_dim(term);
+    if (never_above(to_dim(term), rest * kMaxSymbolValue)) return with_same_zeros(rest);
+  }
+  return dim;
+}
+
 }  // namespace
 
 Dim min(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return std::min(*a.constant(), *b.constant());
-  return make_choice(Atom::Kind::min, a, b, never_above);
+  // The length of a slice of one item only tells whether there are any.
+  return make_choice(Atom::Kind::min, b.is(1) ? with_same_zeros(a) : a, a.is(1) ? with_same_zeros(b) : b, never_above);
 }
 
 Dim max(const Dim& a, const Dim& b) {

@@ -36,6 +36,12 @@ FactorText atom_text(const Atom& atom) {
   return {format(zero_may_win ? "max({0})*min({0},1)" : "max({0})", operands)};
 }
 
+TermText term_text(const Summand& term) {
+  TermText text{term.coefficient};
+  for (const AtomPtr& factor : term.factors) text.factors.push_back(atom_text(*factor));
+  return text;
+}
+
 /// Takes a multiple of `a - b*(a//b)` out of `dim`, to be written with `%`, if there is one.
 std::optional<TermText> take_modulo(Dim& dim) {
   for (const Summand& term : DimAlgebra::terms(dim)) {
@@ -68,18 +74,11 @@ void append_term(std::string& text, const TermText& term) {
   text += join(parts, "*");
 }
 
-}  // namespace
-
-std::string to_string(const Dim& dim) {
-  if (!dim.known()) return "?";
-  if (dim.is_constant()) return std::to_string(*dim.constant());
+std::string sum_text(const Dim& dim) {
   std::vector<TermText> terms;
   Dim rest = dim;
   while (std::optional<TermText> modulo = take_modulo(rest)) terms.push_back(*std::move(modulo));
-  for (const Summand& term : all_terms(rest)) {
-    terms.push_back({term.coefficient});
-    for (const AtomPtr& factor : term.factors) terms.back().factors.push_back(atom_text(*factor));
-  }
+  for (const Summand& term : all_terms(rest)) terms.push_back(term_text(term));
   // Start with a positive term: 512-S rather than -S+512.
   const auto positive = std::ranges::find_if(terms, [](const TermText& term) { return term.coefficient > 0; });
   if (positive != terms.end()) std::rotate(terms.begin(), positive, positive + 1);
@@ -87,6 +86,59 @@ std::string to_string(const Dim& dim) {
   std::string text;
   for (const TermText& term : terms) append_term(text, term);
   return text;
+}
+
+/// The largest integer that divides every term.
+int64_t scale_of(const Dim& dim) { return common_divisor(dim, DimAlgebra::offset(dim)); }
+
+/// Takes a factor `k*atom + something` out of `dim`, if it has one and is more than that.
+std::optional<Dim> take_factor(Dim& dim) {
+  const auto terms = DimAlgebra::terms(dim);
+  if (terms.empty() || terms[0].factors.size() < 2) return std::nullopt;
+  for (const AtomPtr& atom : terms[0].factors) {
+    const auto [cofactor, rest] = factor_out(dim, *atom);
+    if (!cofactor.known() || !rest.known() || cofactor.is_constant()) continue;
+    const Dim others = exact_quotient(cofactor, scale_of(cofactor));
+    const Dim factor = to_dim({.coefficient = scale_of(cofactor), .factors = {atom}}) + exact_quotient(rest, others);
+    if (!factor.known()) continue;
+    dim = others;
+    return factor;
+  }
+  return std::nullopt;
+}
+
+/// As `3*N*(H-2)*(W-2)`: sizes multiply, and their product reads badly once it is multiplied out.
+std::optional<std::string> product_text(Dim dim) {
+  Dims factors;
+  while (const std::optional<Dim> factor = take_factor(dim)) factors.push_back(*factor);
+  if (factors.empty()) return std::nullopt;
+  factors.push_back(dim);
+  Dim plain = 1;
+  std::vector<FactorText> sums;
+  for (const Dim& factor : factors) {
+    const bool is_sum = all_terms(factor).size() > 1;
+    plain = plain * (is_sum ? scale_of(factor) : factor);
+    if (!is_sum) continue;
+    const Dim sum = exact_quotient(factor, scale_of(factor));
+    if (!sum.known()) return std::nullopt;
+    sums.push_back({format("({})", sum_text(sum))});
+  }
+  if (!plain.known() || plain.is(0)) return std::nullopt;
+  TermText term = term_text(all_terms(plain)[0]);
+  term.factors.insert(term.factors.end(), sums.begin(), sums.end());
+  std::string text;
+  append_term(text, term);
+  return text;
+}
+
+}  // namespace
+
+std::string to_string(const Dim& dim) {
+  if (!dim.known()) return "?";
+  if (dim.is_constant()) return std::to_string(*dim.constant());
+  const bool is_sum = DimAlgebra::terms(dim).size() > 1;
+  if (std::optional<std::string> product = is_sum ? product_text(dim) : std::nullopt) return *std::move(product);
+  return sum_text(dim);
 }
 
 }  // namespace tinfer

@@ -11,6 +11,19 @@
 
 namespace tinfer {
 
+/// A node as the file has it, which loading turned into the nodes from `first` up to `end`.
+struct SourceNode {
+  std::string name;
+  std::string op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  NodeId first = kNoNode;
+  NodeId end = kNoNode;
+};
+
+/// In order, for each subgraph by its address, and for the model's own graph under null.
+using SourceNodes = std::map<const Graph*, std::vector<SourceNode>>;
+
 struct LoadedModel {
   /// Not yet analysed, with its nodes in an order in which they can run.
   Graph graph;
@@ -19,6 +32,7 @@ struct LoadedModel {
   /// Each operator that tinfer lacks, with its domain and opset. Their nodes are in the graph, with no rules, so
   /// that a dump can go on past them; evaluating one throws.
   std::vector<std::string> unsupported;
+  SourceNodes source_nodes;
 };
 
 /// Errors name the node and the cause; the caller adds the file.

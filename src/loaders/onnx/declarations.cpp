@@ -2,40 +2,20 @@
 
 #include <tinfer_onnx.pb.h>
 
-#include <algorithm>
+#include "inference/symbol_name.hpp"
 
 namespace tinfer {
 namespace {
 
-// Python's keywords, and the functions that expressions call.
-constexpr std::string_view kReservedWords =
-    " False None True and as assert async await break class continue def del elif else except finally for from global"
-    " if import in is lambda max min nonlocal not or pass raise return try while with yield ";
-
-bool is_ascii_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_ascii_letter(char letter) { return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z'); }
-
 // Exporters write these for "any size". Two of them need not be equal.
 bool is_anonymous_size(std::string_view name) { return name.empty() || name == "?" || name == "None" || name == "-1"; }
-
-std::string to_identifier(std::string_view name) {
-  std::string result = is_ascii_digit(name.front()) ? "_" : "";
-  for (const char letter : name) {
-    if (is_ascii_letter(letter) || is_ascii_digit(letter) || letter == '_') {
-      result += letter;
-    } else if (!result.ends_with('_')) {
-      result += '_';
-    }
-  }
-  return kReservedWords.find(" " + result + " ") == std::string_view::npos ? result : result + "_";
-}
 
 }  // namespace
 
 const std::string& DeclarationReader::identifier(const std::string& name) {
   std::string& result = identifiers_[name];
   if (result.empty()) {
-    result = to_identifier(name);
+    result = to_symbol_name(name);
     while (!taken_.insert(result).second) result += format("_{}", identifiers_.size());
   }
   return result;

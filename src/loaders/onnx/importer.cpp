@@ -99,6 +99,7 @@ class Importer {
     Scope scope(loaded.graph);
     import_graph(model_.graph(), {.scope = scope, .opsets = with_imports(implied, model_.opset_import())});
     loaded.unsupported.assign(unsupported_.begin(), unsupported_.end());
+    loaded.source_nodes = std::move(source_nodes_);
     return loaded;
   }
 
@@ -160,6 +161,8 @@ class Importer {
     }
     ValueIds inputs;
     for (const std::string& name : node.input()) inputs.push_back(name.empty() ? kNoValue : around.scope.resolve(name));
+    const Graph& graph = around.scope.graph();
+    SourceNode source{.name = name_of(node), .op = node.op_type(), .inputs = inputs, .first = graph.node_count()};
     AttributeProtos attributes = resolve_attributes(node, around.arguments);
     const auto function = functions_.find(function_key(node, node.op_type()));
     const ValueIds outputs = function != functions_.end()
@@ -169,7 +172,10 @@ class Importer {
       if (node.output(index).empty()) continue;
       require(index < outputs.size(), "expected at most {} outputs, got {}", outputs.size(), node.output_size());
       bind(node.output(index), outputs[index], around);
+      source.outputs.push_back(around.scope.find_local(node.output(index)));
     }
+    source.end = graph.node_count();
+    if (!around.inlined) source_nodes_[around.depth == 0 ? nullptr : &graph].push_back(std::move(source));
   } catch (const Error& error) {
     // The whole path to a limit on nesting would bury the message.
     if (error.code() == ErrorCode::limit && around.depth > 0) throw;
@@ -295,6 +301,7 @@ class Importer {
   std::map<FunctionKey, const FunctionProto*> functions_;
   std::unordered_map<const onnx::TensorProto*, OpPtr> constants_;
   std::set<std::string> unsupported_;
+  SourceNodes source_nodes_;
   int inlined_nodes_ = 0;
 };
 

@@ -8,16 +8,6 @@
 namespace tinfer {
 namespace {
 
-void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
-  require(model.ParseFromString(read_model_skeleton(file)), "a message is malformed or nested too deeply");
-  require(model.has_graph(), "it has no graph");
-} catch (const Error& error) {
-  if (error.code() != ErrorCode::invalid) throw;
-  // Writers start with the IR version.
-  const bool starts_as_model = file.head(1) == "\x08";
-  throw error.within(starts_as_model ? "this ONNX model is truncated or damaged" : "this file is not an ONNX model");
-}
-
 std::map<std::string, std::string> onnx_metadata(const onnx::ModelProto& model) {
   Strings opsets;
   for (const auto& opset : model.opset_import()) {
@@ -36,6 +26,16 @@ std::map<std::string, std::string> onnx_metadata(const onnx::ModelProto& model) 
 }
 
 }  // namespace
+
+void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
+  require(model.ParseFromString(read_model_skeleton(file)), "a message is malformed or nested too deeply");
+  require(model.has_graph(), "it has no graph");
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::invalid) throw;
+  // Writers start with the IR version.
+  const bool starts_as_model = file.head(1) == "\x08";
+  throw error.within(starts_as_model ? "this ONNX model is truncated or damaged" : "this file is not an ONNX model");
+}
 
 LoadedModel load_onnx_model(const std::shared_ptr<const File>& file) {
   google::protobuf::Arena arena;

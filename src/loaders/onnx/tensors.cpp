@@ -127,7 +127,7 @@ UnreadTensor TensorReader::locate(const TensorProto& proto) {
     const DType dtype = onnx_dtype(proto.data_type());
     const Shape shape = shape_of_message(proto);
     const bool external = proto.data_location() == TensorProto::EXTERNAL;
-    const auto read = external ? locate_external(proto, dtype, shape) : locate_skipped(proto, dtype, shape);
+    const auto read = external ? locate_external(proto) : locate_skipped(proto, dtype, shape);
     return UnreadTensor{dtype, shape,
                         [name = proto.name(), read](Tensor& tensor) { naming_tensor(name, [&] { read(tensor); }); }};
   });
@@ -142,7 +142,9 @@ std::function<void(Tensor&)> TensorReader::locate_skipped(const TensorProto& pro
   return [file = file_, offset = proto.skipped().offset()](Tensor& tensor) { read_elements(*file, offset, tensor); };
 }
 
-std::function<void(Tensor&)> TensorReader::locate_external(const TensorProto& proto, DType dtype, const Shape& shape) {
+ExternalBytes TensorReader::find_external(const TensorProto& proto) {
+  const DType dtype = onnx_dtype(proto.data_type());
+  const Shape shape = shape_of_message(proto);
   std::string location;
   uint64_t offset = 0;
   uint64_t length = packed_bytes(dtype, checked_count(dtype, shape));
@@ -154,8 +156,13 @@ std::function<void(Tensor&)> TensorReader::locate_external(const TensorProto& pr
   expect_stored_bytes(dtype, shape, length);
   std::string& path = external_paths_[location];
   if (path.empty()) path = resolve_external_data(file_->path(), location);
+  return {.location = location, .path = path, .offset = offset, .length = length};
+}
+
+std::function<void(Tensor&)> TensorReader::locate_external(const TensorProto& proto) {
+  const ExternalBytes bytes = find_external(proto);
   // Opened only to be read: a dump does without the file, and a model may have more files than can be open at once.
-  return [path, offset](Tensor& tensor) {
+  return [path = bytes.path, offset = bytes.offset](Tensor& tensor) {
     try {
       read_elements(*File::open(path), offset, tensor);
     } catch (const Error& error) {

@@ -24,6 +24,14 @@ struct UnreadTensor {
   std::function<void(Tensor&)> read;
 };
 
+/// The elements of a tensor in a file beside the model.
+struct ExternalBytes {
+  std::string location;  ///< What the model calls the file.
+  std::string path;
+  uint64_t offset;
+  uint64_t length;
+};
+
 /// Decodes the tensors of one file. Errors name the tensor.
 class TensorReader {
  public:
@@ -35,6 +43,9 @@ class TensorReader {
   /// For a message that `is_unread`.
   UnreadTensor locate(const onnx::TensorProto& proto);
 
+  /// For a message with external data.
+  ExternalBytes find_external(const onnx::TensorProto& proto);
+
   Tensor read(const onnx::TensorProto& proto);
 
   /// The dense equivalent.
@@ -42,7 +53,7 @@ class TensorReader {
 
  private:
   std::function<void(Tensor&)> locate_skipped(const onnx::TensorProto& proto, DType dtype, const Shape& shape) const;
-  std::function<void(Tensor&)> locate_external(const onnx::TensorProto& proto, DType dtype, const Shape& shape);
+  std::function<void(Tensor&)> locate_external(const onnx::TensorProto& proto);
 
   std::shared_ptr<const File> file_;
   std::map<std::string, std::string> external_paths_;  // By location.

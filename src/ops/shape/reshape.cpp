@@ -60,8 +60,13 @@ class Squeeze final : public ViewOp {
     if (axes) return relate_by_unit_axes(r, x, y, axes);
     r.given(x.shape, [&](Dims shape) {
       std::erase(shape, 1);
-      // Even the rank is open while a size may or may not be 1.
-      if (std::ranges::any_of(shape, [](const Dim& size) { return decide_equal(size, 1) != false; })) return r.defer();
+      const auto may_be_one = [](const Dim& size) { return decide_equal(size, 1) != false; };
+      if (const int open = static_cast<int>(std::ranges::count_if(shape, may_be_one)); open > 0) {
+        // Even the rank is open while a size may or may not be 1, unless what reads the result needs all or none.
+        r.defer();
+        if (y.fact().rank() == std::ssize(shape) - open) std::erase_if(shape, may_be_one);
+        if (y.fact().rank() != std::ssize(shape)) return;
+      }
       r.equal(y.shape, shape);
     });
   }

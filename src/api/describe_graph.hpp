@@ -1,0 +1,13 @@
+// An analysed graph in the terms of the public interface.
+#pragma once
+
+#include "loaders/load.hpp"
+#include "tinfer/inspect.hpp"
+
+namespace tinfer {
+
+/// Fills in the graph and its totals. With `sources`, the nodes are those of the file; without, those that a finished
+/// graph runs.
+void describe_graph(const Graph& graph, const SourceNodes* sources, Inspection& inspection);
+
+}  // namespace tinfer
