@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 
 from conftest import check, dump, error, make_model, node, onnxruntime_outputs, random
@@ -196,3 +197,112 @@ def test_inferred_shapes_hold_on_random_graphs(seed):
         inputs = {"x": random(*sizes)}
         expected = check(model, inputs)[graph.last].shape
         assert evaluate(shape, **dict(zip("ABC", sizes, strict=True))) == expected, shape
+
+
+def subgraph(nodes, inputs, outputs):
+    names = [[onnx.helper.make_empty_tensor_value_info(name) for name in names.split()] for names in (inputs, outputs)]
+    return onnx.helper.make_graph(nodes, "inner", *names)
+
+
+class RandomNetwork(RandomGraph):
+    """A chain of layers, control flow and data-dependent sizes on an image, whose sides never shrink to nothing."""
+
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.nodes, self.constants, self.rank = [], {}, 4
+        self.last = "x"
+        steps = [self.pool, self.pool, self.resize, self.centre, self.fold, self.select, self.top, self.branch]
+        steps += [self.scan, self.loop, self.sequence, self.pad, self.concat, self.distinct]
+        for _ in range(5):
+            self.last = steps[self.pick(0, len(steps) - 1)](self.last, self.pick(2, 3))
+
+    def size(self, x, axis):
+        return self.add("Gather", self.add("Shape", x), [axis])
+
+    def pool(self, x, _):
+        window = {"kernel_shape": [3, 3], "strides": [self.pick(1, 3), self.pick(1, 3)]}
+        return self.add("MaxPool", x, pads=[1, 1, self.pick(1, 2), 1], ceil_mode=self.pick(0, 1), **window)
+
+    def resize(self, x, _):
+        return self.add("Resize", x, "", self.add("Constant", value_floats=[1.0, 1.0, 1.5, 2.0]))
+
+    def centre(self, x, axis):
+        return self.add("Sub", x, self.add("ReduceMean", x, [axis]))
+
+    def fold(self, x, _):
+        return self.add("Reshape", x, [0, 0, -1, 1])
+
+    def select(self, x, axis):
+        return self.add("Gather", x, self.add("Squeeze", self.add("NonZero", self.counting(x, axis)), [0]), axis=axis)
+
+    def distinct(self, x, axis):
+        return self.add("Gather", x, self.add("Unique", self.add("Div", self.counting(x, axis), 3)), axis=axis)
+
+    def counting(self, x, axis):
+        return self.add("Range", self.add("Gather", self.add("Shape", x), axis), 0, -1)
+
+    def top(self, x, axis):
+        half = self.add("Div", self.add("Add", self.size(x, axis), [1]), [2])
+        values = self.add("TopK", x, half, axis=axis)
+        self.nodes[-1].output.append(values + "_indices")
+        return values
+
+    def branch(self, x, axis):
+        a, b = (f"{name}{len(self.nodes)}" for name in "ab")
+        then_branch = subgraph([node("Concat", [x] * self.pick(1, 2), a, axis=axis)], "", a)
+        is_long = self.add("Greater", self.size(x, axis), [4])
+        return self.add("If", is_long, then_branch=then_branch, else_branch=subgraph([node("Neg", x, b)], "", b))
+
+    def scan(self, x, axis):
+        body = subgraph([node("Concat", "row row", "longer", axis=2)], "row", "longer")
+        return self.add("Scan", x, body=body, num_scan_inputs=1, scan_input_axes=[axis], scan_output_axes=[axis])
+
+    def loop(self, x, axis):
+        nodes = [node("Identity", "go", "again"), node("Concat", ["state", x][: self.pick(1, 2)], "next", axis=axis)]
+        body = subgraph(nodes, "trip go state", "again next")
+        for value, dtype in zip(body.input, (onnx.TensorProto.INT64, onnx.TensorProto.BOOL), strict=False):
+            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(dtype, []))
+        return self.add("Loop", 2, "", x, body=body)
+
+    def sequence(self, x, axis):
+        return self.add("ConcatFromSequence", self.add("SplitToSequence", x, axis=axis), axis=self.pick(2, 3))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_every_inferred_fact_holds_on_random_networks(seed):
+    graph = RandomNetwork(seed)
+    names = [name for entry in graph.nodes for name in entry.output if entry.op_type != "SplitToSequence"]
+    model = model_of(graph.nodes, {"x": ["N", 2, "H", "W"]}, names, **graph.constants)
+    tensors = dump(model)["tensors"]
+    for batch, height, width in ((1, 1, 1), (2, 7, 4), (3, 10, 13)):
+        symbols = {"N": batch, "H": height, "W": width}
+        for name, array in onnxruntime_outputs(model, {"x": random(batch, 2, height, width)}).items():
+            for size, real in zip(tensors[name]["shape"], array.shape, strict=True):
+                # A size that depends on data has a name, which stands for one value from where it first appears.
+                if str(size).isidentifier():
+                    symbols.setdefault(size, real)
+            assert (tensors[name]["dtype"], evaluate(tensors[name]["shape"], **symbols)) == (array.dtype, array.shape)
+
+
+def test_sizes_that_depend_on_data_are_named_after_their_operator():
+    nodes = [
+        node("NonZero", "scores", "found"),
+        node("Unique", "scores", "distinct first inverse counts"),
+        node("NonMaxSuppression", "boxes scores most", "kept"),
+        node("Shape", "kept", "k", end=1),
+        node("TopK", "scores k", "best where"),
+    ]
+    model = model_of(nodes, {"boxes": [1, "B", 4], "scores": [1, 1, "B"]}, most=[5])
+    shapes = shapes_of(model)
+    assert shapes["found"] == [3, "nonzero_1"]
+    assert shapes["distinct"] == shapes["first"] == shapes["counts"] == ["unique_2"]
+    assert shapes["inverse"] == ["B"]
+    assert shapes["kept"] == ["nonmaxsuppression_3", 3]
+    assert shapes["best"] == shapes["where"] == [1, 1, "nonmaxsuppression_3"]
+
+
+@pytest.mark.parametrize(("perm", "batch", "expected"), [(None, 2, None), ([1, 0], 2, ["N", 5]), ([0], 1, [5])])
+def test_a_squeeze_without_axes_has_the_rank_that_its_reader_needs(perm, batch, expected):
+    model = model_of([node("Squeeze", "x", "s"), node("Transpose", "s", perm=perm)], {"x": ["N", 5, 1]})
+    assert shapes_of(model)["s"] == expected
+    check(model, {"x": random(batch, 5, 1)})
