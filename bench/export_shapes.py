@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import torchvision
 import transformers
 from torch import Tensor, nn
 
@@ -94,6 +95,7 @@ def past() -> Example:
 RECIPES: dict[str, Callable[[], tuple[nn.Module, Example]]] = {
     "unet": lambda: (UNet(pads=False), image(64, 96)),
     "unetpad": lambda: (UNet(pads=True), image(67, 93)),
+    "shuffle": lambda: (torchvision.models.shufflenet_v2_x0_5(), image(96, 128)),
     "detr": lambda: (Detr(), image(96, 128)),
     "gpt2": lambda: (CachedGpt2(), ids(3, "S") + ids(8, "T") + past() + past()),
     "whisper": lambda: (WhisperDecoder(), [*ids(5, "S"), (torch.randn(2, 7, 32), {0: "N", 1: "E"})]),

@@ -23,7 +23,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 from suite import SUITE, Case
 
 BENCH = Path(__file__).resolve().parent
-HARD = ("unet", "unetpad", "detr", "gpt2", "whisper")
+HARD = ("unet", "unetpad", "shuffle", "detr", "gpt2", "whisper")
 SIZES = (
     {"N": 1, "H": 224, "W": 224, "S": 1, "P": 0, "T": 1, "E": 3},
     {"N": 3, "H": 75, "W": 101, "S": 4, "P": 6, "T": 10, "E": 1},

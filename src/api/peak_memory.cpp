@@ -24,7 +24,7 @@ std::vector<LiveBuffer> find_buffers(const Graph& graph, const std::vector<NodeI
   std::vector<int> buffer_of(graph.value_count(), kNoBuffer);
   int step = 0;
   const auto create = [&](ValueId id) {
-    if (graph.is_fixed(id)) return;
+    if (graph.is_fixed(id) || graph.fact(id).elements) return;  // Shape arithmetic is done ahead.
     buffer_of[id] = static_cast<int>(buffers.size());
     buffers.push_back({.bytes = bytes_of(graph.fact(id)), .first_step = step, .last_step = step});
   };

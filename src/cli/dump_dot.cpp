@@ -20,7 +20,7 @@ std::string dot_label(std::initializer_list<std::string> lines) {
   std::string label;
   for (const std::string& line : lines) {
     if (!label.empty() && !line.empty()) label += "\\n";
-    for (const char letter : shortened(printable(line), kMaxLineWidth)) {
+    for (const char letter : shortened(printable(line), kMaxLineWidth, kMaxLineWidth / 2)) {
       if (letter == '"' || letter == '\\') label += '\\';
       label += letter;
       if (letter == '&') label += "amp;";

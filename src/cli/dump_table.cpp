@@ -25,7 +25,6 @@ class NodeTable {
 
   void print() const { table_.print(); }
 
-  int nodes = 0;
   int folded = 0;
 
  private:
@@ -36,7 +35,6 @@ class NodeTable {
       if (!fold(!is_output[weight])) table_.add(row_of({indent + "weight", Style::faint}, graph.values[weight]));
     }
     for (const NodeInfo& node : graph.nodes) {
-      ++nodes;
       if (!fold(is_foldable(node, is_output))) add_node(graph, node, indent);
     }
   }
@@ -72,7 +70,7 @@ class NodeTable {
     return row;
   }
 
-  Table table_{"<~<>~~"};
+  Table table_{"<^<>~~"};
   bool constants_;
 };
 
@@ -99,8 +97,7 @@ void print_summary(const Inspection& model, const NodeTable& nodes) {
   const auto add = [&](const std::string& key, const std::string& value) {
     if (!value.empty()) table.add({{key, Style::bold}, value});
   };
-  for (const auto& [key, value] : model.metadata) add(key, shortened(value, kMaxMetadataWidth));
-  add("nodes", std::to_string(nodes.nodes));
+  for (const auto& [key, value] : model.metadata) add(key, shortened(value, kMaxMetadataWidth, kMaxMetadataWidth));
   if (nodes.folded > 0) add("constants", fmt::format("{}, which --constants shows", nodes.folded));
   add("parameters", count_text({model.parameters, std::to_string(model.parameters)}));
   add("flops", count_text(model.flops));

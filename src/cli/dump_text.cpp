@@ -23,7 +23,8 @@ std::string count_text(const Dimension& count) {
   for (auto start = count.text.begin(); start != count.text.end();) {
     const auto end = in_word(*start) ? std::find_if_not(start, count.text.end(), in_word) : start + 1;
     const std::string word(start, end);
-    text += word.size() > 4 && std::isdigit(word[0]) != 0 ? with_prefix(std::stod(word)) : word;
+    const bool is_divisor = text.ends_with('/') || text.ends_with('%');
+    text += word.size() > 3 && !is_divisor && std::isdigit(word[0]) != 0 ? with_prefix(std::stod(word)) : word;
     start = end;
   }
   return text;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <ranges>
 
 #include "tinfer/text.hpp"
 
@@ -51,10 +52,10 @@ void print_line(const std::vector<Text>& pieces) {
   std::puts(line.c_str());
 }
 
-std::string shortened(std::string_view utf8, size_t width) {
+std::string shortened(std::string_view utf8, size_t width, size_t head) {
   const size_t length = count_characters(utf8);
   if (length <= width) return std::string(utf8);
-  const size_t head = width / 2;
+  head = std::min(head, width - 1);
   const size_t tail = width - head - 1;
   std::string result;
   size_t seen = 0;
@@ -78,13 +79,13 @@ std::vector<size_t> Table::column_widths(size_t screen) const {
     }
   }
   while (screen > 0 && std::accumulate(widths.begin(), widths.end(), 2 * (widths.size() - 1)) > screen) {
-    size_t* widest = nullptr;
-    for (size_t column = 0; column < widths.size(); ++column) {
-      const size_t to_beat = widest ? *widest : kMinShortenedWidth;
-      if (alignment_[column] == '~' && widths[column] > to_beat) widest = &widths[column];
-    }
-    if (!widest) break;
-    --*widest;
+    const auto excess = [&](size_t column) -> size_t {
+      if (widths[column] <= kMinShortenedWidth) return 0;
+      return alignment_[column] == '^' ? widths[column] / 3 : alignment_[column] == '~' ? widths[column] : 0;
+    };
+    const size_t widest = std::ranges::max(std::views::iota(size_t{0}, widths.size()), {}, excess);
+    if (excess(widest) == 0) break;
+    --widths[widest];
   }
   return widths;
 }
@@ -96,7 +97,9 @@ void Table::print() const {
     std::vector<Text> pieces;
     for (size_t column = 0; column < row.size(); ++column) {
       Text cell = row[column];
-      if (screen > 0 && alignment_[column] == '~') cell.content = shortened(cell.content, widths[column]);
+      if (screen > 0 && (alignment_[column] == '~' || alignment_[column] == '^')) {
+        cell.content = shortened(cell.content, widths[column], alignment_[column] == '^' ? 0 : widths[column]);
+      }
       const size_t length = count_characters(cell.content);
       const Text padding = std::string(std::max(widths[column], length) - length, ' ');
       const bool left = alignment_[column] != '>';

@@ -28,13 +28,14 @@ bool takes_colour(FILE* stream);
 /// Prints the pieces and a line break.
 void print_line(const std::vector<Text>& pieces = {});
 
-/// `utf8` with an ellipsis in place of its middle, if it has more than `width` characters.
-std::string shortened(std::string_view utf8, size_t width);
+/// `utf8`, if it fits in `width` characters; else its first `head` at most, an ellipsis and as much of its end as fits.
+std::string shortened(std::string_view utf8, size_t width, size_t head);
 
 /// Rows of cells, printed in aligned columns.
 class Table {
  public:
-  /// `alignment` has a '<' or a '>' for each column, or a '~' for one that a narrow terminal may shorten.
+  /// `alignment` has a '<' or a '>' for each column. To fit a terminal, a '~' column may lose its end, and then a '^'
+  /// column its start.
   explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
 
   void add_header(const std::vector<std::string>& titles);

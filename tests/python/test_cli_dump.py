@@ -89,11 +89,11 @@ def nested():
       parts = SequenceConstruct(x, x)
       y = If(c) <else_branch = e () => (float[?,?] b) { twice = Concat<axis=0>(x, x)  b = Neg(twice) },
                  then_branch = t () => (float[?,?] a) {
-        a = Loop(two, , x) <body = l (int64 i, bool go, float[?,?] s) => (bool again, float[?,?] next) {
+        a = Loop(two, "", x) <body = l (int64 i, bool go, float[?,?] s) => (bool again, float[?,?] next) {
           again = Identity(go)  turned = Transpose(s)  next = Transpose(turned)
         }>
       }>
-    }""".replace("two, , x", 'two, "", x')
+    }"""
     )
 
 

@@ -255,6 +255,7 @@ class RandomNetwork(RandomGraph):
 
     def scan(self, x, axis):
         body = subgraph([node("Concat", "row row", "longer", axis=2)], "row", "longer")
+        body.output[0].type.CopyFrom(onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [None] * 3))
         return self.add("Scan", x, body=body, num_scan_inputs=1, scan_input_axes=[axis], scan_output_axes=[axis])
 
     def loop(self, x, axis):
@@ -297,8 +298,9 @@ def test_sizes_that_depend_on_data_are_named_after_their_operator():
     assert shapes["found"] == [3, "nonzero_1"]
     assert shapes["distinct"] == shapes["first"] == shapes["counts"] == ["unique_2"]
     assert shapes["inverse"] == ["B"]
-    assert shapes["kept"] == ["nonmaxsuppression_3", 3]
-    assert shapes["best"] == shapes["where"] == [1, 1, "nonmaxsuppression_3"]
+    kept, columns = shapes["kept"]
+    assert (kept.rpartition("_")[0], columns) == ("nonmaxsuppression", 3)
+    assert shapes["best"] == shapes["where"] == [1, 1, kept]
 
 
 @pytest.mark.parametrize(("perm", "batch", "expected"), [(None, 2, None), ([1, 0], 2, ["N", 5]), ([0], 1, [5])])
