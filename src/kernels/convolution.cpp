@@ -5,6 +5,7 @@
 
 #include "kernels/depthwise.hpp"
 #include "kernels/gemm_weights.hpp"
+#include "kernels/planar.hpp"
 #include "kernels/winograd.hpp"
 
 namespace tinfer::kernels {
@@ -167,10 +168,12 @@ void pack_filter_columns(const Filter& filter, const float* weights, const float
 }  // namespace
 
 int64_t Filter::packed_size() const {
+  if (reads_planes) return kernels::packed_size(depth(), outputs);
   return is_depthwise() ? kernels::packed_size(depth(), groups * outputs) : groups * format_of(*this).size();
 }
 
 void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {
+  if (filter.reads_planes) return pack_stem(filter, weights, scale, packed);
   if (filter.is_depthwise()) return pack_depthwise(filter, weights, scale, packed);
   const WeightsFormat format = format_of(filter);
   pool.for_each(filter.groups, [&](int64_t group, Scratch&) {
@@ -183,6 +186,9 @@ void pack_filter(const Filter& filter, const float* weights, const float* scale,
 }
 
 void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
+  if (conv.filter.reads_planes) {
+    return convolve_stem_rows(conv, begin / conv.window.width().output, end / conv.window.width().output, scratch);
+  }
   if (conv.filter.is_depthwise()) return depthwise_pixels(conv, begin, end, scratch);
   for (int64_t first = begin; first < end; first += kConvolutionBlock) {
     convolve_groups(conv, first, std::min(kConvolutionBlock, end - first), {0, conv.filter.groups}, scratch);
@@ -191,6 +197,7 @@ void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratc
 
 void convolve(const Convolution& conv, ThreadPool& pool) {
   const Scratch::Frame frame(pool.scratch());
+  if (conv.filter.reads_planes) return convolve_stem(conv, pool);
   if (conv.filter.is_depthwise()) return depthwise(conv, pool);
   if (suits_winograd(conv)) return convolve_by_winograd(conv, pool);
   if (has_narrow_pixels(conv)) return convolve_by_lines(conv, pool);

@@ -18,6 +18,8 @@ struct Filter {
   /// Whether the window is 3x3 with no stride or dilation. The weights are then packed so that Winograd's method can
   /// read them too.
   bool unit_3x3 = false;
+  /// Whether it is a stem: it has one group, no residual, and an input that is channels-first. See planar.hpp.
+  bool reads_planes = false;
 
   /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
   bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }
@@ -42,12 +44,15 @@ struct Convolution {
   Pixels<const float> residual;
   Pixels<float> output;
   Activation activation;
+  /// Optional, for a depthwise filter: the sum of the pixels of each output row, in whole cache lines.
+  Pixels<float> row_sums;
 };
 
 /// Computes the whole output by the fastest method for its sizes.
 void convolve(const Convolution& convolution, ThreadPool& pool);
 
 /// Computes the output pixels from `begin` up to `end` on the calling thread, reading only the rows under them.
+/// A stem computes only whole rows.
 void convolve_pixels(const Convolution& convolution, int64_t begin, int64_t end, Scratch& scratch);
 
 }  // namespace tinfer::kernels

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/arithmetic.hpp"
+#include "kernels/depthwise.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -21,7 +22,9 @@ int64_t rows_under(const WindowAxis& height, int64_t rows) {
 
 /// Joins the stages by buffers for so many pixels before and after the depthwise one.
 void connect_stages(SeparableBlock& block, int64_t pixels_before, int64_t pixels_after, Scratch& scratch) {
-  const int64_t stride = round_up(block.depthwise.filter.input_channels(), 16);
+  // At a stride that is too round, one channel of many pixels would crowd into a few sets of the cache.
+  const int64_t lines = ceil_div(block.depthwise.filter.input_channels(), 16);
+  const int64_t stride = (lines % 4 == 0 && lines > 4 ? lines + 1 : lines) * 16;
   const auto connect = [&](Convolution& from, Convolution& to, int64_t pixels) {
     from.output = {.data = scratch.take<float>(pixels * stride), .stride = stride};
     to.input = {.data = from.output.data, .stride = stride};
@@ -83,9 +86,7 @@ void convolve_whole_stages(SeparableBlock block, ThreadPool& pool) {
   if (block.project) convolve(*block.project, pool);
 }
 
-}  // namespace
-
-void convolve_separable(const SeparableBlock& block, ThreadPool& pool) {
+void convolve_stages(const SeparableBlock& block, ThreadPool& pool) {
   const Window& window = block.depthwise.window;
   const WindowAxis& height = window.axes[0];
   const int64_t rows = window.output_rows();
@@ -110,6 +111,19 @@ void convolve_separable(const SeparableBlock& block, ThreadPool& pool) {
       row += count;
     }
   });
+}
+
+}  // namespace
+
+void convolve_separable(SeparableBlock block, ThreadPool& pool) {
+  if (!block.averages) return convolve_stages(block, pool);
+  const Scratch::Frame frame(pool.scratch());
+  Convolution& depthwise = block.depthwise;
+  const int64_t stride = round_up(depthwise.filter.output_channels(), 16);
+  const int64_t size = depthwise.window.output_rows() * stride;
+  depthwise.row_sums = {.data = pool.scratch().take<float>(size), .stride = stride};
+  convolve_stages(block, pool);
+  average_row_sums(depthwise, block.averages);
 }
 
 }  // namespace tinfer::kernels

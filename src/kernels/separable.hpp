@@ -12,9 +12,10 @@ struct SeparableBlock {
   std::optional<Convolution> expand;
   Convolution depthwise;
   std::optional<Convolution> project;
+  float* averages = nullptr;  ///< Optional: the mean pixel of each image that the depthwise stage makes.
 };
 
 /// Gives the same bits as the stages one after the other.
-void convolve_separable(const SeparableBlock& block, ThreadPool& pool);
+void convolve_separable(SeparableBlock block, ThreadPool& pool);
 
 }  // namespace tinfer::kernels

@@ -306,7 +306,7 @@ class WinogradBlock {
 }  // namespace
 
 bool suits_winograd(const Convolution& conv) {
-  const auto& [groups, inputs, outputs, taps, unit_3x3] = conv.filter;
+  const auto& [groups, inputs, outputs, taps, unit_3x3, reads_planes] = conv.filter;
   if (groups != 1 || !unit_3x3) return false;
   // In a slice of very few channels, a pixel is too often small by chance and taken for inaccurate.
   if ((outputs - 1) % kPackedColumnStep < 7) return false;

@@ -18,6 +18,7 @@
 #include "ops/shape/concat.hpp"
 #include "ops/shape/pad.hpp"
 #include "ops/shape/reshape.hpp"
+#include "ops/shape/select_channels.hpp"
 #include "ops/shape/slice.hpp"
 #include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
@@ -91,13 +92,11 @@ class ChannelsLastRewrite {
 
   /// Replaces the last node of a channel shuffle of `image` among `groups` groups.
   void shuffle(ValueId image, int64_t groups, int64_t channels) {
-    Dims shape(rank_ - 1, 0);
-    shape.insert(shape.end(), {groups, channels / groups});
-    const ValueId grouped = patch_.add(make_op<Reshape>(), {channels_last(image), patch_.sizes(shape)});
-    const ValueId exchanged = patch_.add(make_op<Transpose>(moving_axis(rank_ + 1, rank_, rank_ - 1)), {grouped});
-    shape.pop_back();
-    shape.back() = channels;
-    finish(node_.output(), patch_.add(make_op<Reshape>(), {exchanged, patch_.sizes(shape)}));
+    constexpr int64_t kMostChannels = 1 << 16;
+    if (!kTunedImageTypes.contains(graph_.fact(image).dtype) || channels > kMostChannels) return;
+    SelectChannels::Sources sources(channels);
+    for (int64_t to = 0; to < channels; ++to) sources[to].channel = to % groups * (channels / groups) + to / groups;
+    finish(node_.output(), patch_.add(make_op<SelectChannels>(sources), {channels_last(image)}));
   }
 
  private:

@@ -25,10 +25,13 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Convolutions and their layout.
     {"fuse-zero-padding", each_node<fuse_zero_padding>},
     {"move-to-channels-last", each_node<move_to_channels_last>},
+    {"merge-channel-moves", each_node<merge_channel_moves>},
     {"split-slow-windows", each_node<split_slow_windows>},
     {"pack-convolutions", each_node<pack_convolution>},
     {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
+    {"read-planes", each_node<read_planes>},
     {"fuse-separable-convolutions", each_node<fuse_separable_convolutions>},
+    {"fuse-squeeze-excite", each_node<fuse_squeeze_excite>},
 
     // Matrix products.
     {"fuse-attention", each_node<fuse_attention>},

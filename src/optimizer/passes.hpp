@@ -37,6 +37,9 @@ void fuse_zero_padding(Patch& patch, const Node& node);
 /// Gives convolutions, pools and the operators between them the channels-last format, with transposes at the edges.
 void move_to_channels_last(Patch& patch, const Node& node);
 
+/// Turns a channel shuffle, with the concatenations before it and the slices after it, into one copy of each channel.
+void merge_channel_moves(Patch& patch, const Node& node);
+
 /// Turns a channels-last convolution or pool that has no fast kernel into two steps that have.
 void split_slow_windows(Patch& patch, const Node& node);
 
@@ -45,6 +48,12 @@ void pack_convolution(Patch& patch, const Node& node);
 
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed convolution before it.
 void fuse_convolution_epilogue(Patch& patch, const Node& node);
+
+/// Lets a stem, or a depthwise convolution that stands alone, read its channels-first input as it is.
+void read_planes(Patch& patch, const Node& node);
+
+/// Moves the average of a depthwise convolution into it, and a gate on the channels into the pointwise one after it.
+void fuse_squeeze_excite(Patch& patch, const Node& node);
 
 /// Joins a packed depthwise convolution with the pointwise ones before and after it.
 void fuse_separable_convolutions(Patch& patch, const Node& node);

@@ -6,7 +6,7 @@ import pytest
 from conftest import check, make_model, node, optimized_ops, random, run
 
 CHANNELS = 8
-PACKED = ["Transpose", "PackedConv", "Transpose"]
+PACKED = ["PackedConv", "Transpose"]
 
 
 def around_conv(after=(), before=(), weights=None, outputs=None, channels=CHANNELS):
@@ -41,7 +41,7 @@ def test_a_factor_along_another_axis_is_not_a_scale():
 def test_residual_is_fused_and_what_scales_it_is_not():
     after = [node("Conv", "c u", "d"), node("Add", "c d", "e"), node("Mul", "e k")]
     weights = {"u": random(CHANNELS, CHANNELS, 1, 1), "k": random(CHANNELS, 1, 1)}
-    assert around_conv(after, weights=weights) == ["Transpose", "PackedConv", "PackedConv", "Mul", "Transpose"]
+    assert around_conv(after, weights=weights) == ["PackedConv", "PackedConv", "Mul", "Transpose"]
 
 
 def test_nothing_folds_past_an_activation_or_into_a_value_with_another_use():
@@ -106,11 +106,11 @@ BETWEEN_CONVOLUTIONS = {
 
 
 @pytest.mark.parametrize("name", BETWEEN_CONVOLUTIONS)
-def test_a_region_has_transposes_only_at_its_edges(name):
+def test_a_region_has_a_transpose_only_at_its_end(name):
     nodes, constants = BETWEEN_CONVOLUTIONS[name]
     weights = {key: random(*value) if isinstance(value, tuple) else np.int64(value) for key, value in constants.items()}
     ops = around_conv([*nodes, node("Conv", "z u")], weights={**weights, "u": random(4, CHANNELS, 1, 1)})
-    assert ops.count("Transpose") == 2
+    assert ops.count("Transpose") == 1
 
 
 def test_a_channel_shuffle_stays_channels_last():
@@ -118,7 +118,7 @@ def test_a_channel_shuffle_stays_channels_last():
     weights = {"w": random(6, 6, 1, 1), "split": np.int64([2, 2, 3, 4, 5]), "i": np.int64([2, 6, 4, 5])}
     model = make_model([node("Conv", "x w", "c"), *SHUFFLE, node("Conv", "z w")], inputs, weights=weights)
     check(model, inputs)
-    assert optimized_ops(model).count("Transpose") == 3
+    assert optimized_ops(model) == ["Transpose", "PackedConv", "SelectChannels", "PackedConv", "Transpose"]
 
 
 @pytest.mark.parametrize("axes", [[2, 3], [1], [2], [0, 3], [0, 1, 2, 3]])
@@ -128,7 +128,7 @@ def test_reductions_that_drop_axes(axes):
 
 def test_patches_become_a_sequence_without_a_copy():
     after = [node("Reshape", "c i", "g"), node("Transpose", "g", perm=[0, 2, 1])]
-    assert around_conv(after, weights={"i": np.int64([0, 0, -1])}).count("Transpose") == 1
+    assert "Transpose" not in around_conv(after, weights={"i": np.int64([0, 0, -1])})
 
 
 @pytest.mark.parametrize("stages", ["expand project", "expand", "project"])
@@ -160,7 +160,7 @@ def test_a_separable_block_has_the_bits_of_its_stages(stages, shape, kernel, att
 
 def test_a_channel_multiplier_becomes_depthwise():
     ops = around_conv([node("Conv", "c u", group=CHANNELS)], weights={"u": random(3 * CHANNELS, 1, 3, 3)})
-    assert ops == ["Transpose", "PackedConv", "Gather", "PackedConv", "Transpose"]
+    assert ops == ["PackedConv", "Gather", "PackedConv", "Transpose"]
 
 
 @pytest.mark.parametrize("attributes", [{"pads": [2, 3, 1, 4]}, {"auto_pad": "SAME_LOWER"}])

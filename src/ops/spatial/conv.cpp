@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/planar.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {
@@ -101,6 +102,14 @@ void relate_packed_filter(Rules& r, const kernels::Filter& filter, int64_t packe
   r.equal(r.output().shape, {packed_size});
 }
 
+void state_one_pixel_each(Rules& r, Term pixel, Term image) {
+  r.equal(pixel.dtype, image.dtype);
+  r.given(image.shape, [&](Dims shape) {
+    std::fill(shape.begin() + 1, shape.end() - 1, 1);
+    r.equal(pixel.shape, shape);
+  });
+}
+
 void PackFilter::rules(Rules& r) const { relate_packed_filter(r, filter_, filter_.packed_size()); }
 
 void PackFilter::compute(Context& c) const {
@@ -113,15 +122,15 @@ std::string PackedConv::details() const {
 }
 
 void PackedConv::rules(Rules& r) const {
-  const auto [x, packed, bias, residual] = r.inputs<4>(2);
+  const Term x = r.input(kX);
   const Term y = r.output();
   r.one_of(x.dtype, kTunedImageTypes);
   r.equal(y.dtype, x.dtype);
   geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
-  r.equal(geometry.channels(x), filter.input_channels());
+  r.equal(geometry.reads_planes ? x.shape[1] : geometry.channels(x), filter.input_channels());
   r.equal(geometry.channels(y), filter.output_channels());
-  state_parameters(r, packed, bias);
-  r.alike(residual, y);
+  state_parameters(r, r.input(kWeights), r.input(kBias));
+  r.alike(r.input(kResidual), y);
 }
 
 void PackedConv::state_parameters(Rules& r, Term weights, Term bias) const {
@@ -143,13 +152,30 @@ kernels::Convolution PackedConv::on(const kernels::Window& window, const Context
           .activation = activation};
 }
 
-void PackedConv::compute(Context& c) const {
-  const kernels::Window window = geometry.window(c.input(kX).shape(), geometry.kernel, c.output().shape());
+bool PackedConv::is_pointwise() const {
+  const auto all_are = [](const Ints& values, int64_t value) {
+    return std::ranges::count(values, value) == values.size();
+  };
+  return filter.groups == 1 && filter.taps == 1 && !filter.is_depthwise() && !filter.reads_planes &&
+         all_are(geometry.strides, 1) && all_are(geometry.pads, 0);
+}
+
+kernels::Window PackedConv::window_in(Context& c) const {
+  return geometry.window(c.input(kX).shape(), geometry.kernel, c.output().shape());
+}
+
+kernels::Convolution PackedConv::task_in(const kernels::Window& window, Context& c) const {
   kernels::Convolution conv = on(window, c, kWeights, kBias);
   conv.input = pixels_of(c.input(kX));
   conv.output = pixels_of(c.output());
   if (c.has_input(kResidual)) conv.residual = pixels_of(c.input(kResidual));
-  kernels::convolve(conv, c.pool());
+  return conv;
+}
+
+void PackedConv::compute(Context& c) const {
+  const kernels::Window window = window_in(c);
+  const auto convolve = geometry.format == DataFormat::nhwc ? kernels::convolve : kernels::depthwise_planes;
+  convolve(task_in(window, c), c.pool());
 }
 
 void register_conv(Registry& registry) { registry.add<Conv>("Conv"); }

@@ -42,6 +42,9 @@ class Conv final : public WideningOp {
 /// The rules of an operator that packs weights, each output channel times an optional scale.
 void relate_packed_filter(Rules& r, const kernels::Filter& filter, int64_t packed_size);
 
+/// The rule that `pixel` is like `image`, but for having one pixel in each image of the batch.
+void state_one_pixel_each(Rules& r, Term pixel, Term image);
+
 /// Rearranges the weights of a Conv for PackedConv. An optional second input scales each output channel.
 class PackFilter final : public WideningOp {
  public:
@@ -62,7 +65,7 @@ class PackedConv final : public WideningOp {
  public:
   enum Input : uint8_t { kX, kWeights, kBias, kResidual };
 
-  /// The geometry must be channels-last and state the kernel's sizes.
+  /// The geometry must state the kernel's sizes. It is channels-last, but for the cases in kernels/planar.hpp.
   PackedConv(Geometry geometry, const kernels::Filter& filter, const kernels::Activation& activation = {})
       : geometry(std::move(geometry)), filter(filter), activation(activation) {}
 
@@ -70,6 +73,13 @@ class PackedConv final : public WideningOp {
   std::string details() const override;
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
+
+  /// Whether it is one matrix product on the pixels as they lie.
+  bool is_pointwise() const;
+
+  /// The window and the kernel's task, for an operator whose first inputs and output are those of this one.
+  kernels::Window window_in(Context& c) const;
+  kernels::Convolution task_in(const kernels::Window& window, Context& c) const;
 
   /// The rules for the weights and the bias.
   void state_parameters(Rules& r, Term weights, Term bias) const;

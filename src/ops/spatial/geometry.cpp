@@ -87,14 +87,14 @@ void Geometry::relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const 
   r.equal(y.rank, axes + 2);
   r.equal(y.shape[0], x.shape[0]);
   for (int axis = 0; axis < axes; ++axis) {
-    const int position = first_spatial_axis(format) + axis;
-    const Dim size = window_positions(r, *this, axis, x.shape[position], kernel_sizes[axis]);
+    const DimTerm input = x.shape[first_spatial_axis(input_format()) + axis];
+    const Dim size = window_positions(r, *this, axis, input, kernel_sizes[axis]);
     // Where the window keeps the size, it is stated so that it can be learnt backwards.
     const bool keeps_size =
         stride(axis) == 1 &&
         (pads_to_same() ||
          window_extent(kernel_sizes[axis], dilation(axis)).is(pad_before(axis) + pad_after(axis) + 1));
-    r.equal(y.shape[position], keeps_size ? Rules::Size(x.shape[position]) : Rules::Size(size));
+    r.equal(y.shape[first_spatial_axis(format) + axis], keeps_size ? Rules::Size(input) : Rules::Size(size));
   }
 }
 
@@ -105,7 +105,7 @@ kernels::Window Geometry::window(const Shape& input, const Shape& kernel_sizes, 
   int64_t taps = 1;
   for (int index = 0; index < window.rank; ++index) {
     kernels::WindowAxis& axis = window.axes[index];
-    axis = {.input = input[first_spatial_axis(format) + index],
+    axis = {.input = input[first_spatial_axis(input_format()) + index],
             .output = output[first_spatial_axis(format) + index],
             .kernel = kernel_sizes[index],
             .stride = stride(index),
@@ -134,7 +134,7 @@ std::string to_string(const Geometry& geometry) {
   if (!geometry.kernel.empty()) parts.push_back(join(geometry.kernel, "x"));
   describe("stride", geometry.strides);
   describe("dilation", geometry.dilations);
-  if (geometry.format == DataFormat::nhwc) parts.emplace_back("NHWC");
+  if (geometry.format == DataFormat::nhwc) parts.emplace_back(geometry.reads_planes ? "NCHW to NHWC" : "NHWC");
   return join(parts, ", ");
 }
 

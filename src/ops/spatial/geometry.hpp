@@ -25,6 +25,7 @@ struct Geometry {
   Ints pads;  ///< Empty unless `auto_pad` is off.
   AutoPad auto_pad = AutoPad::off;
   bool ceil_mode = false;
+  bool reads_planes = false;  ///< Whether the input is channels-first, so that `format` is only the output's.
 
   /// Reads all but `ceil_mode`. Throws if the lists disagree in length or hold a value out of range.
   static Geometry read(const Attributes& attributes);
@@ -40,6 +41,8 @@ struct Geometry {
 
   /// The number of spatial axes, or 0 if no list tells it.
   int rank() const;
+
+  DataFormat input_format() const { return reads_planes ? DataFormat::nchw : format; }
 
   /// The channels of an image.
   DimTerm channels(Term image) const { return image.shape[format == DataFormat::nchw ? 1 : -1]; }

@@ -1,8 +1,22 @@
 #include "ops/spatial/separable_conv.hpp"
 
+#include <algorithm>
+#include <limits>
+
 #include "kernels/separable.hpp"
 
 namespace tinfer {
+
+std::vector<ValueId> SeparableConv::inputs_for(const std::array<const Node*, kStages>& nodes) {
+  std::vector<ValueId> inputs{nodes[nodes[kExpand] ? kExpand : kDepthwise]->input(PackedConv::kX),
+                              nodes[nodes[kProject] ? kProject : kDepthwise]->input(PackedConv::kResidual)};
+  for (const Node* node : nodes) {
+    for (const int input : {PackedConv::kWeights, PackedConv::kBias}) {
+      inputs.push_back(node ? node->input(input) : kNoValue);
+    }
+  }
+  return inputs;
+}
 
 std::string SeparableConv::details() const {
   return format("{}{}{}", stages_[kExpand] ? "expand; " : "", stages_[kDepthwise]->details(),
@@ -22,6 +36,7 @@ void SeparableConv::rules(Rules& r) const {
   for (int stage = first(); stage <= last(); ++stage) {
     stages_[stage]->state_parameters(r, r.input(weights_input(stage)), r.input(bias_input(stage)));
   }
+  if (r.output_count() > 1) state_one_pixel_each(r, r.output(1), y);
 }
 
 Dim SeparableConv::flops(const Facts& inputs, const Facts& outputs) const {
@@ -39,6 +54,10 @@ void SeparableConv::compute(Context& c) const {
   Tensor& y = c.output();
   const Geometry& geometry = stages_[kDepthwise]->geometry;
   const kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
+  if (y.size() == 0) {
+    std::fill_n(c.output(1).data<float>(), c.output(1).size(), std::numeric_limits<float>::quiet_NaN());
+    return;
+  }
   const kernels::Window before = kernels::Window::pointwise(window.input_pixels());
   const kernels::Window after = kernels::Window::pointwise(window.output_pixels());
   const auto convolution = [&](Stage stage, const kernels::Window& own) -> std::optional<kernels::Convolution> {
@@ -51,7 +70,8 @@ void SeparableConv::compute(Context& c) const {
   };
   kernels::convolve_separable({.expand = convolution(kExpand, before),
                                .depthwise = *convolution(kDepthwise, window),
-                               .project = convolution(kProject, after)},
+                               .project = convolution(kProject, after),
+                               .averages = c.has_output(1) ? c.output(1).data<float>() : nullptr},
                               c.pool());
 }
 

@@ -2,12 +2,14 @@
 
 #include <optional>
 
+#include "graph/graph.hpp"
 #include "ops/spatial/conv.hpp"
 
 namespace tinfer {
 
 /// A 2-D depthwise PackedConv with a pointwise one before it, after it, or both.
 /// Inputs: the image, the last stage's residual, and then the weights and the bias of each of the three stages.
+/// Without a projection, an optional second output is the mean pixel of each image of the first.
 class SeparableConv final : public WideningOp {
  public:
   enum Stage : uint8_t { kExpand, kDepthwise, kProject, kStages };
@@ -17,12 +19,20 @@ class SeparableConv final : public WideningOp {
   static constexpr int weights_input(int stage) { return 2 + 2 * stage; }
   static constexpr int bias_input(int stage) { return weights_input(stage) + 1; }
 
+  static bool can_surround(const PackedConv& conv) {
+    return conv.filter.is_depthwise() && conv.geometry.rank() == 2 && conv.geometry.format == DataFormat::nhwc;
+  }
+  /// The inputs of a node that replaces these, each of which is a PackedConv or null.
+  static std::vector<ValueId> inputs_for(const std::array<const Node*, kStages>& nodes);
+
   explicit SeparableConv(Stages stages) : stages_(std::move(stages)) {}
 
   std::string_view name() const override { return "SeparableConv"; }
   std::string details() const override;
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
+
+  bool projects() const { return stages_[kProject].has_value(); }
 
  private:
   void compute(Context& c) const override;

@@ -1,0 +1,85 @@
+// The gates go into a copy of the weights or of the image, whichever is the smaller.
+#include "kernels/gated.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/gemm_weights.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gated.cpp"
+#include <hwy/foreach_target.h>  // Before any -inl.hpp header.
+
+#include "kernels/gemm_tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+
+void gate_weights(const Filter& filter, const float* weights, const float* gates, float* gated) {
+  for (int64_t column = 0; column < filter.outputs; column += kPanelColumns) {
+    const int64_t width = std::min(kPanelColumns, round_up(filter.outputs - column, kLanes));
+    for (int64_t k = 0; k < filter.inputs; ++k, weights += width, gated += width) {
+      for (int64_t i = 0; i < width; i += kLanes) store(load(weights + i) * broadcast(gates[k]), gated + i);
+    }
+  }
+}
+
+void gate_pixel(const float* pixel, const float* gates, int64_t channels, float* gated) {
+  for_each_vector(channels, [&](int64_t i, auto lanes)
+                                HWY_ATTR { store(load(pixel + i, lanes) * load(gates + i, lanes), gated + i, lanes); });
+}
+
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tinfer::kernels {
+namespace {
+
+/// Larger gates could make a weight overflow, where the product with a small pixel would not.
+bool are_fractions(const float* gates, int64_t count) {
+  return std::count_if(gates, gates + count, [](float gate) { return std::abs(gate) <= 1; }) == count;
+}
+
+void convolve_with_gated_weights(const Convolution& conv, const float* gates, ThreadPool& pool) {
+  const int64_t pixels = conv.window.output_pixels() / conv.window.batch;
+  const int64_t parts = ceil_div(pool.threads(), conv.window.batch);
+  pool.for_each(conv.window.batch * parts, [&](int64_t task, Scratch& scratch) {
+    auto* weights = scratch.take<float>(conv.filter.packed_size());
+    TINFER_DISPATCH(gate_weights)(conv.filter, conv.weights, gates + task / parts * conv.filter.inputs, weights);
+    Convolution gated = conv;
+    gated.weights = weights;
+    convolve_pixels(gated, task * pixels / parts, (task + 1) * pixels / parts, scratch);
+  });
+}
+
+void convolve_gated_image(Convolution conv, const float* gates, ThreadPool& pool) {
+  const Scratch::Frame frame(pool.scratch());
+  const int64_t pixels = conv.window.output_pixels();
+  const int64_t image_pixels = pixels / conv.window.batch;
+  const int64_t channels = conv.filter.inputs;
+  auto* gated = pool.scratch().take<float>(pixels * channels);
+  pool.for_ranges(pixels, channels, [&](int64_t begin, int64_t end, Scratch&) {
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      TINFER_DISPATCH(gate_pixel)(conv.input[pixel], gates + pixel / image_pixels * channels, channels,
+                                  gated + pixel * channels);
+    }
+  });
+  conv.input = {.data = gated, .stride = channels};
+  convolve(conv, pool);
+}
+
+}  // namespace
+
+void convolve_gated(const Convolution& conv, const float* gates, ThreadPool& pool) {
+  const Filter& filter = conv.filter;
+  const bool has_few_weights = conv.window.output_pixels() >= 3 * filter.outputs * conv.window.batch &&
+                               !WeightsFormat::pairing_pays(filter.inputs, filter.outputs);
+  if (has_few_weights && are_fractions(gates, conv.window.batch * filter.inputs)) {
+    return convolve_with_gated_weights(conv, gates, pool);
+  }
+  convolve_gated_image(conv, gates, pool);
+}
+
+}  // namespace tinfer::kernels
+#endif

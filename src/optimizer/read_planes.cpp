@@ -1,0 +1,71 @@
+// Takes away the transposes at the edges of a channels-last region, where a kernel can do without them.
+#include <algorithm>
+
+#include "kernels/planar.hpp"
+#include "ops/shape/transpose.hpp"
+#include "ops/spatial/conv.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+/// The input of `node`, if that only moves the channels of an image of one or two axes to the end, or from there.
+std::optional<ValueId> before_moving_channels(const Graph& graph, const Node* node, DataFormat result) {
+  const Transpose* transpose = node ? node->as<Transpose>() : nullptr;
+  const int rank = transpose ? graph.fact(node->output()).rank() : 0;
+  if (rank != 3 && rank != 4) return std::nullopt;
+  const Ints perm = rank == 3 ? Ints{0, 2, 1} : result == DataFormat::nhwc ? Ints{0, 2, 3, 1} : Ints{0, 3, 1, 2};
+  return transpose->perm(rank) == perm ? std::optional(node->input(0)) : std::nullopt;
+}
+
+/// The channels-first image that a convolution reads, if a padded copy of its rows is not mostly padding.
+std::optional<ValueId> planes_under(const Graph& graph, const Node& node, const PackedConv& conv) {
+  constexpr int64_t kMostSpacing = 32;
+  const Geometry& geometry = conv.geometry;
+  for (const Ints& values : {geometry.pads, geometry.dilations, geometry.strides}) {
+    if (std::ranges::any_of(values, [](int64_t value) { return value > kMostSpacing; })) return std::nullopt;
+  }
+  if (node.input(PackedConv::kResidual) != kNoValue) return std::nullopt;
+  return before_moving_channels(graph, graph.producer(node.input(PackedConv::kX)), DataFormat::nhwc);
+}
+
+int64_t stride_along_rows(const Geometry& geometry) { return geometry.stride(geometry.rank() - 1); }
+
+void make_stem(Patch& patch, const Node& node, PackedConv conv) {
+  constexpr int64_t kMostPlanes = 4;
+  const auto planes = planes_under(patch.graph(), node, conv);
+  if (!planes || conv.filter.groups != 1 || conv.filter.inputs > kMostPlanes || conv.filter.is_depthwise()) return;
+  if (!kernels::is_stem_stride(stride_along_rows(conv.geometry))) return;
+  conv.filter.reads_planes = true;
+  conv.geometry.reads_planes = true;
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[PackedConv::kX] = *planes;
+  inputs[PackedConv::kWeights] =
+      patch.add(make_op<PackFilter>(conv.filter), patch.graph().producer(inputs[PackedConv::kWeights])->inputs);
+  patch.replace(node.output(), patch.add(make_op<PackedConv>(conv), inputs));
+}
+
+void keep_depthwise_in_planes(Patch& patch, const Node& transpose, ValueId image) {
+  constexpr int64_t kNarrowestPlane = 12;
+  const Graph& graph = patch.graph();
+  const Node* node = graph.producer(image);
+  if (!node || !node->as<PackedConv>() || graph.use_count(image) != 1) return;
+  PackedConv conv = *node->as<PackedConv>();
+  const auto planes = planes_under(graph, *node, conv);
+  if (!planes || !conv.filter.is_depthwise() || conv.filter.inputs != 1) return;
+  if (stride_along_rows(conv.geometry) != 1 || graph.fact(*planes).dim(-1).range().high < kNarrowestPlane) return;
+  conv.geometry.format = DataFormat::nchw;
+  std::vector<ValueId> inputs = node->inputs;
+  inputs[PackedConv::kX] = *planes;
+  patch.replace(transpose.output(), patch.add(make_op<PackedConv>(conv), inputs));
+}
+
+}  // namespace
+
+void read_planes(Patch& patch, const Node& node) {
+  if (const auto* conv = node.as<PackedConv>()) return make_stem(patch, node, *conv);
+  const auto image = before_moving_channels(patch.graph(), &node, DataFormat::nchw);
+  if (image) keep_depthwise_in_planes(patch, node, *image);
+}
+
+}  // namespace tinfer

@@ -1,0 +1,130 @@
+"""The rewrites that light networks depend on: stems, lone depthwise layers, squeeze-and-excitation and shuffles."""
+
+import numpy as np
+import pytest
+
+from conftest import assert_close, check, make_model, node, optimized_ops, random, run
+
+
+def plan_of(nodes, x, weights, outputs=None):
+    """Checks the answer, and that it has the same bits on more threads; gives the operators that run."""
+    model = make_model(nodes, {"x": x}, outputs, weights)
+    results = check(model, {"x": x}, atol=2e-4)
+    for threads in (1, 3):
+        for name, array in run(model, {"x": x}, "--threads", threads).items():
+            np.testing.assert_array_equal(array, results[name])
+    return optimized_ops(model)
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "attributes", "activation"),
+    [
+        ((2, 3, 61, 75), (24, 3, 3), {"strides": [2, 2], "pads": [1, 1, 1, 1]}, "HardSwish"),
+        ((1, 1, 9, 30), (70, 7, 5), {"strides": [3, 1], "dilations": [1, 2], "pads": [7, 0, 1, 9]}, "Tanh"),
+        ((3, 4, 17, 19), (5, 4, 4), {"strides": [4, 4]}, "Relu"),
+        ((2, 2, 301), (33, 5), {"strides": [2], "auto_pad": "SAME_LOWER"}, "Relu"),
+    ],
+)
+def test_a_stem_reads_planes(shape, filters, attributes, activation):
+    weights = {"w": random(filters[0], shape[1], *filters[1:]), "b": random(filters[0])}
+    nodes = [node("Conv", "x w b", "c", **attributes), node(activation, "c")]
+    assert plan_of(nodes, random(*shape), weights) == ["PackedConv", "Transpose"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "attributes", "planar"),
+    [
+        ((2, 19, 45, 150), (3, 3), {"pads": [1, 1, 1, 1]}, True),
+        ((1, 3, 21, 13), (5, 2), {"strides": [2, 1], "dilations": [2, 3], "pads": [9, 0, 1, 4]}, True),
+        ((2, 5, 300), (4,), {"pads": [3, 0]}, True),
+        ((2, 5, 3, 40), (3, 3), {}, True),
+        ((1, 5, 20, 20), (3, 3), {"strides": [2, 2]}, False),
+    ],
+)
+def test_a_lone_depthwise_convolution_stays_channels_first(shape, kernel, attributes, planar):
+    weights = {"w": random(shape[1], 1, *kernel), "b": random(shape[1])}
+    nodes = [node("Conv", "x w b", "c", group=shape[1], **attributes), node("Relu", "c")]
+    assert (plan_of(nodes, random(*shape), weights) == ["PackedConv"]) == planar
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+def test_planar_kernels_put_nan_where_the_plain_one_does(groups):
+    inputs = {"x": random(1, 3, 20, 33)}
+    inputs["x"][0, 1, 7, [0, 16, 32]] = np.nan, np.inf, -np.inf
+    w = random(3, 3 // groups, 3, 3)
+    w[2, 0, 0, 0] = np.inf
+    model = make_model(node("Conv", "x w", group=groups, pads=[1] * 4), inputs, weights={"w": w})
+    assert_close(run(model, inputs)["y"], run(model, inputs, "--no-optimize")["y"])
+
+
+def squeeze_excite(shape, expands=True, average="GlobalAveragePool", gate="Sigmoid", outputs=None):
+    channels, wide = shape[1], 70 if expands else shape[1]
+    nodes = [node("Conv", "x u", "e")] * expands + [
+        node("Conv", "e w" if expands else "x w", "d", group=wide, pads=[1] * 4),
+        node("HardSwish", "d", "h"),
+        node(average, "h" if average.startswith("Global") else "h axes", "a"),
+        node("Conv", "a s", "t"),
+        node(gate, "t", "g"),
+        node("Mul", "g h", "m"),
+        node("Conv", "m v", "p"),
+        node("Add", "p x"),
+    ]
+    sizes = {"u": (wide, channels, 1, 1), "w": (wide, 1, 3, 3), "s": (wide, wide, 1, 1), "v": (channels, wide, 1, 1)}
+    weights = {name: random(*size) / 4 for name, size in sizes.items()} | {"axes": np.int64([-1, -2])}
+    return plan_of(nodes, random(*shape), weights, outputs)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((2, 20, 23, 130), {}),
+        ((3, 20, 4, 5), {"average": "ReduceMean"}),
+        ((1, 72, 5, 300), {"expands": False}),
+        ((2, 20, 9, 9), {"gate": "Relu"}),
+    ],
+)
+def test_squeeze_and_excitation_makes_no_pass_of_its_own(shape, options):
+    assert squeeze_excite(shape, **options) == ["Transpose", "SeparableConv", "PackedConv", "GatedConv", "Transpose"]
+
+
+def test_other_pools_and_shared_products_stay():
+    ops = squeeze_excite((2, 20, 9, 9), average="GlobalMaxPool", outputs=["y", "m"])
+    assert {"GlobalMaxPool", "Mul"} <= set(ops)
+
+
+def shuffle_units(cut, groups=2, outputs=None):
+    """Three units, each of which convolves half of the channels and shuffles them with the rest."""
+    weights = {
+        "u": random(42, 42, 1, 1) / 6,
+        "w": random(21, 21, 1, 1) / 4,
+        "one": np.int64([1]),
+        "zero": np.int64([0]),
+    }
+    weights |= {"half": np.int64([-21]), "end": np.int64([99]), "two": np.int64([2])}
+    weights |= {"apart": np.int64([2, groups, -1, 5, 7]), "whole": np.int64([2, 42, 5, 7])}
+    nodes = [node("Conv", "x u", "s0")]
+    for i in range(3):
+        if cut == "Split":
+            nodes += [node("Split", f"s{i}", f"a{i} b{i}", axis=1, num_outputs=2)]
+        else:
+            first = "zero end one two" if cut == "strided Slice" else "zero half one"
+            nodes += [node("Slice", f"s{i} {first}", f"a{i}"), node("Slice", f"s{i} half end one", f"b{i}")]
+        nodes += [
+            node("Conv", f"b{i} w", f"c{i}"),
+            node("Concat", f"a{i} c{i}", f"j{i}", axis=1),
+            node("Reshape", f"j{i} apart", f"g{i}"),
+            node("Transpose", f"g{i}", f"t{i}", perm=[0, 2, 1, 3, 4]),
+            node("Reshape", f"t{i} whole", f"s{i + 1}"),
+        ]
+    return plan_of(nodes, random(2, 42, 5, 7), weights, outputs)
+
+
+@pytest.mark.parametrize(("cut", "groups"), [("Split", 2), ("Slice", 2), ("Slice", 7)])
+def test_shuffled_channels_are_copied_once(cut, groups):
+    ops = shuffle_units(cut, groups)
+    assert ops[ops.index("SelectChannels") :] == ["SelectChannels", "PackedConv"] * 2 + ["SelectChannels", "Transpose"]
+
+
+def test_shuffles_with_other_readers():
+    assert "Concat" in shuffle_units("Split", outputs=["s3", "j1", "a2", "s1"])
+    assert "Concat" not in shuffle_units("strided Slice")
