@@ -38,7 +38,7 @@ void save_unless_contradictory(const Inspection& model, const std::string& sourc
   if (std::ranges::all_of(model.problems, is_unsupported)) {
     save_annotated(source, model.graph, destination);
   } else {
-    log_error(("not saving " + destination + ": the model contradicts itself").c_str());
+    log_error("not saving " + destination + ": the model contradicts itself");
   }
 }
 

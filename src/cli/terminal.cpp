@@ -81,7 +81,7 @@ std::vector<size_t> Table::column_widths(size_t screen) const {
   while (screen > 0 && std::accumulate(widths.begin(), widths.end(), 2 * (widths.size() - 1)) > screen) {
     const auto excess = [&](size_t column) -> size_t {
       if (widths[column] <= kMinShortenedWidth) return 0;
-      return alignment_[column] == '^' ? widths[column] / 3 : alignment_[column] == '~' ? widths[column] : 0;
+      return alignment_[column] == '^' ? widths[column] / 2 : alignment_[column] == '~' ? widths[column] : 0;
     };
     const size_t widest = std::ranges::max(std::views::iota(size_t{0}, widths.size()), {}, excess);
     if (excess(widest) == 0) break;

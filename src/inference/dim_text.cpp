@@ -99,7 +99,7 @@ std::optional<Dim> take_factor(Dim& dim) {
     const auto [cofactor, rest] = factor_out(dim, *atom);
     if (!cofactor.known() || !rest.known() || cofactor.is_constant()) continue;
     const Dim others = exact_quotient(cofactor, scale_of(cofactor));
-    const Dim factor = to_dim({.coefficient = scale_of(cofactor), .factors = {atom}}) + exact_quotient(rest, others);
+    Dim factor = to_dim({.coefficient = scale_of(cofactor), .factors = {atom}}) + exact_quotient(rest, others);
     if (!factor.known()) continue;
     dim = others;
     return factor;
