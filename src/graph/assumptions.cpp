@@ -77,7 +77,7 @@ Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id
   }
 }
 
-void Assumptions::watch(const Graph& graph, FunctionRef<void()> rewrite) {
+void Assumptions::watch(Graph& graph, FunctionRef<void()> rewrite) {
   rewritten_ = true;
   if (items_.empty()) return rewrite();
   const Graph before = graph;

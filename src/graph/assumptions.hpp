@@ -15,7 +15,7 @@ class Assumptions {
   explicit Assumptions(const Graph& graph);
 
   /// Calls `rewrite`, and notes which of the nodes it may have relied on.
-  void watch(const Graph& graph, FunctionRef<void()> rewrite);
+  void watch(Graph& graph, FunctionRef<void()> rewrite);
 
   /// Whether the graph's facts are right for these sizes of the inputs. They often are even where an assumption is
   /// broken: a 0 in a Reshape copies a size that is usually 0 too. Throws if a rewrite relied on a fact that is wrong.
