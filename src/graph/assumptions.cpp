@@ -80,7 +80,7 @@ Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id
 void Assumptions::watch(Graph& graph, FunctionRef<void()> rewrite) {
   rewritten_ = true;
   if (items_.empty()) return rewrite();
-  const Graph before = graph;
+  const Graph before = graph;  // NOLINT(performance-unnecessary-copy-initialization): the rewrite changes `graph`.
   rewrite();
 
   // A rewrite may have used the facts of a node if it replaced that node or any that comes after it.
