@@ -21,7 +21,7 @@ struct Interval {
 };
 
 WeightsFormat format_of(const Filter& filter) {
-  const bool paired = !filter.unit_3x3 && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
+  const bool paired = !filter.winograd && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
   return {.depth = filter.depth(), .columns = filter.outputs, .paired = paired};
 }
 
@@ -35,17 +35,6 @@ Gemm product_for(const Convolution& conv, int64_t first, int64_t count) {
                        .residual = conv.residual.data ? conv.residual[first] : nullptr,
                        .residual_stride = conv.residual.stride,
                        .activation = conv.activation}};
-}
-
-/// The part of a convolution that one of its groups computes.
-Convolution group_of(Convolution conv, int64_t group) {
-  const Filter& filter = conv.filter;
-  conv.weights += group * format_of(filter).size();
-  conv.input.data += group * filter.inputs;
-  conv.output.data += group * filter.outputs;
-  if (conv.bias) conv.bias += group * filter.outputs;
-  if (conv.residual.data) conv.residual.data += group * filter.outputs;
-  return conv;
 }
 
 /// The left operand for `count` output pixels, in the first group.
@@ -183,6 +172,16 @@ void pack_filter(const Filter& filter, const float* weights, const float* scale,
                           scratch);
     });
   });
+}
+
+Convolution group_of(Convolution conv, int64_t group) {
+  const Filter& filter = conv.filter;
+  conv.weights += group * format_of(filter).size();
+  conv.input.data += group * filter.inputs;
+  conv.output.data += group * filter.outputs;
+  if (conv.bias) conv.bias += group * filter.outputs;
+  if (conv.residual.data) conv.residual.data += group * filter.outputs;
+  return conv;
 }
 
 void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {

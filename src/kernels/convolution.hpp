@@ -15,9 +15,8 @@ struct Filter {
   int64_t inputs;   ///< Input channels in each group.
   int64_t outputs;  ///< Output channels in each group.
   int64_t taps;
-  /// Whether the window is 3x3 with no stride or dilation. The weights are then packed so that Winograd's method can
-  /// read them too.
-  bool unit_3x3 = false;
+  /// From `may_suit_winograd`. The weights are then packed so that Winograd's method can read them too.
+  bool winograd = false;
   /// Whether it is a stem: it has one group, no residual, and an input that is channels-first. See planar.hpp.
   bool reads_planes = false;
 
@@ -47,6 +46,9 @@ struct Convolution {
   /// Optional, for a depthwise filter: the sum of the pixels of each output row, in whole cache lines.
   Pixels<float> row_sums;
 };
+
+/// The part of a convolution that one of its groups computes.
+Convolution group_of(Convolution conv, int64_t group);
 
 /// Computes the whole output by the fastest method for its sizes.
 void convolve(const Convolution& convolution, ThreadPool& pool);

@@ -8,6 +8,7 @@
 #include "core/strided.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/gemm.hpp"
+#include "kernels/winograd.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -41,8 +42,9 @@ int64_t for_each_phase(const Window& window, const Filter& filter, FunctionRef<v
       phase.last_taps.push_back(first + (phase.kernel[index] - 1) * tap_period(axis));
     }
     phase.filter.taps = phase.kernel.product();
-    const auto is_dense = [](const WindowAxis& axis) { return axis.stride % axis.dilation == 0; };
-    phase.filter.unit_3x3 = phase.kernel == Shape{3, 3} && is_dense(window.axes[0]) && is_dense(window.axes[1]);
+    Window taps{.rank = window.rank};
+    for (int index = 0; index < window.rank; ++index) taps.axes[index].kernel = phase.kernel[index];
+    phase.filter.winograd = may_suit_winograd(taps);
     visit(phase);
     offset += phase.filter.packed_size();
   }

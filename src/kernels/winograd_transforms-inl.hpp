@@ -12,13 +12,11 @@
 #include <numbers>
 
 #include "kernels/simd-inl.hpp"
+#include "kernels/winograd_tiling.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 
-inline constexpr int kTileOutputs = 4;
-inline constexpr int kTileInputs = 6;
-inline constexpr int kPoints = kTileInputs * kTileInputs;
 inline constexpr float kFarPoint = std::numbers::sqrt2_v<float>;
 inline constexpr float kNearPoint = kFarPoint / 2;
 
@@ -44,18 +42,20 @@ HWY_INLINE Line<6> transform_inputs(const Line<6>& d) {
           plus_times(d[1] + d[5], -2.5F, d[3])};
 }
 
-/// The values at the near points are doubled, which leaves a single constant to keep in a register.
-HWY_INLINE Line<6> transform_weights(const Line<3>& g) {
-  const Vector root = broadcast(kFarPoint);
-  const Vector ends = g[0] + g[2];
-  const Vector near = ends + g[0];
-  const Vector far = ends + g[2];
-  return {g[0],
-          hn::MulAdd(root, g[1], near),
-          hn::NegMulAdd(root, g[1], near),
-          hn::MulAdd(root, g[1], far),
-          hn::NegMulAdd(root, g[1], far),
-          g[2]};
+/// The points fall in two halves, which mirror each other.
+inline constexpr int kHalves[2][3] = {{0, 1, 2}, {5, 3, 4}};
+
+/// The weights at the points of one half, from the tap at its own end, the middle one times √2, and the other end's.
+/// Those at the near points are doubled, which is what makes the halves alike.
+HWY_INLINE Line<3> half_of_weights(Vector own, Vector middle, Vector other) {
+  const Vector ends = own + other + own;
+  return {own, ends + middle, ends - middle};
+}
+
+HWY_INLINE Line<6> transform_weights(Vector first, Vector middle, Vector last) {
+  const Line<3> near = half_of_weights(first, middle, last);
+  const Line<3> far = half_of_weights(last, middle, first);
+  return {near[0], near[1], near[2], far[1], far[2], far[0]};
 }
 
 HWY_INLINE Line<4> transform_products(const Line<6>& m) {
@@ -67,21 +67,25 @@ HWY_INLINE Line<4> transform_products(const Line<6>& m) {
           plus_times(plus_times(m[5], 0.5F, near), 2 * kFarPoint, far)};
 }
 
-/// Applies a transform of lines to the columns and then the rows of the square `read(row, column)`.
-template <int kIn, int kOut, Line<kOut> (*kTransform)(const Line<kIn>&), class Read, class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  Line<kOut> columns[kIn];
-  Line<kIn> line;
+/// Applies a transform of lines to the columns and then the rows of the square `read(index)`, or to its only row.
+template <int kRank, int kOut, Line<kOut> (*kTransform)(const Line<kTileInputs>&), class Read, class Write>
+HWY_INLINE void transform_tile(const Read& read, const Write& write) {
+  Line<kOut> columns[kTileInputs];
+  Line<kTileInputs> line;
   TINFER_UNROLL
-  for (int x = 0; x < kIn; ++x) {
-    TINFER_UNROLL
-    for (int y = 0; y < kIn; ++y) line[y] = read(y * kIn + x);
-    columns[x] = kTransform(line);
+  for (int x = 0; x < kTileInputs; ++x) {
+    if constexpr (kRank == 1) {
+      columns[x][0] = read(x);
+    } else {
+      TINFER_UNROLL
+      for (int y = 0; y < kTileInputs; ++y) line[y] = read(y * kTileInputs + x);
+      columns[x] = kTransform(line);
+    }
   }
   TINFER_UNROLL
-  for (int y = 0; y < kOut; ++y) {
+  for (int y = 0; y < (kRank == 1 ? 1 : kOut); ++y) {
     TINFER_UNROLL
-    for (int x = 0; x < kIn; ++x) line[x] = columns[x][y];
+    for (int x = 0; x < kTileInputs; ++x) line[x] = columns[x][y];
     const Line<kOut> row = kTransform(line);
     TINFER_UNROLL
     for (int x = 0; x < kOut; ++x) write(y * kOut + x, row[x]);

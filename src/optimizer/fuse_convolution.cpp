@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/winograd.hpp"
 #include "ops/shape/arguments.hpp"
 #include "ops/shape/pad.hpp"
 #include "ops/spatial/conv.hpp"
@@ -35,6 +36,15 @@ std::optional<Geometry> with_zero_padding(const Graph& graph, const Node& pad, G
   return geometry;
 }
 
+/// A window with the kernel and its spacing, but no image.
+kernels::Window taps_of(const Geometry& geometry) {
+  kernels::Window window{.rank = geometry.rank()};
+  for (int axis = 0; axis < window.rank; ++axis) {
+    window.axes[axis] = {.kernel = geometry.kernel[axis], .stride = geometry.stride(axis), .dilation = geometry.dilation(axis)};
+  }
+  return window;
+}
+
 template <class Plain>
 void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
   if (conv.geometry.format != DataFormat::nhwc || !kTunedImageTypes.contains(patch.fact(node.input(0)).dtype)) return;
@@ -52,7 +62,7 @@ void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
     std::swap(filter.inputs, filter.outputs);
     replace(make_op<PackTransposedFilter>(conv.geometry, filter), make_op<PackedConvTranspose>(conv.geometry, filter));
   } else {
-    filter.unit_3x3 = conv.geometry.is_unit_3x3();
+    filter.winograd = kernels::may_suit_winograd(taps_of(conv.geometry));
     replace(make_op<PackFilter>(filter), make_op<PackedConv>(conv.geometry, filter));
   }
 }

@@ -213,7 +213,16 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
       {"winograd, many channels", {{5, 3, 1, 0, 1}, {4, 3, 1, 2, 1}}, 1, 70, 75, true},
       {"winograd, few tiles", {{3, 3, 1, 1, 1}, {11, 3, 1, 1, 1}}, 1, 67, 24, true},
       {"winograd, many channels and tiles", {{5, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 1, 67, 24, true},
-      {"winograd, many tiles", {{24, 3}, {27, 3}}, 1, 4, 16, true},
+      {"winograd, many tiles", {{32, 3}, {31, 3}}, 1, 4, 16, true},
+      {"winograd, 1-D", {{45, 3, 1, 1, 1}}, 1, 19, 40, true},
+      {"winograd, 1-D, dilated", {{50, 5, 1, 6, 6, 3}}, 1, 30, 16, true},
+      {"winograd, down the columns only", {{9, 3, 1, 1, 1}, {7, 3, 2, 1, 1}}, 1, 9, 16, true},
+      {"winograd, 3-D", {{3, 3, 1, 1, 1}, {5, 3, 1, 1, 1}, {6, 3, 1, 1, 0}}, 1, 23, 16, true},
+      {"winograd, dilated", {{11, 3, 1, 2, 2, 2}, {7, 3, 1, 5, 5, 5}}, 1, 6, 16, true},
+      {"winograd, 5x2", {{7, 5, 1, 2, 2}, {9, 2}}, 1, 6, 16, true},
+      {"winograd, stem", {{19, 7, 2, 3, 3}, {33, 7, 2, 3, 3}}, 1, 3, 16, true},
+      {"winograd, stride 4", {{20, 11, 4, 2, 2}, {51, 11, 4, 2, 2}}, 1, 5, 16, true},
+      {"winograd, grouped", {{6, 3, 1, 1, 1}, {7, 3, 1, 1, 1}}, 3, 5, 18, true},
   };
   for (const ConvCase& sizes : cases) {
     INFO(std::string(sizes.name));
@@ -225,6 +234,8 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
 
 TEST_CASE("an extreme input or weight reaches only the outputs that read it") {
   const ConvCase cases[] = {kWinogradCase,
+                            {"winograd, 1-D, dilated", {{60, 3, 1, 2, 2, 2}}, 1, 18, 24, true},
+                            {"winograd, stem", {{11, 7, 2, 3, 3}, {27, 7, 2, 3, 3}}, 1, 3, 24, true},
                             {"depthwise", {{6, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 18, 1, 1},
                             {"groups of 4", {{6, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 6, 4, 4},
                             {"stem", {{9, 3, 2, 1, 1}, {17, 3, 2, 1, 1}}, 1, 3, 16}};

@@ -34,9 +34,6 @@ struct Geometry {
   int64_t dilation(int axis) const { return dilations.empty() ? 1 : dilations[axis]; }
   int64_t pad_before(int axis) const { return pads.empty() ? 0 : pads[axis]; }
   int64_t pad_after(int axis) const { return pads.empty() ? 0 : pads[pads.size() / 2 + axis]; }
-  bool is_unit_3x3() const {
-    return kernel == Ints{3, 3} && std::max({stride(0), stride(1), dilation(0), dilation(1)}) == 1;
-  }
   bool pads_to_same() const { return auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower; }
 
   /// The number of spatial axes, or 0 if no list tells it.
