@@ -39,8 +39,8 @@ struct ChannelAffine {
   T* scale;
   T* shift;
 
-  ChannelAffine(Scratch& scratch, int64_t channels)
-      : centre(scratch.take<T>(channels)), scale(scratch.take<T>(channels)), shift(scratch.take<T>(channels)) {}
+  ChannelAffine(T* table, int64_t channels) : centre(table), scale(centre + channels), shift(scale + channels) {}
+  ChannelAffine(Scratch& scratch, int64_t channels) : ChannelAffine(scratch.take<T>(3 * channels), channels) {}
 
   /// The shift makes up for what `T` cannot hold of the mean.
   void set(int64_t channel, double mean, double factor, double bias) const {

@@ -29,6 +29,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"split-slow-windows", each_node<split_slow_windows>},
     {"pack-convolutions", each_node<pack_convolution>},
     {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
+    {"pool-before-convolution", each_node<pool_before_convolution>},
     {"read-planes", each_node<read_planes>},
     {"fuse-separable-convolutions", each_node<fuse_separable_convolutions>},
     {"fuse-squeeze-excite", each_node<fuse_squeeze_excite>},
@@ -42,6 +43,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 
     // What the rewrites above leave behind.
     {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
+    {"fuse-convolution-prologue", each_node<fuse_convolution_prologue>},
     {"merge-new-transposes", each_node<merge_transposes>},
     {"view-unit-transposes", each_node<view_unit_transposes>},
     {"merge-new-views", each_node<merge_views>},

@@ -54,6 +54,11 @@ void read_planes(Patch& patch, const Node& node);
 
 /// Moves the average of a depthwise convolution into it, and a gate on the channels into the pointwise one after it.
 void fuse_squeeze_excite(Patch& patch, const Node& node);
+/// Moves an average pool that shrinks the image ahead of the pointwise convolution before it.
+void pool_before_convolution(Patch& patch, const Node& node);
+
+/// Moves a batch normalisation, with its activation and any Concat before it, into the pointwise convolution after it.
+void fuse_convolution_prologue(Patch& patch, const Node& node);
 
 /// Joins a packed depthwise convolution with the pointwise ones before and after it.
 void fuse_separable_convolutions(Patch& patch, const Node& node);

@@ -166,3 +166,68 @@ def test_a_channel_multiplier_becomes_depthwise():
 @pytest.mark.parametrize("attributes", [{"pads": [2, 3, 1, 4]}, {"auto_pad": "SAME_LOWER"}])
 def test_a_large_maximum_is_taken_an_axis_at_a_time(attributes):
     assert around_conv([node("MaxPool", "c", kernel_shape=[5, 6], **attributes)]).count("MaxPool") == 2
+
+
+def dense_layer(activation="Relu", kernel=1, outputs=None, after=(), shape=(2, 3, 9, 7), widths=(8, 19)):
+    """Checks a model that joins two convolutions of x into j, normalises that into n and r, and convolves r into c."""
+    channels = sum(widths)
+    nodes = [
+        node("Conv", "x wa", "a"),
+        node("Conv", "x wb", "b"),
+        node("Concat", "a b", "j", axis=1),
+        node("BatchNormalization", "j s t m v", "n"),
+        node(activation, "n", "r"),
+        node("Conv", "r w bias", "c"),
+        *(after or [node("Identity", "c")]),
+    ]
+    ones = [1] * (len(shape) - 2)
+    weights = {
+        "wa": random(widths[0], 3, *ones),
+        "wb": random(widths[1], 3, *ones),
+        "w": random(widths[1], channels, *[kernel] * len(ones)) / channels,
+        "bias": random(widths[1]),
+        **statistics(channels),
+    }
+    model = make_model(nodes, {"x": (np.float32, ["N", 3, *"DHW"[: len(ones)]])}, outputs, weights)
+    check(model, {"x": random(*shape)}, atol=1e-4)
+    return optimized_ops(model)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"activation": "Sigmoid", "shape": (1, 3, 1)},
+        {"after": [node("Add", "c b")], "shape": (1, 3, 5, 6, 7)},
+        {"widths": (300, 400), "shape": (1, 3, 15, 15)},
+    ],
+)
+def test_a_pointwise_convolution_joins_and_normalises_its_input(options):
+    ops = dense_layer(**options)
+    assert "NormalizedConv" in ops
+    assert not {"Concat", "BatchNormalization", "Add"} & set(ops)
+
+
+def test_a_normalisation_stays_if_it_has_another_use_or_a_wider_window_follows():
+    assert "BatchNormalization" in dense_layer(outputs=["r", "y"])
+    assert "BatchNormalization" in dense_layer(kernel=3)
+    assert {"Concat", "NormalizedConv"} <= set(dense_layer(outputs=["j", "y"]))
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "weight", "outputs", "moves"),
+    [
+        ("AveragePool", {}, 1, None, True),
+        ("AveragePool", {"ceil_mode": 1, "count_include_pad": 1}, 1, None, True),
+        ("AveragePool", {"pads": [1, 1, 1, 1], "count_include_pad": 1}, 1, None, False),
+        ("AveragePool", {}, np.inf, None, False),
+        ("AveragePool", {}, 1, ["d", "y"], False),
+        ("MaxPool", {}, 1, None, False),
+    ],
+)
+def test_an_average_moves_before_a_pointwise_convolution(op, attributes, weight, outputs, moves):
+    after = [node("Conv", "c u a", "d"), node(op, "d", kernel_shape=[2, 2], strides=[2, 2], **attributes)]
+    weights = {"u": random(4, CHANNELS, 1, 1), "a": random(4)}
+    weights["u"][0, 0] = weight
+    ops = around_conv(after, weights=weights, outputs=outputs)
+    assert (ops[: ops.index(op)].count("PackedConv") == 1) == moves

@@ -1,6 +1,7 @@
 // The attributes that convolution and pooling share, and the sizes that follow from them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -34,6 +35,8 @@ struct Geometry {
   int64_t dilation(int axis) const { return dilations.empty() ? 1 : dilations[axis]; }
   int64_t pad_before(int axis) const { return pads.empty() ? 0 : pads[axis]; }
   int64_t pad_after(int axis) const { return pads.empty() ? 0 : pads[pads.size() / 2 + axis]; }
+  bool has_strides() const { return std::ranges::count(strides, 1) != std::ssize(strides); }
+  bool has_pads() const { return std::ranges::count(pads, 0) != std::ssize(pads); }
   bool pads_to_same() const { return auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower; }
 
   /// The number of spatial axes, or 0 if no list tells it.
