@@ -16,6 +16,8 @@ namespace {
 
 /// The tiles that share one transform of the weights.
 constexpr int64_t kTileBlock = 100;
+/// With weights that are transformed only once, fewer tiles at a time stay in the cache.
+constexpr int64_t kSmallTileBlock = 20;
 
 /// How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
 /// limit stands for an error of about 3e-5.
@@ -32,7 +34,7 @@ void transform_channels(const float* const* sources, int64_t first, int64_t coun
           [&](int pixel) TINFER_INLINE_LAMBDA { return load(sources[pixel] + first + i, lanes); },
           [&](int, Vector value) TINFER_INLINE_LAMBDA { store(value, std::exchange(place, place + stride), lanes); });
     };
-    HWY_TARGET > HWY_AVX3 && i + kLanes <= count ? transform(AllLanes()) : transform(std::min(kLanes, count - i));
+    HWY_TARGET > HWY_AVX3&& i + kLanes <= count ? transform(AllLanes()) : transform(std::min(kLanes, count - i));
   }
 }
 
@@ -55,7 +57,8 @@ bool write_tile(const Convolution& conv, const WinogradTiling& tiling, const Til
   const Vector low = broadcast(clips ? activation.alpha : -INFINITY);
   const Vector high = broadcast(clips ? activation.beta : INFINITY);
   const int64_t output_steps[] = {tiling.row_step() * conv.output.stride, tiling.column_step() * conv.output.stride};
-  const int64_t residual_steps[] = {tiling.row_step() * conv.residual.stride, tiling.column_step() * conv.residual.stride};
+  const int64_t residual_steps[] = {tiling.row_step() * conv.residual.stride,
+                                    tiling.column_step() * conv.residual.stride};
   Line<3> product_energies{zeros(), zeros(), zeros()};  // By how many of the point's coordinates are far.
   constexpr int kOutputs = kRank == 1 ? kTileOutputs : kTileOutputs * kTileOutputs;
   Line<kOutputs> output_energies;
@@ -77,10 +80,12 @@ bool write_tile(const Convolution& conv, const WinogradTiling& tiling, const Til
             value += bias;
             add_square(output_energies[position], value);
             if (tile.residual) value += load(tile.residual + y * residual_steps[0] + x * residual_steps[1] + i, lanes);
-            store(at_most(at_least(value, low), high), tile.output + y * output_steps[0] + x * output_steps[1] + i, lanes);
+            store(at_most(at_least(value, low), high), tile.output + y * output_steps[0] + x * output_steps[1] + i,
+                  lanes);
           });
     };
-    HWY_TARGET > HWY_AVX3 && i + kLanes <= tile.channels ? transform(AllLanes()) : transform(std::min(kLanes, tile.channels - i));
+    HWY_TARGET > HWY_AVX3&& i + kLanes <= tile.channels ? transform(AllLanes())
+                                                        : transform(std::min(kLanes, tile.channels - i));
   }
   for (int64_t y = 0; y < tile.rows && !clips && !activation.is_none(); ++y) {
     activate_rows(activation, tile.output + y * output_steps[0], tile.columns, tile.channels, output_steps[1]);
@@ -105,8 +110,7 @@ class WinogradConvolution {
         pool_(pool),
         tiling_(conv.window),
         patches_(pool.scratch().take<WinogradPatch>(tiling_.patches()), tiling_.patches()),
-        depth_(tiling_.patches() * conv.filter.inputs),
-        block_depth_(round_up(even_part(depth_, kTileStride), kLineFloats)),
+        products_(conv.filter, tiling_, patches_),
         slices_(ceil_div(conv.filter.outputs, kPackedColumnStep)),
         parts_(conv.filter.groups * slices_),
         accurate_(pool.scratch().take<bool>(tiling_.tiles() * parts_)),
@@ -115,11 +119,12 @@ class WinogradConvolution {
     std::fill_n(padding_, tiling_.adjacent_patches() * conv.filter.inputs, 0.0F);
   }
 
-  void run() const {
+  void run() {
     const int64_t tiles = tiling_.tiles();
     const int64_t groups = conv_.filter.groups;
     const int64_t fours = ceil_div(tiles, HalfRow::kTiles);
-    int64_t blocks = ceil_div(tiles, kTileBlock);
+    keeps_ = tiles > kTileBlock && products_.keep_transformed(conv_.weights, pool_.scratch());
+    int64_t blocks = ceil_div(tiles, keeps_ ? kSmallTileBlock * kTileInputs / tiling_.point_rows() : kTileBlock);
     if (groups == 1 && (blocks > 1 || slices_ < pool_.threads())) {
       blocks = std::max(blocks, std::min(round_up(blocks, pool_.threads()), tiles / 8));
     }
@@ -129,7 +134,8 @@ class WinogradConvolution {
       const int64_t end = std::min(fours * (block + 1) / blocks * HalfRow::kTiles, tiles);
       compute_block(task % groups, first, end - first, scratch);
     });
-    if (std::find(accurate_, accurate_ + tiles * parts_, false) != accurate_ + tiles * parts_) recompute_inaccurate_tiles();
+    if (std::find(accurate_, accurate_ + tiles * parts_, false) != accurate_ + tiles * parts_)
+      recompute_inaccurate_tiles();
   }
 
  private:
@@ -137,26 +143,26 @@ class WinogradConvolution {
   void compute_block(int64_t group, int64_t first_tile, int64_t count, Scratch& scratch) const {
     const Convolution conv = group_of(conv_, group);
     auto* tiles = scratch.take<WinogradTile>(count);
-    const PointMatrices inputs(scratch, count, tiling_.points() * ceil_div(depth_, block_depth_));
-    pool_.for_ranges(count, 2 * tiling_.points() * depth_, [&](int64_t begin, int64_t end, Scratch&) {
-      for (int64_t i = begin; i < end; ++i) {
-        tiles[i] = tiling_.tile(first_tile + i);
-        transform_inputs_of(conv, tiles[i], inputs[0] + i * kTileStride, inputs.stride);
-      }
-    });
+    const PointMatrices inputs(scratch, count, tiling_.points() * products_.blocks());
+    pool_.for_ranges(count, 2 * tiling_.points() * products_.blocks() * products_.block_depth(),
+                     [&](int64_t begin, int64_t end, Scratch&) {
+                       for (int64_t i = begin; i < end; ++i) {
+                         tiles[i] = tiling_.tile(first_tile + i);
+                         transform_inputs_of(conv, tiles[i], inputs[0] + i * kTileStride, inputs.stride);
+                       }
+                     });
     pool_.for_each(slices_, [&](int64_t slice, Scratch& own) {
       const int64_t first = slice * kPackedColumnStep;
       const int64_t channels = std::min(kPackedColumnStep, conv.filter.outputs - first);
       const PointMatrices products(own, count, tiling_.points());
-      PointProducts{.conv = conv,
-                    .tiling = tiling_,
-                    .patches = patches_,
-                    .tiles = count,
-                    .block_depth = block_depth_,
-                    .by_half_rows = multiplies_by_half_rows(tiling_.tiles()),
-                    .inputs = inputs,
-                    .products = products}
-          .compute(first, channels, own);
+      SpanPrefetcher upcoming = slice == 0 && keeps_ ? pixels_after(first_tile, count) : SpanPrefetcher();
+      products_.compute({.weights = conv.weights,
+                         .first_column = first,
+                         .columns = channels,
+                         .tiles = count,
+                         .inputs = inputs,
+                         .products = products},
+                        upcoming, own);
       for (int64_t i = 0; i < count; ++i) {
         const TileOutput tile{.output = conv.output[tiles[i].first] + first,
                               .residual = conv.residual.data ? conv.residual[tiles[i].first] + first : nullptr,
@@ -164,10 +170,28 @@ class WinogradConvolution {
                               .channels = channels,
                               .rows = tiles[i].rows,
                               .columns = tiles[i].columns};
-        accurate_[(first_tile + i) * parts_ + group * slices_ + slice] = (tiling_.rank() == 1 ? write_tile<1> : write_tile<2>)(
-            conv, tiling_, tile, products[0] + i * kTileStride, products.stride);
+        accurate_[(first_tile + i) * parts_ + group * slices_ + slice] =
+            (tiling_.rank() == 1 ? write_tile<1> : write_tile<2>)(conv, tiling_, tile, products[0] + i * kTileStride,
+                                                                  products.stride);
       }
     });
+  }
+
+  /// The parts of the images that come next. The tiles go through an image at an even pace, a few rows at a time.
+  SpanPrefetcher pixels_after(int64_t first_tile, int64_t count) const {
+    SpanPrefetcher upcoming;
+    const Window& window = conv_.window;
+    const auto add = [&](const float* image, int64_t stride, int64_t pixels, int64_t lead) {
+      const int64_t per_tile = ceil_div(pixels, tiling_.tiles());
+      const int64_t first = std::min(first_tile * pixels / tiling_.tiles() + lead, pixels);
+      if (image) upcoming.add(image + first * stride, std::min(count * per_tile, pixels - first) * stride);
+    };
+    const int64_t lead = (kTileOutputs - 1) * tiling_.row_step();
+    add(conv_.output.data, conv_.output.stride, window.output_pixels(), lead);
+    add(conv_.residual.data, conv_.residual.stride, window.output_pixels(), lead);
+    const int64_t tile_pixels = window.input_pixels() / tiling_.tiles();
+    add(conv_.input.data, conv_.input.stride, window.input_pixels(), count * tile_pixels + tiling_.input_reach());
+    return upcoming;
   }
 
   void transform_inputs_of(const Convolution& conv, const WinogradTile& tile, float* to, int64_t stride) const {
@@ -179,7 +203,7 @@ class WinogradConvolution {
     const float* sources[kTileInputs * kTileInputs];
     for (int64_t patch = 0; patch < std::ssize(patches_); patch += joined) {
       tiling_.sources(tile, patches_[patch], conv.input, padding_, sources);
-      for_each_piece(patch * channels, joined * channels, block_depth_,
+      for_each_piece(patch * channels, joined * channels, products_.block_depth(),
                      [&](int64_t block, int64_t offset, int64_t done, int64_t count) {
                        transform(sources, done, count, to + block * tiling_.points() * stride + offset, stride);
                      });
@@ -210,12 +234,12 @@ class WinogradConvolution {
   ThreadPool& pool_;
   WinogradTiling tiling_;
   std::span<WinogradPatch> patches_;
-  int64_t depth_;
-  int64_t block_depth_;
+  PointProducts products_;
   int64_t slices_;  ///< Of the output channels of a group.
   int64_t parts_;   ///< The slices of all groups.
   bool* accurate_;  ///< For each tile and part.
   float* padding_;
+  bool keeps_ = false;  ///< Whether the weights are transformed ahead.
 };
 
 }  // namespace

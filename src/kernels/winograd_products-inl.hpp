@@ -1,7 +1,8 @@
 // The products of Winograd's method: for each point, the transformed tiles times the transformed weights.
 //
 // The weights are transformed as they are needed, a block at a time: first down the columns of each patch, and along
-// the rows only on their way to being multiplied. Storing them transformed would take four times the memory, the time to load and the bandwidth.
+// the rows only on their way to being multiplied. Storing them transformed would take four times the memory, the time
+// to load and the bandwidth.
 #if defined(TINFER_KERNELS_WINOGRAD_PRODUCTS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TINFER_KERNELS_WINOGRAD_PRODUCTS_INL_HPP
 #undef TINFER_KERNELS_WINOGRAD_PRODUCTS_INL_HPP
@@ -44,25 +45,37 @@ HWY_INLINE void for_each_piece(int64_t first, int64_t length, int64_t size, cons
   }
 }
 
-/// Fetches the weights of the next block into the second-level cache, a few lines at a time.
-struct TapPrefetcher {
-  HWY_INLINE void step() {
-    if (taps == 0) return;
-    const int64_t end = std::min(offset + floats_per_step, length);
-    for (int64_t at = offset; at < end; at += kLineFloats) __builtin_prefetch(tap + at, 0, 2);
-    offset = end;
-    if (end < length) return;
-    offset = 0;
-    tap += tap_stride;
-    --taps;
+/// Fetches some pieces of memory into the second-level cache, a few lines at each step of the multiplications.
+class SpanPrefetcher {
+ public:
+  void add(const float* begin, int64_t size) {
+    if (count_ == kCapacity || size <= 0) return;
+    spans_[count_++] = {begin, begin + size};
+    total_ += size;
   }
 
-  const float* tap;
-  int64_t tap_stride;
-  int64_t taps;
-  int64_t length;  ///< Of each tap's share.
-  int64_t floats_per_step;
-  int64_t offset = 0;
+  /// Spreads what has been added over this many steps.
+  void spread_over(int64_t steps) {
+    floats_per_step_ = round_up(ceil_div(total_, std::max<int64_t>(steps - count_, 1)), kLineFloats);
+  }
+
+  HWY_INLINE void step() {
+    if (current_ == count_) return;
+    auto& [begin, end] = spans_[current_];
+    const float* stop = std::min(begin + floats_per_step_, end);
+    for (const float* line = begin; line < stop; line += kLineFloats) __builtin_prefetch(line, 0, 2);
+    begin = stop;
+    if (stop == end) ++current_;
+  }
+
+ private:
+  static constexpr int kCapacity = 32;
+
+  std::pair<const float*, const float*> spans_[kCapacity];
+  int count_ = 0;
+  int current_ = 0;
+  int64_t total_ = 0;
+  int64_t floats_per_step_ = 0;
 };
 
 /// The three points of half a row, for consecutive tiles. The weights are transformed along the row in registers,
@@ -80,7 +93,7 @@ struct HalfRow {
 };
 
 template <int kTiles, int kVectors>
-void multiply_half_row(const HalfRow& given, int64_t tile, int64_t ahead, TapPrefetcher& upcoming) {
+void multiply_half_row(const HalfRow& given, int64_t tile, int64_t ahead, SpanPrefetcher& upcoming) {
   const HalfRow row = given;
   Vector sums[3][kTiles][kVectors];
   const auto for_each_sum = [&](const auto& body) TINFER_INLINE_LAMBDA {
@@ -100,7 +113,8 @@ void multiply_half_row(const HalfRow& given, int64_t tile, int64_t ahead, TapPre
   for (int64_t k = 0; k < row.depth;) {
     upcoming.step();
     TINFER_UNROLL
-    for (const float* input : inputs) __builtin_prefetch(input + ahead + (k & (kLineFloats - 1)) * kLineFloats + (k & -kLineFloats));
+    for (const float* input : inputs)
+      __builtin_prefetch(input + ahead + (k & (kLineFloats - 1)) * kLineFloats + (k & -kLineFloats));
     for (const int64_t end = std::min(k + HalfRow::kStepsPerPrefetch, row.depth); k < end; ++k) {
       Line<3> weights[kVectors];
       TINFER_UNROLL
@@ -124,103 +138,165 @@ inline bool multiplies_by_half_rows(int64_t tiles) {
   return kRegisters == 32 && (tiles <= 2 * HalfRow::kTiles || has_separate_adders());
 }
 
-/// The products of some tiles for up to `kPackedColumnStep` output channels of one group.
-struct PointProducts {
-  const Convolution& conv;
-  const WinogradTiling& tiling;
-  std::span<const WinogradPatch> patches;
-  int64_t tiles;
-  int64_t block_depth;
-  bool by_half_rows;
-  const PointMatrices& inputs;  ///< For each block of the depth.
-  const PointMatrices& products;
+/// Multiplies transformed tiles by the weights of one group.
+class PointProducts {
+ public:
+  PointProducts(const Filter& filter, const WinogradTiling& tiling, std::span<const WinogradPatch> patches)
+      : filter_(filter),
+        tiling_(tiling),
+        patches_(patches),
+        depth_(std::ssize(patches) * filter.inputs),
+        block_depth_(round_up(even_part(depth_, kTileStride), kLineFloats)),
+        by_half_rows_(multiplies_by_half_rows(tiling.tiles())),
+        strip_width_(by_half_rows_ ? HalfRow::kVectors * kLanes : kPanelColumns) {}
 
-  void compute(int64_t first_column, int64_t columns, Scratch& scratch) const {
-    const int64_t depth = std::ssize(patches) * conv.filter.inputs;
-    float* weights = scratch.take<float>(kTileInputs * (kPatchTaps * block_depth + 2) * kPanelColumns);
-    float* expanded = scratch.take<float>(by_half_rows ? 0 : kTileInputs * block_depth * kPanelColumns);
-    for (int64_t column = 0; column < columns; column += kPanelColumns) {
-      const float* panel = conv.weights + (first_column + column) * conv.filter.depth();
-      const int64_t panel_width = std::min(kPanelColumns, round_up(columns - column, kLanes));
-      const int64_t step = by_half_rows ? HalfRow::kVectors * kLanes : panel_width;
-      for (int64_t first = 0, index = 0; first < depth; first += block_depth, ++index) {
-        Block block{.panel_width = panel_width, .first = first, .depth = std::min(block_depth, depth - first)};
-        TapPrefetcher upcoming = prefetcher_after(panel, block);
-        for (int64_t offset = 0; offset < panel_width; offset += step) {
-          block.taps = panel + offset;
-          block.width = std::min(step, panel_width - offset);
-          tiling.rank() == 1 ? transform_columns<1>(block, weights) : transform_columns<2>(block, weights);
-          for (int row = 0; row < tiling.point_rows(); ++row) {
-            const float* taps = weights + row * block.row_size();
-            const float* from = inputs[index * tiling.points() + row * kTileInputs];
-            float* to = products[row * kTileInputs] + column + offset;
-            by_half_rows ? multiply_by_half_rows(block, taps, from, to, upcoming)
-                         : multiply_by_points(block, taps, expanded, from, to, upcoming);
-          }
-        }
-      }
-    }
+  int64_t block_depth() const { return block_depth_; }
+  int64_t blocks() const { return ceil_div(depth_, block_depth_); }
+
+  /// Transforms all the weights ahead if they then fit in the cache, and says whether they do.
+  bool keep_transformed(const float* weights, Scratch& scratch) {
+    const int64_t size = ceil_div(filter_.outputs, strip_width_) * blocks() * block_size();
+    if (filter_.groups > 1 || size > kMostKept) return false;
+    kept_ = scratch.take<float>(size);
+    for_each_block(weights, 0, filter_.outputs, [&](const Block& block) { transform(block, kept_ + place_of(block)); });
+    return true;
   }
 
-  /// Some columns of a panel of the weights, over one block of the depth.
+  /// Some tiles, from their inputs for each block of the depth to their products for a slice of the output channels.
+  struct Task {
+    const float* weights;
+    int64_t first_column;
+    int64_t columns;
+    int64_t tiles;
+    PointMatrices inputs;
+    PointMatrices products;
+  };
+
+  /// With kept weights, `upcoming` is fetched meanwhile. Otherwise the next weights are.
+  void compute(const Task& task, SpanPrefetcher& upcoming, Scratch& scratch) const {
+    float* buffer = scratch.take<float>(kept_ ? 0 : block_size());
+    float* expanded = scratch.take<float>(by_half_rows_ ? 0 : kTileInputs * block_depth_ * kPanelColumns);
+    upcoming.spread_over(steps(task.tiles, depth_, task.columns));
+    for_each_block(task.weights, task.first_column, task.columns, [&](const Block& block) {
+      if (!kept_) transform(block, buffer);
+      if (!kept_ && block.column % kPanelColumns == 0) upcoming = weights_after(block, task.tiles);
+      for (int row = 0; row < tiling_.point_rows(); ++row) {
+        const float* taps = (kept_ ? kept_ + place_of(block) : buffer) + row * block.row_size();
+        const float* from = task.inputs[block.index * tiling_.points() + row * kTileInputs];
+        float* to = task.products[row * kTileInputs] + block.column - task.first_column;
+        by_half_rows_ ? multiply_by_half_rows(task, block, taps, from, to, upcoming)
+                      : multiply_by_points(task, block, taps, expanded, from, to, upcoming);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kMostKept = 80 << 10;
+
+  /// A strip of a panel of the weights, over one block of the depth.
   struct Block {
     const float* taps;
     int64_t panel_width;
+    int64_t column;
     int64_t width;
+    int64_t index;
     int64_t first;
     int64_t depth;
 
     int64_t row_size() const { return (depth * kPatchTaps + 1) * width; }
   };
 
-  TapPrefetcher prefetcher_after(const float* panel, const Block& block) const {
-    const Filter& filter = conv.filter;
-    // With several patches, the next block is not in one piece. The next panel is fetched in equal shares instead.
-    const int64_t blocks = ceil_div(std::ssize(patches) * filter.inputs, block_depth);
-    const int64_t share = patches.size() == 1 ? block_depth : ceil_div(filter.inputs, blocks);
-    int64_t first = block.first / block_depth * share + (patches.size() == 1 ? share : filter.depth());
-    if (patches.size() == 1 && first >= filter.inputs) first = filter.depth();
-    const int64_t vector_steps = tiling.points() * block.depth * block.panel_width / kLanes;
-    const int64_t steps = by_half_rows ? ceil_div(vector_steps, 3 * HalfRow::kVectors * HalfRow::kStepsPerPrefetch) *
-                                             ceil_div(tiles, HalfRow::kTiles)
-                                       : tiling.points();
-    return {.tap = panel + first * block.panel_width,
-            .tap_stride = filter.inputs * block.panel_width,
-            .taps = filter.taps,
-            .length = share * block.panel_width,
-            .floats_per_step = round_up(ceil_div(share * block.panel_width, std::max<int64_t>(steps / filter.taps, 1)), kLineFloats)};
+  int64_t block_size() const {
+    return tiling_.point_rows() * Block{.width = strip_width_, .depth = block_depth_}.row_size();
+  }
+  int64_t place_of(const Block& block) const {
+    return (block.column / strip_width_ * blocks() + block.index) * block_size();
+  }
+
+  void for_each_block(const float* weights, int64_t first_column, int64_t columns,
+                      FunctionRef<void(const Block&)> body) const {
+    for (int64_t panel = first_column; panel < first_column + columns; panel += kPanelColumns) {
+      const int64_t panel_width = std::min(kPanelColumns, round_up(first_column + columns - panel, kLanes));
+      for (int64_t first = 0, index = 0; first < depth_; first += block_depth_, ++index) {
+        for (int64_t offset = 0; offset < panel_width; offset += strip_width_) {
+          body({.taps = weights + panel * filter_.depth() + offset,
+                .panel_width = panel_width,
+                .column = panel + offset,
+                .width = std::min(strip_width_, panel_width - offset),
+                .index = index,
+                .first = first,
+                .depth = std::min(block_depth_, depth_ - first)});
+        }
+      }
+    }
+  }
+
+  /// About how many times the prefetcher is given a turn.
+  int64_t steps(int64_t tiles, int64_t depth, int64_t columns) const {
+    const int64_t per_row = by_half_rows_
+                                ? 2 * ceil_div(tiles, HalfRow::kTiles) * ceil_div(depth, HalfRow::kStepsPerPrefetch)
+                                : kTileInputs * ceil_div(depth, block_depth_);
+    return per_row * tiling_.point_rows() * ceil_div(columns, strip_width_);
+  }
+
+  /// For the next block down the panel, or the first of the next panel.
+  SpanPrefetcher weights_after(const Block& block, int64_t tiles) const {
+    const bool is_last = block.first + block.depth == depth_;
+    const float* panel = block.taps + (is_last ? filter_.depth() * block.panel_width : 0);
+    const int64_t first = is_last ? 0 : block.first + block.depth;
+    SpanPrefetcher upcoming;
+    for_each_piece(first, std::min(block_depth_, depth_ - first), filter_.inputs,
+                   [&](int64_t patch, int64_t channel, int64_t, int64_t count) {
+                     for (int i = 0; i < (tiling_.rank() == 1 ? 1 : kPatchTaps) * kPatchTaps; ++i) {
+                       const int64_t tap = patches_[patch].taps[i / kPatchTaps][i % kPatchTaps];
+                       if (tap != kPadding)
+                         upcoming.add(panel + (tap * filter_.inputs + channel) * block.panel_width,
+                                      count * block.panel_width);
+                     }
+                   });
+    upcoming.spread_over(steps(tiles, block.depth, block.panel_width));
+    return upcoming;
+  }
+
+  void transform(const Block& block, float* to) const {
+    tiling_.rank() == 1 ? transform_columns<1>(block, to) : transform_columns<2>(block, to);
   }
 
   /// For each row of points and each step of the depth, writes the three arguments of `transform_weights`.
   template <int kRank>
   void transform_columns(const Block block, float* weights) const {
     constexpr int kTaps = kRank == 1 ? kPatchTaps : kPatchTaps * kPatchTaps;
-    const int64_t channels = conv.filter.inputs;
-    for_each_piece(block.first, block.depth, channels, [&](int64_t patch, int64_t channel, int64_t done, int64_t count) TINFER_INLINE_LAMBDA {
-      const float* taps[kTaps];
-      Vector factors[kTaps];
-      TINFER_UNROLL
-      for (int i = 0; i < kTaps; ++i) {
-        const int64_t tap = patches[patch].taps[i / kPatchTaps][i % kPatchTaps];
-        taps[i] = block.taps + (std::max<int64_t>(tap, 0) * channels + channel) * block.panel_width;
-        const float middles[] = {1, kFarPoint, 2};
-        factors[i] = broadcast(tap == kPadding ? 0 : middles[(i / kPatchTaps == 1) + (i % kPatchTaps == 1)]);
-      }
-      for (int64_t k = 0; k < count; ++k) {
-        for (int64_t column = 0; column < block.width; column += kLanes) {
-          const auto tap = [&](int i) TINFER_INLINE_LAMBDA { return load(taps[i] + k * block.panel_width + column) * factors[i]; };
-          float* to = weights + (done + k) * kPatchTaps * block.width + column;
-          TINFER_UNROLL
-          for (int x = 0; x < kPatchTaps; ++x, to += block.width) {
-            if constexpr (kRank == 1) {
-              store(tap(x), to);
-            } else {
-              store_apart(transform_weights(tap(x), tap(kPatchTaps + x), tap(2 * kPatchTaps + x)), to, block.row_size());
-            }
-          }
-        }
-      }
-    });
+    const int64_t channels = filter_.inputs;
+    for_each_piece(block.first, block.depth, channels,
+                   [&](int64_t patch, int64_t channel, int64_t done, int64_t count) TINFER_INLINE_LAMBDA {
+                     const float* taps[kTaps];
+                     Vector factors[kTaps];
+                     TINFER_UNROLL
+                     for (int i = 0; i < kTaps; ++i) {
+                       const int64_t tap = patches_[patch].taps[i / kPatchTaps][i % kPatchTaps];
+                       taps[i] = block.taps + (std::max<int64_t>(tap, 0) * channels + channel) * block.panel_width;
+                       const float middles[] = {1, kFarPoint, 2};
+                       factors[i] =
+                           broadcast(tap == kPadding ? 0 : middles[(i / kPatchTaps == 1) + (i % kPatchTaps == 1)]);
+                     }
+                     for (int64_t k = 0; k < count; ++k) {
+                       for (int64_t column = 0; column < block.width; column += kLanes) {
+                         const auto tap = [&](int i) TINFER_INLINE_LAMBDA {
+                           return load(taps[i] + k * block.panel_width + column) * factors[i];
+                         };
+                         float* to = weights + (done + k) * kPatchTaps * block.width + column;
+                         TINFER_UNROLL
+                         for (int x = 0; x < kPatchTaps; ++x, to += block.width) {
+                           if constexpr (kRank == 1) {
+                             store(tap(x), to);
+                           } else {
+                             store_apart(transform_weights(tap(x), tap(kPatchTaps + x), tap(2 * kPatchTaps + x)), to,
+                                         block.row_size());
+                           }
+                         }
+                       }
+                     }
+                   });
   }
 
   static HWY_INLINE void store_apart(const Line<kTileInputs>& line, float* to, int64_t stride) {
@@ -228,8 +304,8 @@ struct PointProducts {
     for (int i = 0; i < kTileInputs; ++i) store(line[i], to + i * stride);
   }
 
-  void multiply_by_half_rows(const Block& block, const float* weights, const float* from, float* to,
-                             TapPrefetcher& upcoming) const {
+  static void multiply_by_half_rows(const Task& task, const Block& block, const float* weights, const float* from,
+                                    float* to, SpanPrefetcher& upcoming) {
     if constexpr (kRegisters == 32) {
       static constexpr auto kKernels = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
         return std::array{multiply_half_row<kIndex / HalfRow::kVectors + 1, kIndex % HalfRow::kVectors + 1>...};
@@ -238,30 +314,32 @@ struct PointProducts {
         HalfRow row{.depth = block.depth, .accumulates = block.first > 0};
         for (int i = 0; i < 3; ++i) {
           row.taps[i] = weights + (half == 0 ? i : 2 - i) * block.width;
-          row.inputs[i] = from + kHalves[half][i] * inputs.stride;
-          row.sums[i] = to + kHalves[half][i] * products.stride;
+          row.inputs[i] = from + kHalves[half][i] * task.inputs.stride;
+          row.sums[i] = to + kHalves[half][i] * task.products.stride;
         }
-        for (int64_t tile = 0; tile < tiles; tile += HalfRow::kTiles) {
-          const int64_t count = std::min<int64_t>(HalfRow::kTiles, tiles - tile);
-          const int64_t ahead = tile + count < tiles ? count * kTileStride : 3 * inputs.stride - tile * kTileStride;
+        for (int64_t tile = 0; tile < task.tiles; tile += HalfRow::kTiles) {
+          const int64_t count = std::min<int64_t>(HalfRow::kTiles, task.tiles - tile);
+          const int64_t ahead =
+              tile + count < task.tiles ? count * kTileStride : 3 * task.inputs.stride - tile * kTileStride;
           kKernels[(count - 1) * HalfRow::kVectors + block.width / kLanes - 1](row, tile, ahead, upcoming);
         }
       }
     }
   }
 
-  void multiply_by_points(const Block block, const float* taps, float* weights, const float* from, float* to,
-                          TapPrefetcher& upcoming) const {
+  static void multiply_by_points(const Task& task, const Block block, const float* taps, float* weights,
+                                 const float* from, float* to, SpanPrefetcher& upcoming) {
     const int64_t width = block.width;
     const int64_t size = block.depth * width;
     for (int64_t k = 0; k < block.depth; ++k, taps += kPatchTaps * width) {
       for (int64_t i = 0; i < width; i += kLanes) {
-        store_apart(transform_weights(load(taps + i), load(taps + width + i), load(taps + 2 * width + i)), weights + k * width + i, size);
+        store_apart(transform_weights(load(taps + i), load(taps + width + i), load(taps + 2 * width + i)),
+                    weights + k * width + i, size);
       }
     }
-    for (int point = 0; point < kTileInputs; ++point, from += inputs.stride, to += products.stride) {
+    for (int point = 0; point < kTileInputs; ++point, from += task.inputs.stride, to += task.products.stride) {
       upcoming.step();
-      kernels::gemm({.rows = tiles,
+      kernels::gemm({.rows = task.tiles,
                      .a = {.data = from, .stride = kTileStride},
                      .b = {.data = weights + point * size, .depth = block.depth, .columns = block.width},
                      .c = to,
@@ -269,6 +347,15 @@ struct PointProducts {
                      .epilogue = {.residual = block.first > 0 ? to : nullptr, .residual_stride = kTileStride}});
     }
   }
+
+  Filter filter_;
+  const WinogradTiling& tiling_;
+  std::span<const WinogradPatch> patches_;
+  int64_t depth_;
+  int64_t block_depth_;
+  bool by_half_rows_;
+  int64_t strip_width_;
+  float* kept_ = nullptr;
 };
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE

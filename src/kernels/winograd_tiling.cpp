@@ -11,7 +11,9 @@ struct Combs {
   int64_t count(int64_t length) const {
     return length / (teeth * spacing) * spacing + std::min(spacing, length % (teeth * spacing));
   }
-  int64_t start(int64_t comb) const { return spacing == 1 ? comb * teeth : comb / spacing * teeth * spacing + comb % spacing; }
+  int64_t start(int64_t comb) const {
+    return spacing == 1 ? comb * teeth : comb / spacing * teeth * spacing + comb % spacing;
+  }
 
   int64_t teeth;
   int64_t spacing;
@@ -64,7 +66,8 @@ WinogradTiling::WinogradTiling(const Window& window) : window_(window) {
     outputs *= axis.output;
   }
   const int64_t triples = patch_counts_[window.rank - 1];
-  if (across_ == window.rank - 1 && window.width().dilation == 1 && first_tap_of(window.width(), triples - 1) == triples - 1) {
+  if (across_ == window.rank - 1 && window.width().dilation == 1 &&
+      first_tap_of(window.width(), triples - 1) == triples - 1) {
     adjacent_patches_ = triples;
   }
 }

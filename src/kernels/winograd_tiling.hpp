@@ -53,6 +53,9 @@ class WinogradTiling {
   int64_t row_step() const { return row_step_; }
   int64_t column_step() const { return column_step_; }
 
+  /// The input pixels from the first input of a patch to its last.
+  int64_t input_reach() const { return input_offsets_.back(); }
+
   /// How many patches at a time start on adjacent pixels of a row.
   int64_t adjacent_patches() const { return adjacent_patches_; }
   /// Whether those patches of a tile stay within the row.

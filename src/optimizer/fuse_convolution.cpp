@@ -40,7 +40,8 @@ std::optional<Geometry> with_zero_padding(const Graph& graph, const Node& pad, G
 kernels::Window taps_of(const Geometry& geometry) {
   kernels::Window window{.rank = geometry.rank()};
   for (int axis = 0; axis < window.rank; ++axis) {
-    window.axes[axis] = {.kernel = geometry.kernel[axis], .stride = geometry.stride(axis), .dilation = geometry.dilation(axis)};
+    window.axes[axis] = {
+        .kernel = geometry.kernel[axis], .stride = geometry.stride(axis), .dilation = geometry.dilation(axis)};
   }
   return window;
 }

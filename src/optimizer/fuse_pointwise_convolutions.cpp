@@ -16,7 +16,8 @@ namespace {
 bool has_finite_weights(const Graph& graph, const Node& conv) {
   const Tensor weights = compute_fixed_value(graph, graph.producer(conv.input(PackedConv::kWeights))->input(0));
   if (!weights.defined() || weights.dtype() != DType::float32) return false;
-  return std::all_of(weights.data<float>(), weights.data<float>() + weights.size(), [](float weight) { return std::isfinite(weight); });
+  return std::all_of(weights.data<float>(), weights.data<float>() + weights.size(),
+                     [](float weight) { return std::isfinite(weight); });
 }
 
 /// The centres, scales and shifts of a batch normalisation. Undefined unless its parameters are fixed.
@@ -43,7 +44,8 @@ void append_parts(const Graph& graph, ValueId image, std::vector<ValueId>& parts
   const Node* node = graph.producer(image);
   const auto* concat = node ? node->as<Concat>() : nullptr;
   const auto is_wide = [&](ValueId part) { return graph.fact(part).dim(-1).constant() >= 8; };
-  if (!concat || (concat->axis() != -1 && concat->axis() != graph.fact(image).rank() - 1) || !std::ranges::all_of(node->inputs, is_wide)) {
+  if (!concat || (concat->axis() != -1 && concat->axis() != graph.fact(image).rank() - 1) ||
+      !std::ranges::all_of(node->inputs, is_wide)) {
     return parts.push_back(image);
   }
   parts.insert(parts.end(), node->inputs.begin(), node->inputs.end());
@@ -71,7 +73,8 @@ void fuse_convolution_prologue(Patch& patch, const Node& node) {
   if (!conv || !conv->is_pointwise()) return;
   const ValueId image = node.input(PackedConv::kX);
   const Node* norm = graph.producer(image);
-  if (!norm || !norm->as<BatchNorm>() || graph.use_count(image) > 1 || graph.fact(image).dtype != DType::float32) return;
+  if (!norm || !norm->as<BatchNorm>() || graph.use_count(image) > 1 || graph.fact(image).dtype != DType::float32)
+    return;
   const BatchNorm::Settings& settings = norm->as<BatchNorm>()->settings();
   if (settings.training || !settings.spatial || settings.format != DataFormat::nhwc) return;
   const Tensor affine = affine_of(graph, *norm);

@@ -153,11 +153,8 @@ kernels::Convolution PackedConv::on(const kernels::Window& window, const Context
 }
 
 bool PackedConv::is_pointwise() const {
-  const auto all_are = [](const Ints& values, int64_t value) {
-    return std::ranges::count(values, value) == values.size();
-  };
   return filter.groups == 1 && filter.taps == 1 && !filter.is_depthwise() && !filter.reads_planes &&
-         all_are(geometry.strides, 1) && all_are(geometry.pads, 0);
+         !geometry.has_strides() && !geometry.has_pads();
 }
 
 kernels::Window PackedConv::window_in(Context& c) const {

@@ -35,7 +35,13 @@ void NormalizedConv::eval(Context& c) const {
   if (c.has_input(PackedConv::kResidual)) conv.residual = pixels_of(c.input(PackedConv::kResidual));
   const float* affine = c.input(kAffine).data<float>();
   const int64_t channels = conv_.filter.inputs;
-  kernels::convolve_normalized(conv, {.parts = parts, .centre = affine, .scale = affine + channels, .shift = affine + 2 * channels, .activation = activation_}, c.pool());
+  kernels::convolve_normalized(conv,
+                               {.parts = parts,
+                                .centre = affine,
+                                .scale = affine + channels,
+                                .shift = affine + 2 * channels,
+                                .activation = activation_},
+                               c.pool());
 }
 
 }  // namespace tinfer
