@@ -28,7 +28,8 @@ void pack_matmul(Patch& patch, const Node& node) {
   MatMul::Settings settings = node.as<MatMul>()->settings();
   const ValueId b = absorb_matrix_transpose(graph, node.input(1), settings.transpose_b);
   const auto shape = graph.fact(b).static_shape();
-  if (graph.is_fixed(b) && shape && shape->rank() == 2 && !settings.transpose_a) {
+  const bool can_pack = graph.is_fixed(b) && PackWeights::kTypes.contains(graph.fact(b).dtype);
+  if (can_pack && shape && shape->rank() == 2 && !settings.transpose_a) {
     const int depth_axis = settings.transpose_b ? 1 : 0;
     const PackedMatMul::Settings sizes{.depth = (*shape)[depth_axis], .columns = (*shape)[1 - depth_axis]};
     const ValueId weights = patch.add(make_op<PackWeights>(settings.transpose_b), {b});
@@ -59,9 +60,9 @@ void pack_recurrent(Patch& patch, const Node& node) {
 }  // namespace
 
 void pack_weights(Patch& patch, const Node& node) {
-  if (!PackWeights::kTypes.contains(patch.fact(node.input(0)).dtype)) return;
-  if (node.as<MatMul>()) pack_matmul(patch, node);
-  if (node.as<Recurrent>()) pack_recurrent(patch, node);
+  const DType dtype = patch.fact(node.input(0)).dtype;
+  if (node.as<MatMul>() && kFloats.contains(dtype)) pack_matmul(patch, node);
+  if (node.as<Recurrent>() && PackWeights::kTypes.contains(dtype)) pack_recurrent(patch, node);
 }
 
 }  // namespace tinfer

@@ -135,3 +135,14 @@ def test_other_operands_stay_apart(op, operand):
 def test_nothing_is_fused_past_an_activation_or_a_second_reader():
     check(*linear_then(node("Tanh", "linear", "active"), node("Add", "active skip")))
     check(*linear_then(node("Tanh", "linear"), outputs=["y", "linear", "product"]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 1, 1), (3, 0, 5), (9, 300, 33), (251, 20, 70), (2, 513, 64)]
+)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_float64_across_tiles_and_blocks(rows, depth, columns, transposed):
+    a, b = random(rows, depth, dtype=np.float64), random(depth, columns, dtype=np.float64)
+    inputs = {"a": a, "b": b.T.copy() if transposed else b}
+    nodes = [node("Transpose" if transposed else "Identity", "b", "right"), node("MatMul", "a right")]
+    check(make_model(nodes, inputs), inputs, a @ b, rtol=1e-12, atol=1e-12)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/gemm.hpp"
+#include "kernels/gemm_double.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {
@@ -125,6 +126,20 @@ class MatrixProducts {
     });
   }
 
+  void compute_by_double_gemm() const {
+    for_each<double>([&](const double* a, const double* b, double* result, Scratch&) {
+      kernels::gemm(kernels::DoubleGemm{.rows = a_.free,
+                                        .depth = a_.depth,
+                                        .columns = b_.free,
+                                        .a = a,
+                                        .b = b,
+                                        .b_depth_stride = b_.depth_stride,
+                                        .b_column_stride = b_.free_stride,
+                                        .c = result},
+                    c_.pool());
+    });
+  }
+
  private:
   /// Calls `multiply` for each product, with a row-major left operand. Many products are shared among the threads;
   /// a few are left to share their own work.
@@ -206,7 +221,9 @@ void MatMul::compute(Context& c) const {
   const MatrixProducts products(c, settings_);
   const DType dtype = c.input(0).dtype();
   if (dtype == DType::float32) return settings_.tuned ? products.compute_by_gemm() : products.compute_plainly<float>();
-  if (dtype == DType::float64) return products.compute_plainly<double>();
+  if (dtype == DType::float64) {
+    return settings_.tuned ? products.compute_by_double_gemm() : products.compute_plainly<double>();
+  }
   // Unsigned arithmetic gives the same bits as signed, and may overflow.
   size_of(dtype) == 4 ? products.compute_plainly<uint32_t>() : products.compute_plainly<uint64_t>();
 }

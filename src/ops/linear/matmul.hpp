@@ -10,7 +10,7 @@ class MatMul final : public WideningOp {
   struct Settings {
     bool transpose_a = false;
     bool transpose_b = false;
-    bool tuned = false;  ///< Whether float32 goes to the GEMM kernel rather than to the plain loops.
+    bool tuned = false;  ///< Whether floats go to the GEMM kernels rather than to the plain loops.
   };
 
   explicit MatMul(Settings settings) : settings_(settings) {}
