@@ -50,9 +50,7 @@ class PlainTile : TileSums<kRows, kVectors> {
 
  private:
   HWY_INLINE void start(const Destination& destination) {
-    Vector biases[kVectors];
-    TINFER_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) biases[vector] = this->bias(destination, vector);
+    const auto biases = this->biases(destination);
     this->for_each_sum([&](Vector& sum, int, int vector) TINFER_INLINE_LAMBDA { sum = biases[vector]; });
   }
 

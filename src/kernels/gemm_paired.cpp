@@ -17,55 +17,62 @@ namespace {
 /// A row is paired if it meets at least this share of the weights' mean energy. Its error then grows at most fourfold.
 constexpr float kMinEnergyMet = 1.0F / 16;
 
-/// One block of the depth of a row of the left operand, scaled and reordered. Its fixed size, an odd number of cache
-/// lines, lets one register address a whole tile.
+constexpr int64_t kMaxThird = PairedLayout::kMaxThird;
+
+/// One block of the depth of a row of the left operand, scaled and reordered. Its fixed size, an odd number of
+/// cache lines, lets one register address a whole tile.
 struct alignas(kAlignment) PreparedRow {
   float scale;
-  float products;  ///< The sum of `a0 a1`.
+  float start;  ///< Minus the sum of `a0 a1`.
   bool paired;
-  alignas(kAlignment) float values[3 * PairedLayout::kMaxThird];
+  alignas(kAlignment) float triples[3 * kMaxThird];  ///< `a0, a1, a2` for each step.
 };
+constexpr int64_t kRowFloats = sizeof(PreparedRow) / sizeof(float);
 
-/// Calls `body(place, a0, a1, a2)` for each vector of the thirds of the `count` values at `from`.
+/// Calls `body(k, a0, a1, a2)` for each vector of the thirds of the `count` values at `from`.
 template <class Body>
 HWY_INLINE void for_each_triple(const float* from, int64_t count, int64_t third, const Body& body) {
   int64_t k = 0;
   for (; 2 * third + k + kLanes <= count; k += kLanes) {
-    body(3 * k, load(from + k), load(from + third + k), load(from + 2 * third + k));
+    body(k, load(from + k), load(from + third + k), load(from + 2 * third + k));
   }
   for (; k < third; k += kLanes) {
     const auto part = [&](int64_t start) HWY_ATTR {
       return load(from + start + k, std::clamp<int64_t>(std::min(third, count - start) - k, 0, kLanes));
     };
-    body(3 * k, part(0), part(third), part(2 * third));
+    body(k, part(0), part(third), part(2 * third));
   }
 }
 
-void prepare_row(const float* from, int64_t count, int64_t third, const float* energies, PreparedRow& row) {
-  const Vector signs = hn::OddEven(broadcast(-1), broadcast(1));
+HWY_INLINE Vector alternating_signs() { return hn::OddEven(broadcast(-1), broadcast(1)); }
+
+/// Chooses how a row is multiplied, and its scale.
+void measure_row(const float* from, int64_t count, int64_t third, const float* energies, PreparedRow& row) {
   Vector energy = zeros();
   Vector energy_met = zeros();
   Vector products = zeros();
-  for_each_triple(from, count, third, [&](int64_t place, Vector a0, Vector a1, Vector a2) TINFER_INLINE_LAMBDA {
-    const float* weights = energies + place;
+  for_each_triple(from, count, third, [&](int64_t k, Vector a0, Vector a1, Vector a2) TINFER_INLINE_LAMBDA {
+    const float* weights = energies + k;
     energy += a0 * a0 + a1 * a1 + a2 * a2;
     energy_met += hn::MulAdd(a0 * a0, load(weights),
-                             hn::MulAdd(a1 * a1, load(weights + kLanes), a2 * a2 * load(weights + 2 * kLanes)));
+                             hn::MulAdd(a1 * a1, load(weights + kMaxThird), a2 * a2 * load(weights + 2 * kMaxThird)));
     products = hn::MulAdd(a0, a1, products);
   });
   const float total = sum_of_lanes(energy);
   const float mean_square = total / static_cast<float>(count);
   const bool zero = total == 0 && std::all_of(from, from + count, [](float value) { return value == 0; });
   row.paired = (zero || is_moderate(mean_square)) && sum_of_lanes(energy_met) >= kMinEnergyMet * total;
-  const float scale = row.paired && !zero ? scale_for(mean_square) : 1;
-  const Vector factor = broadcast(1 / scale);
-  const Vector signed_factor = factor * signs;
-  row.scale = row.paired && zero ? 0 : scale;
-  row.products = sum_of_lanes(products * signed_factor * factor);
-  for_each_triple(from, count, third, [&](int64_t place, Vector a0, Vector a1, Vector a2) TINFER_INLINE_LAMBDA {
-    store(a0 * factor, row.values + place);
-    store(a1 * signed_factor, row.values + place + kLanes);
-    store(a2 * factor, row.values + place + 2 * kLanes);
+  row.scale = !row.paired ? 1 : zero ? 0 : scale_for(mean_square);
+  row.start = -sum_of_lanes(products * alternating_signs());
+}
+
+void scale_row(const float* from, int64_t count, int64_t third, PreparedRow& row) {
+  const float inverse = row.scale == 0 ? 1 : 1 / row.scale;
+  const Vector factor = broadcast(inverse);
+  const Vector signed_factor = factor * alternating_signs();
+  row.start *= inverse * inverse;
+  for_each_triple(from, count, third, [&](int64_t k, Vector a0, Vector a1, Vector a2) TINFER_INLINE_LAMBDA {
+    hn::StoreInterleaved3(a0 * factor, a1 * signed_factor, a2 * factor, kFloatTag, row.triples + 3 * k);
   });
 }
 
@@ -95,6 +102,9 @@ struct PairedStrip {
   Prefetcher prefetcher;
 };
 
+/// Stops the compiler from moving the work on `sum` past this point. The pipes are full only in the written order.
+HWY_INLINE void keep_in_order(Vector& sum) { asm volatile("" : "+v"(sum.raw)); }
+
 template <int kRows, int kVectors>
 class PairedTile : TileSums<kRows, kVectors> {
  public:
@@ -115,36 +125,46 @@ class PairedTile : TileSums<kRows, kVectors> {
   HWY_INLINE void multiply(PairedStrip& strip) {
     const PreparedRow* rows = strip.rows;
     this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
-      sum = kPaired ? broadcast(-rows[row].products) - load(strip.b + kWidth + vector * kLanes) : zeros();
+      sum = kPaired ? broadcast(rows[row].start) - load(strip.b + kWidth + vector * kLanes) : zeros();
     });
     const float* b = strip.b + 2 * kWidth;
     Prefetcher prefetcher = strip.prefetcher;
-    for (int64_t k = 0; k < strip.third; k += kLanes) {
-      const int64_t end = 3 * k + std::min(kLanes, strip.third - k);
-      for (int64_t place = 3 * k; place < end; ++place, b += 3 * kWidth) {
-        prefetcher.step<kRows>();
-        step<kPaired>(rows, place, b);
-      }
+    for (const float *a = rows->triples, *end = a + 3 * strip.third; a != end; a += 3, b += 3 * kWidth) {
+      prefetcher.step<kRows>();
+      step<kPaired>(a, b);
     }
     strip.prefetcher = prefetcher;
   }
 
+  /// The plain products run a row ahead of the pairs, so that no sum is needed twice in quick succession.
   template <bool kPaired>
-  HWY_INLINE void step(const PreparedRow* rows, int64_t place, const float* b) {
-    this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
-      const Vector a0 = broadcast(rows[row].values[place]);
-      const Vector a1 = broadcast(rows[row].values[place + kLanes]);
-      const Vector b0 = load(b + vector * kLanes);
-      const Vector b1 = load(b + vector * kLanes + kWidth);
-      sum = kPaired ? hn::MulAdd(a0 + b1, a1 + b0, sum) : hn::MulAdd(a0, b0, hn::MulAdd(a1, b1, sum));
-      sum = hn::MulAdd(broadcast(rows[row].values[place + 2 * kLanes]), load(b + vector * kLanes + 2 * kWidth), sum);
-    });
+  HWY_INLINE void step(const float* a, const float* b) {
+    TINFER_UNROLL
+    for (int row = -1; row < kRows; ++row) {
+      TINFER_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        const float* column = b + vector * kLanes;
+        if (row + 1 < kRows) {
+          Vector& sum = this->sums_[row + 1][vector];
+          sum = hn::MulAdd(broadcast(a[(row + 1) * kRowFloats + 2]), load(column + 2 * kWidth), sum);
+          keep_in_order(sum);
+        }
+        if (row < 0) continue;
+        const Vector a0 = broadcast(a[row * kRowFloats]);
+        const Vector a1 = broadcast(a[row * kRowFloats + 1]);
+        const Vector b0 = load(column);
+        const Vector b1 = load(column + kWidth);
+        Vector& sum = this->sums_[row][vector];
+        sum = kPaired ? hn::MulAdd(a0 + b1, a1 + b0, sum) : hn::MulAdd(a0, b0, hn::MulAdd(a1, b1, sum));
+        keep_in_order(sum);
+      }
+    }
   }
 
   HWY_INLINE void rescale(const PairedStrip& strip) {
+    const auto biases = this->biases(strip.destination);
     this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
-      const Vector scale = broadcast(strip.rows[row].scale) * load(strip.b + vector * kLanes);
-      sum = hn::MulAdd(sum, scale, this->bias(strip.destination, vector));
+      sum = hn::MulAdd(sum, broadcast(strip.rows[row].scale) * load(strip.b + vector * kLanes), biases[vector]);
     });
   }
 };
@@ -195,8 +215,9 @@ void gemm_paired(const Gemm& problem, Scratch& scratch) {
           const float* later = part.a.from_row(row + 2).data + first;
           for (int64_t k = 0; k < count; k += kLanes) __builtin_prefetch(later + k);
         }
-        prepare_row(row_values(part, row, first, count, buffer), count, layout.third,
-                    problem.b.energies + block * layout.row_floats(), rows[row]);
+        const float* values = row_values(part, row, first, count, buffer);
+        measure_row(values, count, layout.third, problem.b.energies + block * PairedLayout::kEnergies, rows[row]);
+        scale_row(values, count, layout.third, rows[row]);
       }
       multiply_prepared(part, rows, layout, block);
     }

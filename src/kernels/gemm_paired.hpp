@@ -19,22 +19,19 @@
 namespace tinfer::kernels {
 
 /// The depth is cut into equal blocks, and each block into thirds, with zeros at the end. Paired weights hold:
-/// - for each block, the share of the weights' energy at each step of the depth, in the order of a prepared row;
+/// - for each block, the share of the weights' energy at each step of the depth, with `kMaxThird` floats to a third;
 /// - for each panel of columns and each block, a row of scales, a row of the sums of `b0 b1`, and rows `b0, b1, b2`.
 struct PairedLayout {
   static constexpr int64_t kLanes = 16;
   static constexpr int64_t kPanelColumns = 2 * kLanes;
   static constexpr int64_t kMaxThird = 256;
+  static constexpr int64_t kEnergies = 3 * kMaxThird;  ///< The floats for those of a block.
 
   explicit PairedLayout(int64_t depth) : blocks(ceil_div(depth, 3 * kMaxThird)), third(ceil_div(depth, 3 * blocks)) {}
 
-  /// A prepared row has a vector from each third in turn. This is the place of step `k` of a block.
-  int64_t place(int64_t k) const { return k % third / kLanes * 3 * kLanes + k / third * kLanes + k % third % kLanes; }
-  int64_t row_floats() const { return 3 * round_up(third, kLanes); }
-
   int64_t block_rows() const { return 2 + 3 * third; }
   int64_t column_floats() const { return blocks * block_rows(); }
-  int64_t size(int64_t columns) const { return blocks * row_floats() + round_up(columns, kLanes) * column_floats(); }
+  int64_t size(int64_t columns) const { return blocks * kEnergies + round_up(columns, kLanes) * column_floats(); }
 
   int64_t blocks;
   int64_t third;

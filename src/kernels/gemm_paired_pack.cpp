@@ -91,8 +91,10 @@ void write_energies(const PairedLayout& layout, const float* energies, int64_t c
   const float mean = std::accumulate(energies, energies + count, 0.0F) / static_cast<float>(count);
   // No column's mean square is above this one, so none is too large; one that is too small counts for nothing.
   const float factor = is_moderate(mean) && is_moderate(mean * 0x1p-40F) ? 1 / mean : NAN;
-  std::fill_n(to, layout.row_floats(), 0.0F);
-  for (int64_t k = 0; k < count; ++k) to[layout.place(k)] = energies[k] * factor;
+  std::fill_n(to, PairedLayout::kEnergies, 0.0F);
+  for (int64_t k = 0; k < count; ++k) {
+    to[k / layout.third * PairedLayout::kMaxThird + k % layout.third] = energies[k] * factor;
+  }
 }
 
 }  // namespace
@@ -116,7 +118,7 @@ void pack_paired(int64_t depth, int64_t columns, float* weights, ThreadPool& poo
   for (int64_t block = 0; block < layout.blocks; ++block) {
     const int64_t first = block * 3 * layout.third;
     write_energies(layout, energies + first, std::min(3 * layout.third, depth - first),
-                   weights + block * layout.row_floats());
+                   weights + block * PairedLayout::kEnergies);
   }
 }
 

@@ -65,12 +65,14 @@ struct Destination {
 };
 
 /// Fetches the weights of the next strip into the second-level cache, a little at each step of this one.
+/// A lone tile reads its weights in one stream, which the CPU's own prefetching follows better.
 class Prefetcher {
  public:
   Prefetcher(const float* weights, int64_t floats_per_step, int64_t tiles)
-      : next_(reinterpret_cast<const char*>(weights)), stride_(ceil_div(floats_per_step * sizeof(float), tiles)) {}
+      : next_(reinterpret_cast<const char*>(weights)),
+        stride_(tiles == 1 ? 0 : ceil_div(floats_per_step * sizeof(float), tiles)) {}
 
-  /// A tile of very few rows is bound by its loads, and is better left to the CPU's own prefetching.
+  /// A tile of very few rows is bound by its loads, and has none to spare.
   template <int kRows>
   HWY_INLINE void step() {
     if constexpr (kRows <= 2) return;
@@ -100,8 +102,13 @@ class TileSums {
     }
   }
 
-  static HWY_INLINE Vector bias(const Destination& to, int vector) {
-    return to.bias ? load_part(to.bias, vector, to.columns) : zeros();
+  static HWY_INLINE std::array<Vector, kVectors> biases(const Destination& to) {
+    std::array<Vector, kVectors> values;
+    TINFER_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      values[vector] = to.bias ? load_part(to.bias, vector, last_lanes(to)) : zeros();
+    }
+    return values;
   }
 
   /// Starts on the cache lines that `finish` needs, which may be far away or with another core.
@@ -116,10 +123,10 @@ class TileSums {
   }
 
   HWY_INLINE void finish(Destination& to) {
-    const int64_t columns = to.columns;
+    const uint8_t lanes = last_lanes(to);
     if (to.addend) {
       for_each_sum([&](Vector& sum, int row, int vector)
-                       TINFER_INLINE_LAMBDA { sum += load_part(to.addend + row * to.addend_stride, vector, columns); });
+                       TINFER_INLINE_LAMBDA { sum += load_part(to.addend + row * to.addend_stride, vector, lanes); });
       to.addend += kRows * to.addend_stride;
     }
     const Activation& activation = to.activation;
@@ -128,27 +135,28 @@ class TileSums {
       for_each_sum([&](Vector& sum, int, int)
                        TINFER_INLINE_LAMBDA { sum = clamp(sum, activation.alpha, activation.beta); });
     }
-    for_each_sum([columns, c = to.c, stride = to.c_stride](Vector& sum, int row, int vector)
-                     TINFER_INLINE_LAMBDA { store_part(sum, c + row * stride, vector, columns); });
-    if (!clips && !activation.is_none()) activate_rows(activation, to.c, kRows, columns, to.c_stride);
+    for_each_sum([lanes, c = to.c, stride = to.c_stride](Vector& sum, int row, int vector)
+                     TINFER_INLINE_LAMBDA { store_part(sum, c + row * stride, vector, lanes); });
+    if (!clips && !activation.is_none()) activate_rows(activation, to.c, kRows, to.columns, to.c_stride);
     to.c += kRows * to.c_stride;
   }
 
- private:
-  /// Before AVX-512, a masked store is slow even when its mask is full.
-  static HWY_INLINE bool is_whole(int vector, int64_t columns) {
-    return vector + 1 < kVectors || (HWY_TARGET > HWY_AVX3 && columns == kVectors * kLanes);
-  }
-  static HWY_INLINE Vector load_part(const float* row, int vector, int64_t columns) {
-    const int64_t first = vector * kLanes;
-    return is_whole(vector, columns) ? load(row + first) : load(row + first, columns - first);
-  }
-  static HWY_INLINE void store_part(Vector part, float* row, int vector, int64_t columns) {
-    const int64_t first = vector * kLanes;
-    is_whole(vector, columns) ? store(part, row + first) : store(part, row + first, columns - first);
-  }
-
   Vector sums_[kRows][kVectors];
+
+ private:
+  /// The columns in the last vector. A narrow type spares each mask a check of its range.
+  static HWY_INLINE uint8_t last_lanes(const Destination& to) { return to.columns - (kVectors - 1) * kLanes; }
+
+  /// Before AVX-512, a masked store is slow even when its mask is full.
+  static HWY_INLINE bool is_whole(int vector, uint8_t lanes) {
+    return vector + 1 < kVectors || (HWY_TARGET > HWY_AVX3 && lanes == kLanes);
+  }
+  static HWY_INLINE Vector load_part(const float* row, int vector, uint8_t lanes) {
+    return is_whole(vector, lanes) ? load(row + vector * kLanes) : load(row + vector * kLanes, lanes);
+  }
+  static HWY_INLINE void store_part(Vector part, float* row, int vector, uint8_t lanes) {
+    is_whole(vector, lanes) ? store(part, row + vector * kLanes) : store(part, row + vector * kLanes, lanes);
+  }
 };
 
 template <template <int, int> class Tile, int kVectors, int... kIndex>
