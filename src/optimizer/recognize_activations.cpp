@@ -35,6 +35,9 @@ struct GatedProduct {
     } else if (const auto quotient = match_with_scalar(graph, value, BinaryFunction::div); quotient && opens) {
       coefficient /= quotient->scalar;
       multiply(graph, quotient->operand, depth + 1);
+    } else if (const auto negated = match_unary(graph, value, UnaryKind::neg); negated && opens) {
+      coefficient = -coefficient;
+      multiply(graph, *negated, depth + 1);
     } else {
       factors.push_back(value);
     }
@@ -101,6 +104,17 @@ struct Gate {
 
   bool is_gelu() const { return is_sigmoid_shaped(UnaryKind::erf, {0, 1 / std::numbers::sqrt2}); }
 
+  /// Whether it is `erfc(-x / sqrt(2)) / 2`, where ONNX has to spell erfc as `1 - erf`.
+  bool is_complement_gelu() const {
+    const auto difference = match_binary(graph, gate, BinaryFunction::sub);
+    if (!difference || graph.fact((*difference)[0]).scalar() != 1 || coefficient != 0.5) return false;
+    const auto argument = match_unary(graph, (*difference)[1], UnaryKind::erf);
+    if (!argument) return false;
+    GatedProduct product;
+    product.multiply(graph, *argument, 0);
+    return product.factors == std::vector{x} && is_about(product.coefficient, -1 / std::numbers::sqrt2);
+  }
+
   bool is_tanh_gelu() const {
     const double slope = std::sqrt(2 / std::numbers::pi);
     return is_sigmoid_shaped(UnaryKind::tanh, {0, slope, 0, slope * 0.044715});
@@ -132,7 +146,7 @@ struct Gate {
 
 /// `x` times the gate as one operator, or kNoValue.
 ValueId add_gated_activation(Patch& patch, const Gate& gate) {
-  if (gate.is_gelu()) return patch.add("Gelu", {gate.x});
+  if (gate.is_gelu() || gate.is_complement_gelu()) return patch.add("Gelu", {gate.x});
   if (gate.is_tanh_gelu()) return patch.add("Gelu", {gate.x}, {{"approximate", std::string("tanh")}});
   if (gate.is_hard_swish()) return patch.add("HardSwish", {gate.x});
   if (gate.is_mish()) return patch.add("Mish", {gate.x});

@@ -71,40 +71,51 @@ std::optional<ValueId> match_centring(const Graph& graph, ValueId value, int axi
   return (*difference)[0];
 }
 
-void replace_standardisation(Patch& patch, ValueId y) {
+/// `dividend / sqrt(radicand)` as a normalisation with a scale of ones and a result of `rank`, or kNoValue.
+ValueId add_standardisation(Patch& patch, ValueId dividend, ValueId radicand, int rank) {
   const Graph& graph = patch.graph();
-  const auto division = match_division_by_root(graph, y);
-  const auto padded = division ? match_with_scalar(graph, (*division)[1], BinaryFunction::add) : std::nullopt;
+  const auto padded = match_with_scalar(graph, radicand, BinaryFunction::add);
   const auto variance = padded ? match_trailing_mean(graph, padded->operand) : std::nullopt;
   const auto squared = variance ? match_square(graph, variance->of) : std::nullopt;
-  if (!squared) return;
+  if (!squared) return kNoValue;
 
   // Some models centre twice, once for the variance and once for the result.
-  const ValueId dividend = (*division)[0];
   const auto centred = match_centring(graph, dividend, variance->axis);
-  if (*squared != dividend && (!centred || match_centring(graph, *squared, variance->axis) != centred)) return;
+  if (*squared != dividend && (!centred || match_centring(graph, *squared, variance->axis) != centred)) return kNoValue;
   const ValueId x = centred.value_or(dividend);
   const Fact& fact = graph.fact(x);
-  if (fact.rank() != graph.fact(y).rank()) return;
+  if (fact.rank() != rank) return kNoValue;
   const auto row = constants_of({fact.shape->begin() + variance->axis, fact.shape->end()});
-  if (!row) return;
+  if (!row) return kNoValue;
 
   const ValueId ones = patch.add("Expand", {patch.constant(Tensor::scalar(1.0F)), patch.constant(Tensor::of(*row))});
   const Attributes attributes{{"axis", int64_t{variance->axis - fact.rank()}},
                               {"epsilon", static_cast<float>(padded->scalar)}};
-  patch.replace(y, patch.add(centred ? "LayerNormalization" : "RMSNormalization", {x, ones}, attributes));
+  return patch.add(centred ? "LayerNormalization" : "RMSNormalization", {x, ones}, attributes);
+}
+
+void replace_standardisation(Patch& patch, ValueId y) {
+  const auto division = match_division_by_root(patch.graph(), y);
+  if (!division) return;
+  const ValueId norm = add_standardisation(patch, (*division)[0], (*division)[1], patch.fact(y).rank());
+  if (norm != kNoValue) patch.replace(y, norm);
+}
+
+/// Whether `row` is a weight for each column of a normalisation.
+bool is_row_for(const Graph& graph, const Node& norm, ValueId row) {
+  const auto own = graph.fact(norm.input(1)).static_shape();
+  const auto other = graph.fact(row).static_shape();
+  return own && other && graph.is_fixed(row) && other->rank() <= graph.fact(norm.output()).rank() &&
+         other->rank() >= own->rank() && other->product() == own->product() &&
+         other->slice(other->rank() - own->rank(), other->rank()) == *own;
 }
 
 /// The normalisation with no bias that gives `value`, if nothing else uses it and `row` is a weight for each column.
 const Node* match_norm_beside_row(const Graph& graph, ValueId value, ValueId row) {
   const Node* node = graph.producer(value);
   if (!node || !node->as<LayerNorm>() || node->outputs.size() > 1 || node->input(2) != kNoValue) return nullptr;
-  const auto own = graph.fact(node->input(1)).static_shape();
-  const auto other = graph.fact(row).static_shape();
-  const bool fits = own && other && other->rank() <= graph.fact(value).rank() && other->rank() >= own->rank() &&
-                    other->product() == own->product() &&
-                    other->slice(other->rank() - own->rank(), other->rank()) == *own;
-  return fits && graph.use_count(value) == 1 && graph.is_fixed(row) && graph.is_fixed(node->input(1)) ? node : nullptr;
+  return graph.use_count(value) == 1 && is_row_for(graph, *node, row) && graph.is_fixed(node->input(1)) ? node
+                                                                                                        : nullptr;
 }
 
 void absorb_scale_or_bias(Patch& patch, ValueId y) {
@@ -123,6 +134,25 @@ void absorb_scale_or_bias(Patch& patch, ValueId y) {
   }
 }
 
+/// TensorFlow's form: `x * factor + (bias - mean * factor)`, where `factor` is `scale / sqrt(variance + epsilon)`.
+void replace_multiply_add_norm(Patch& patch, ValueId y, ValueId product, ValueId shift) {
+  const Graph& graph = patch.graph();
+  const auto scaled = match_binary(graph, product, BinaryFunction::mul);
+  const auto difference = match_binary(graph, shift, BinaryFunction::sub);
+  const auto scaled_mean = difference ? match_binary(graph, (*difference)[1], BinaryFunction::mul) : std::nullopt;
+  if (!scaled || !scaled_mean || (*scaled)[1] != (*scaled_mean)[1]) return;
+  const auto factor = match_division_by_root(graph, (*scaled)[1]);
+  if (!factor) return;
+  const auto [scale, radicand] = *factor;
+  const ValueId bias = (*difference)[0];
+  const ValueId centred = patch.add("Sub", {(*scaled)[0], (*scaled_mean)[0]});
+  const ValueId plain = add_standardisation(patch, centred, radicand, graph.fact(y).rank());
+  if (plain == kNoValue) return;
+  const Node& norm = *graph.producer(plain);
+  if (!is_row_for(graph, norm, scale) || !is_row_for(graph, norm, bias)) return;
+  patch.replace(y, patch.add(norm.op, {norm.input(0), scale, bias}));
+}
+
 }  // namespace
 
 void recognize_norms(Patch& patch, const Node& node) {
@@ -130,6 +160,9 @@ void recognize_norms(Patch& patch, const Node& node) {
   // In other types, the rounding and overflow of each step would show in the answer.
   if (patch.fact(y).dtype != DType::float32) return;
   replace_standardisation(patch, y);
+  if (const auto terms = match_binary(patch.graph(), y, BinaryFunction::add)) {
+    replace_multiply_add_norm(patch, y, (*terms)[0], (*terms)[1]);
+  }
   if (patch.graph().use_count(y) > 0) absorb_scale_or_bias(patch, y);
 }
 

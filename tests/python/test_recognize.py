@@ -9,6 +9,7 @@ from conftest import check, make_model, node, optimized_ops, random
 
 OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Div: "Div", ast.Pow: "Pow"}
 CENTRED = "(x - Mean(x))"
+INVERSE = f"Reciprocal(Sqrt(Mean({CENTRED} * {CENTRED}) + 1e-5))"
 
 
 def model_of(formula):
@@ -49,6 +50,8 @@ def awkward_input():
         ("Gelu", "0.5 * (x * (1 + Tanh(0.7978846 * (x + 0.044715 * (x * (x * x))))))"),
         ("Gelu", "x * 0.5 * (Tanh((x + x ** 3 * 0.044715) * 0.7978846) + 1)"),
         ("Gelu", "x * 0.5 * (Tanh(x * 0.7978846 * (x * 0.044715 * x + 1)) + 1)"),
+        ("Gelu", "0.5 * x * (1 - Erf(Neg(x) * 0.70710678))"),
+        ("Gelu", "0.5 * x * (1 - Erf(x * -0.70710678))"),
         ("Swish", "x * Sigmoid(x)"),
         ("Swish", "Sigmoid(1.702 * x) * x"),
         ("HardSwish", "x * HardSigmoid(x, alpha=0.16666667)"),
@@ -56,6 +59,7 @@ def awkward_input():
         ("Mish", "x * Tanh(Softplus(x))"),
         ("LayerNormalization", f"{CENTRED} / Sqrt(Mean({CENTRED} ** 2) + 1e-5) * w + b"),
         ("LayerNormalization", f"{CENTRED} * (Mean({CENTRED} * {CENTRED}) + 1e-3) ** -0.5"),
+        ("LayerNormalization", f"x * ({INVERSE} * w) + (b - Mean(x) * ({INVERSE} * w))"),
         ("RMSNormalization", "w * Cast(x * (1 / Sqrt(Mean(x ** 2) + 1e-6)), to=1)"),
         ("RMSNormalization", "x * Reciprocal(Sqrt(Mean(x ** 2, axes=[1, 2]) + 1e-6))"),
     ],
@@ -72,6 +76,10 @@ def test_a_spelling_becomes_one_operator(op, formula):
         "x * (Erf(x / 1.41) + 1) * 0.5",
         "x * (Erf(x / 1.4142135) + one) * 0.5",
         "x * (Erf(x / 1.4142135) + 1)",
+        "0.5 * x * (1 - Erf(x * 0.70710678))",
+        f"x * ({INVERSE} * column) + (b - Mean(x) * ({INVERSE} * column))",
+        f"x * ({INVERSE} * w) + (b - Mean(x) * ({INVERSE} * b))",
+        f"x * ({INVERSE} * w) + (b - Mean(x * x) * ({INVERSE} * w))",
         "x * Sigmoid(x + 1)",
         "x * Sigmoid(x * 3 + x * -2)",
         "x * HardSigmoid(x)",
