@@ -35,6 +35,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse-squeeze-excite", each_node<fuse_squeeze_excite>},
 
     // Matrix products.
+    {"select-rows-early", select_rows_early},
     {"fuse-attention", each_node<fuse_attention>},
     {"pack-weights", each_node<pack_weights>},
     {"pack-integer-weights", each_node<pack_integer_weights>},

@@ -63,6 +63,9 @@ void fuse_convolution_prologue(Patch& patch, const Node& node);
 /// Joins a packed depthwise convolution with the pointwise ones before and after it.
 void fuse_separable_convolutions(Patch& patch, const Node& node);
 
+/// Moves the choice of one position, such as a classifier's first token, before the operators that work row by row.
+void select_rows_early(Graph& graph);
+
 /// Replaces two products around a softmax, with the scaling and the moves of data that they need, by one operator.
 void fuse_attention(Patch& patch, const Node& node);
 
