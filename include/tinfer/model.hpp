@@ -31,6 +31,9 @@ struct ValueInfo {
 /// The type and shape, as "float32[N,3,224,224]".
 TINFER_API std::string to_string(const ValueInfo& info);
 
+/// The names of the optimizer's passes, in the order in which they run.
+TINFER_API std::vector<std::string> optimizer_passes();
+
 struct LoadOptions {
   /// With `false`, the graph runs as written, on plain kernels.
   bool optimize = true;

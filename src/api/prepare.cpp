@@ -108,6 +108,8 @@ void finish_graph(Graph& graph, const LoadOptions& options) {
   }
 }
 
+std::vector<std::string> optimizer_passes() { return pass_names(); }
+
 Dimension describe(const Dim& dim) { return {.value = dim.constant(), .text = to_string(dim)}; }
 
 ValueInfo describe(std::string name, const Fact& fact) {

@@ -4,8 +4,10 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <numeric>
@@ -14,6 +16,7 @@
 #include "cli/options.hpp"
 #include "cli/setup.hpp"
 #include "cli/terminal.hpp"
+#include "tinfer/error.hpp"
 #include "tinfer/session.hpp"
 
 namespace tinfer::cli {
@@ -119,6 +122,24 @@ std::vector<Cost> sum_by_operator(const std::vector<Cost>& nodes) {
   return operators;
 }
 
+/// In the Trace Event Format, whose times are microseconds.
+void write_trace(const std::string& path, const std::vector<NodeTiming>& timings) {
+  Json events = Json::array();
+  for (const NodeTiming& node : timings) {
+    events.push_back(
+        {{"name", node.op},
+         {"ph", "X"},
+         {"pid", 1},
+         {"tid", 1},
+         {"ts", 1e6 * node.start_seconds},
+         {"dur", 1e6 * node.seconds},
+         {"args", {{"node", node.name}, {"details", node.details}, {"output", node.output}, {"flops", node.flops}}}});
+  }
+  std::ofstream file(path);
+  file << json_text({{"traceEvents", events}}) << std::endl;
+  if (!file) throw Error(ErrorCode::invalid, fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+}
+
 Measurements measure(const CommonOptions& common, const BenchOptions& options) {
   const Stopwatch loading;
   const Model model = Model::load(common.model, load_options(common));
@@ -143,6 +164,7 @@ Measurements measure(const CommonOptions& common, const BenchOptions& options) {
                        {"p90", percentile(times, 90)},
                        {"p99", percentile(times, 99)},
                        {"mean", std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size())}};
+  if (!options.trace.empty()) write_trace(options.trace, session.profile(inputs));
   if (options.profile) {
     result.nodes = profile_nodes(session, inputs, std::min(times.size(), kMaxProfiledRuns));
     result.operators = sum_by_operator(result.nodes);

@@ -55,8 +55,8 @@ Comparison compare_floats(const Tensor& actual, const Tensor& expected, double r
   }
   const double relative = largest > 0 ? std::sqrt(error_squares / wanted_squares) : 0;
   const auto errors = fmt::format("largest error {:.2g}, relative norm {:.2g}", largest, relative);
-  if (mismatches.count == 0) return {.passed = true, .summary = errors};
-  return {.summary = describe(mismatches, as_reals(actual), as_reals(expected)) + "; " + errors};
+  if (mismatches.count == 0) return {.passed = true, .summary = errors, .relative_error = relative};
+  return {.summary = describe(mismatches, as_reals(actual), as_reals(expected)) + "; " + errors, .relative_error = relative};
 }
 
 Comparison compare_tensors(const Tensor& actual, const Tensor& expected, double rtol, double atol) {
@@ -77,11 +77,13 @@ Comparison compare(const Value& actual, const Value& expected, double rtol, doub
 
   const auto actual_parts = parts_of(actual);
   const auto expected_parts = parts_of(expected);
+  Comparison worst{.passed = true, .summary = "all parts match"};
   for (size_t i = 0; i < actual_parts.size(); ++i) {
     const Comparison part = compare(actual_parts[i].value, expected_parts[i].value, rtol, atol);
-    if (!part.passed) return {.summary = actual_parts[i].name + ": " + part.summary};
+    if (part.passed || (!worst.passed && part.relative_error <= worst.relative_error)) continue;
+    worst = {.summary = actual_parts[i].name + ": " + part.summary, .relative_error = part.relative_error};
   }
-  return {.passed = true, .summary = "all parts match"};
+  return worst;
 }
 
 }  // namespace tinfer::cli

@@ -17,6 +17,7 @@ struct CommandLine {
   RunOptions run;
   DumpOptions dump;
   BenchOptions bench;
+  CompareOptions compare;
   std::vector<std::string> folders;
   bool verbose = false;
 };
@@ -116,6 +117,14 @@ void add_bench_options(CLI::App& app, BenchOptions& options) {
       ->check(within(1, BenchOptions::kMaxRuns))
       ->excludes(seconds);
   app.add_flag("--profile", options.profile, "Show the time and GFLOP/s of each node and operator");
+  app.add_option("--trace", options.trace, "Write the nodes of one warm run as JSON for Perfetto")->type_name("FILE");
+}
+
+void add_compare_options(CLI::App& app, CompareOptions& options) {
+  add_input_options(app, options.inputs);
+  app.add_option("--tolerance", options.tolerance, "The largest norm of the error, relative to that of the value")
+      ->capture_default_str()
+      ->check(within(0, 1e9));
 }
 
 int execute(int argc, char** argv) {
@@ -132,6 +141,8 @@ int execute(int argc, char** argv) {
   add_dump_options(dump_app, line.dump);
   CLI::App& bench_app = add_subcommand(app, "bench", "Measure load time, latency and memory", line);
   add_bench_options(bench_app, line.bench);
+  CLI::App& compare_app = add_subcommand(app, "compare", "Check optimised against plain execution", line);
+  add_compare_options(compare_app, line.compare);
   CLI::App& verify_app = *app.add_subcommand("verify", "Run folders in ONNX's test layout");
   verify_app.add_option("folders", line.folders, "Cases, or folders of them")->type_name("DIR")->required();
   add_engine_options(verify_app, line);
@@ -150,6 +161,7 @@ int execute(int argc, char** argv) {
   if (line.dump.explain) return explain_tensor(line.common, *line.dump.explain);
   if (dump_app.parsed()) return dump(line.common, line.dump);
   if (bench_app.parsed()) return bench(line.common, line.bench);
+  if (compare_app.parsed()) return compare_with_plain(line.common, line.compare);
   if (verify_app.parsed()) return verify(line.common, line.folders);
   if (ops_app.parsed()) return list_operators(line.common.json);
   std::fputs(app.help().c_str(), stderr);

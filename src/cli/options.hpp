@@ -52,12 +52,19 @@ struct BenchOptions {
   double seconds = 1;
   std::optional<int> runs;
   bool profile = false;
+  std::string trace;
+};
+
+struct CompareOptions {
+  InputOptions inputs;
+  double tolerance = 1e-4;
 };
 
 int run(const CommonOptions& common, const RunOptions& options);
 int dump(const CommonOptions& common, const DumpOptions& options);
 int explain_tensor(const CommonOptions& common, const std::string& tensor);
 int bench(const CommonOptions& common, const BenchOptions& options);
+int compare_with_plain(const CommonOptions& common, const CompareOptions& options);
 int verify(const CommonOptions& common, const std::vector<std::string>& folders);
 int list_operators(bool json);
 

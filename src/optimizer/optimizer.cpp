@@ -53,9 +53,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 void check_pass_names(std::span<const std::string> names) {
   for (const std::string& name : names) {
     if (std::ranges::find(kPasses, name, &Pass::name) != kPasses.end()) continue;
-    Strings known;
-    for (const Pass& pass : kPasses) known.emplace_back(pass.name);
-    fail(ErrorCode::usage, "there is no pass named '{}'; the passes are {}", name, join(known, ", "));
+    fail(ErrorCode::usage, "there is no pass named '{}'; the passes are {}", name, join(pass_names(), ", "));
   }
 }
 
@@ -71,6 +69,13 @@ void run_passes(Graph& graph, std::span<const std::string> skipped) {
 }
 
 }  // namespace
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  names.reserve(kPasses.size());
+  for (const Pass& pass : kPasses) names.emplace_back(pass.name);
+  return names;
+}
 
 void rewrite_each_node(Graph& graph, Rewrite rewrite) {
   for (const NodeId id : graph.order()) {

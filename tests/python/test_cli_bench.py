@@ -41,3 +41,12 @@ def test_text_report():
     text = cli("bench", SAMPLE, ROOT / "models/ankle_boot.npy", "--runs", 2, "--profile").stdout
     for expected in ("GFLOP/s", "image: float32[1,1,28,28]", "first run", "p99", "over 2 runs", "peak memory"):
         assert expected in text
+
+
+def test_trace_has_each_node_in_order(tmp_path):
+    nodes = bench("--runs", 1, "--profile", "--trace", tmp_path / "trace.json")["nodes"]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [(event["name"], event["args"]["node"]) for event in events] == [(n["op"], n["name"]) for n in nodes]
+    assert {event["ph"] for event in events} == {"X"}
+    assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
+    assert "cannot write" in cli("bench", SAMPLE, "--runs", 1, "--trace", tmp_path / "no/such", status=3).stderr
