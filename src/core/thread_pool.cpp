@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/arithmetic.hpp"
+#include "core/cpus.hpp"
 #include "core/float_mode.hpp"
 
 namespace tinfer {
@@ -66,7 +67,7 @@ struct alignas(2 * kAlignment) Share {
 /// The workers, and the loop that they are on. The caller never waits for a worker to arrive, only for one to leave.
 class Crew {
  public:
-  explicit Crew(int threads) : shares_(threads) {
+  explicit Crew(int threads) : shares_(threads), placements_(threads), has_room_(threads <= cpus_in_affinity_mask()) {
     try {
       for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
     } catch (const std::system_error&) {
@@ -96,6 +97,9 @@ class Crew {
     body_ = &body;
     mode_ = float_mode();
     helped_.store(false, std::memory_order_relaxed);
+    for (size_t index = 0; has_room_ && index < workers_.size(); ++index) {
+      placements_[index + 1].keep_away(workers_[index].native_handle());
+    }
     gate_ += kOpen;
     announce();
     work(0, scratch);
@@ -114,9 +118,10 @@ class Crew {
     wake_.notify_all();
   }
 
-  void await_round_after(uint64_t seen) {
+  void await_round_after(uint64_t seen, Placement& placement) {
     const auto announced = [&] { return round_ != seen; };
     if (spin_until(announced)) return;
+    placement.leave();
     std::unique_lock lock(mutex_);
     ++sleepers_;
     wake_.wait(lock, announced);
@@ -126,9 +131,10 @@ class Crew {
   void serve(int thread) {
     Scratch scratch;
     for (uint64_t seen = 0;;) {
-      await_round_after(seen);
+      await_round_after(seen, placements_[thread]);
       seen = round_;
       if (stopping_) return;
+      placements_[thread].arrive();
       if (gate_++ >= kOpen) {
         helped_.store(true, std::memory_order_relaxed);
         set_float_mode(mode_);
@@ -157,6 +163,8 @@ class Crew {
   }
 
   std::vector<Share> shares_;
+  std::vector<Placement> placements_;
+  const bool has_room_;  // Whether each thread can have a CPU of its own.
   std::vector<std::thread> workers_;
   const pid_t process_ = getpid();
   std::mutex mutex_;

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "support/temporary_folder.hpp"
 #include "tinfer/error.hpp"
 
 namespace tinfer {
@@ -15,17 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using doctest::Contains;
-
-struct InTemporaryFolder {
-  InTemporaryFolder() { REQUIRE(mkdtemp(folder.data()) != nullptr); }
-  ~InTemporaryFolder() { fs::remove_all(folder); }
-
-  std::string path(const std::string& name) const { return folder + "/" + name; }
-  std::string content(const std::string& name) const { return File::open(path(name))->head(100); }
-  int64_t file_count() const { return std::distance(fs::directory_iterator(folder), {}); }
-
-  std::string folder = fs::temp_directory_path() / "tinfer-XXXXXX";
-};
 
 TEST_CASE_FIXTURE(InTemporaryFolder, "a file is read at any offset, and not past its end") {
   write_file(path("a"), "0123456789");

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
+#include <ctime>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -73,6 +75,15 @@ TEST_CASE("workers follow the caller in flushing denormals") {
     CHECK(flushing_threads() == (kFlushDenormalBits ? 2 : 0));
   }
   CHECK(flushing_threads() == 0);
+}
+
+TEST_CASE("an idle pool uses next to no CPU, and wakes again") {
+  ThreadPool pool(2);
+  on_both_threads(pool, [](int64_t, Scratch&) {});
+  const std::clock_t start = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  CHECK(std::clock() - start < CLOCKS_PER_SEC / 50);
+  on_both_threads(pool, [](int64_t, Scratch&) {});
 }
 
 TEST_CASE("a pool works, and can be destroyed, after a fork") {
