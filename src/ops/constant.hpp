@@ -25,14 +25,14 @@ class Constant final : public Op {
 class StoredConstant final : public Op {
  public:
   /// Fills a tensor of the right dtype and shape. It may be called from any thread.
-  using Reader = std::function<void(Tensor&)>;
+  using Reader = std::function<void(Tensor&, ThreadPool&)>;
 
   StoredConstant(DType dtype, const Shape& shape, Reader read)
       : fact_(Fact::tensor(dtype, {shape.begin(), shape.end()})), read_(std::move(read)) {}
 
   std::string_view name() const override { return "Constant"; }
   void rules(Rules& r) const override { r.matches(r.output(), fact_); }
-  void eval(Context& c) const override { read_(c.output()); }
+  void eval(Context& c) const override { read_(c.output(), c.pool()); }
 
  private:
   Fact fact_;

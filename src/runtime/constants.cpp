@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <numeric>
+#include <thread>
 
 #include "core/arithmetic.hpp"
 #include "graph/evaluate.hpp"
@@ -12,7 +14,37 @@ namespace {
 
 /// Nodes that share large values. Groups are independent, so each goes to one thread, and each weight passes through
 /// that thread's cache from the file to its packed form.
-using ConstantGroup = std::vector<NodeId>;
+struct ConstantGroup {
+  std::vector<NodeId> nodes;
+  size_t bytes = 0;  ///< Of all their outputs: a measure of the work.
+};
+
+/// Less work than this is done before another thread has started.
+constexpr size_t kMinParallelBytes = size_t{1} << 19;
+/// The C allocator serves smaller temporaries well.
+constexpr size_t kMinTemporaryBytes = size_t{64} << 10;
+
+/// Memory for weights on their way to another form. New pages cost more than reading and packing do, so each thread
+/// keeps to a few blocks, in huge pages; and unlike the C allocator's, they go back to the system after loading.
+class TemporaryBlocks {
+ public:
+  std::shared_ptr<std::byte> take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    auto& blocks = blocks_[std::this_thread::get_id()];
+    const auto is_free = [](const auto& entry) { return entry.second.use_count() == 1; };
+    const auto fitting = std::find_if(blocks.lower_bound(bytes), blocks.end(), is_free);
+    if (fitting != blocks.end()) return fitting->second;
+    std::erase_if(blocks, is_free);
+    if (bytes > kBlockStep / 8) bytes = ceil_div(std::min(bytes, kMaxAllocation + 1), kBlockStep) * kBlockStep;
+    return blocks.emplace(bytes, allocate_lasting(bytes))->second;
+  }
+
+ private:
+  static constexpr int64_t kBlockStep = 2 << 20;  // A huge page.
+
+  std::mutex mutex_;
+  std::map<std::thread::id, std::multimap<size_t, std::shared_ptr<std::byte>>> blocks_;  // By thread and size.
+};
 
 size_t static_bytes(const Fact& fact) {
   const auto shape = fact.static_shape();
@@ -32,10 +64,17 @@ class ConstantEvaluator {
 
   std::vector<Value> run(ThreadPool& pool) && {
     place_kept_values();
-    const std::vector<ConstantGroup> groups = form_groups();
-    pool.for_each(std::ssize(groups), [&](int64_t index, Scratch&) {
-      for (const NodeId id : groups[index]) evaluate_node(graph_.node(id), pool);
-    });
+    std::vector<ConstantGroup> groups = form_groups();
+    size_t total = 0;
+    for (const ConstantGroup& group : groups) total += group.bytes;
+    ThreadPool this_thread;
+    ThreadPool& threads = total < kMinParallelBytes ? this_thread : pool;
+    // A group that would hold up the others, such as a table of embeddings, has all the threads to itself.
+    const auto is_small = [&](const ConstantGroup& group) { return group.bytes <= total / (4 * threads.threads()); };
+    const auto large = std::ranges::stable_partition(groups, is_small);
+    for (const ConstantGroup& group : large) evaluate_group(group, threads);
+    threads.for_each(large.begin() - groups.begin(),
+                     [&](int64_t index, Scratch&) { evaluate_group(groups[index], threads); });
     return std::move(values_);
   }
 
@@ -50,6 +89,7 @@ class ConstantEvaluator {
     const auto is_needed = [&](ValueId output) { return kept_[output] || readers_left_[output] > 0; };
     if (fixed && std::ranges::none_of(node.outputs, is_needed)) return;
     if (fixed) nodes_.push_back(id);
+    if (fixed && node.op->is_view() && kept_[node.output()]) kept_[node.inputs[0]] = true;
     for (const ValueId input : node.inputs) {
       if (!graph_.is_fixed(input)) continue;
       kept_[input] = kept_[input] || !fixed;
@@ -71,10 +111,7 @@ class ConstantEvaluator {
       }
     }
     const std::shared_ptr<std::byte> block = allocate_lasting(total);
-    for (const auto& [id, offset] : offsets) {
-      const Fact& fact = graph_.fact(id);
-      values_[id] = Tensor::view(fact.dtype, fact.static_shape().value(), block.get() + offset, block);
-    }
+    for (const auto& [id, offset] : offsets) place(id, block, offset);
   }
 
   std::vector<ConstantGroup> form_groups() const {
@@ -94,7 +131,9 @@ class ConstantEvaluator {
     for (const NodeId id : nodes_) {
       const auto [position, is_new] = positions.try_emplace(leader(id), groups.size());
       if (is_new) groups.emplace_back();
-      groups[position->second].push_back(id);
+      ConstantGroup& group = groups[position->second];
+      group.nodes.push_back(id);
+      for (const ValueId output : graph_.node(id).outputs) group.bytes += static_bytes(graph_.fact(output));
     }
     return groups;
   }
@@ -104,8 +143,24 @@ class ConstantEvaluator {
     return graph_.producer(id)->outputs.size() == 1 && graph_.fact(id).constant.defined();
   }
 
+  void evaluate_group(const ConstantGroup& group, ThreadPool& pool) {
+    for (const NodeId id : group.nodes) evaluate_node(graph_.node(id), pool);
+  }
+
+  void place_temporary(ValueId id) {
+    const size_t bytes = static_bytes(graph_.fact(id));
+    if (kept_[id] || bytes < kMinTemporaryBytes) return;
+    place(id, temporaries_.take(bytes), 0);
+  }
+
+  void place(ValueId id, const std::shared_ptr<std::byte>& block, size_t offset) {
+    const Fact& fact = graph_.fact(id);
+    values_[id] = Tensor::view(fact.dtype, fact.static_shape().value(), block.get() + offset, block);
+  }
+
   void evaluate_node(const Node& node, ThreadPool& pool) {
     try {
+      if (!node.op->is_view()) place_temporary(node.output());
       Environment environment(pool);
       evaluate_in_place(*node.op, environment, values_, node.inputs, node.outputs);
     } catch (const Error& error) {
@@ -121,6 +176,7 @@ class ConstantEvaluator {
   std::vector<Value> values_;
   std::vector<bool> kept_;
   std::vector<int> readers_left_;
+  TemporaryBlocks temporaries_;
 };
 
 }  // namespace

@@ -78,11 +78,13 @@ Tensor decode_tensor(const TensorProto& proto) {
   }
 }
 
-void read_elements(const File& file, uint64_t offset, Tensor& tensor) {
+void read_elements(const File& file, uint64_t offset, Tensor& tensor, ThreadPool& pool) {
   if (bits_of(tensor.dtype()) < 8) {
     unpack_elements(file.read(offset, packed_bytes(tensor.dtype(), tensor.size())).data(), tensor);
   } else {
-    file.read(offset, tensor.raw(), tensor.bytes());
+    pool.for_ranges(static_cast<int64_t>(tensor.bytes()), 1, [&](int64_t begin, int64_t end, Scratch&) {
+      file.read(offset + begin, tensor.raw() + begin, end - begin);
+    });
     normalize_elements(tensor);
   }
 }
@@ -128,18 +130,20 @@ UnreadTensor TensorReader::locate(const TensorProto& proto) {
     const Shape shape = shape_of_message(proto);
     const bool external = proto.data_location() == TensorProto::EXTERNAL;
     const auto read = external ? locate_external(proto) : locate_skipped(proto, dtype, shape);
-    return UnreadTensor{dtype, shape,
-                        [name = proto.name(), read](Tensor& tensor) { naming_tensor(name, [&] { read(tensor); }); }};
+    return UnreadTensor{dtype, shape, [name = proto.name(), read](Tensor& tensor, ThreadPool& pool) {
+                          naming_tensor(name, [&] { read(tensor, pool); });
+                        }};
   });
 }
 
-std::function<void(Tensor&)> TensorReader::locate_skipped(const TensorProto& proto, DType dtype,
-                                                          const Shape& shape) const {
+UnreadTensor::Reader TensorReader::locate_skipped(const TensorProto& proto, DType dtype, const Shape& shape) const {
   require(proto.skipped().field() == TensorProto::kRawDataFieldNumber || dtype == DType::float32 ||
               dtype == DType::complex64,
           "{} elements are stored as floats", dtype);
   expect_stored_bytes(dtype, shape, proto.skipped().length());
-  return [file = file_, offset = proto.skipped().offset()](Tensor& tensor) { read_elements(*file, offset, tensor); };
+  return [file = file_, offset = proto.skipped().offset()](Tensor& tensor, ThreadPool& pool) {
+    read_elements(*file, offset, tensor, pool);
+  };
 }
 
 ExternalBytes TensorReader::find_external(const TensorProto& proto) {
@@ -159,12 +163,12 @@ ExternalBytes TensorReader::find_external(const TensorProto& proto) {
   return {.location = location, .path = path, .offset = offset, .length = length};
 }
 
-std::function<void(Tensor&)> TensorReader::locate_external(const TensorProto& proto) {
+UnreadTensor::Reader TensorReader::locate_external(const TensorProto& proto) {
   const ExternalBytes bytes = find_external(proto);
   // Opened only to be read: a dump does without the file, and a model may have more files than can be open at once.
-  return [path = bytes.path, offset = bytes.offset](Tensor& tensor) {
+  return [path = bytes.path, offset = bytes.offset](Tensor& tensor, ThreadPool& pool) {
     try {
-      read_elements(*File::open(path), offset, tensor);
+      read_elements(*File::open(path), offset, tensor, pool);
     } catch (const Error& error) {
       throw error.within(path);
     }
@@ -175,7 +179,8 @@ Tensor TensorReader::read(const TensorProto& proto) {
   if (!is_unread(proto)) return naming_tensor(proto.name(), [&] { return decode_tensor(proto); });
   const UnreadTensor unread = locate(proto);
   Tensor tensor(unread.dtype, unread.shape);
-  unread.read(tensor);
+  ThreadPool this_thread;
+  unread.read(tensor, this_thread);
   return tensor;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/file.hpp"
+#include "core/thread_pool.hpp"
 #include "loaders/onnx/schema_fwd.hpp"
 #include "tinfer/tensor.hpp"
 
@@ -18,10 +19,12 @@ DType onnx_dtype(int64_t number);
 
 /// A tensor whose elements are still in a file.
 struct UnreadTensor {
+  using Reader = std::function<void(Tensor&, ThreadPool&)>;
+
   DType dtype;
   Shape shape;
   /// Fills a tensor of that dtype and shape, from any thread. It outlives the TensorReader and the message.
-  std::function<void(Tensor&)> read;
+  Reader read;
 };
 
 /// The elements of a tensor in a file beside the model.
@@ -52,8 +55,8 @@ class TensorReader {
   Tensor read(const onnx::SparseTensorProto& proto);
 
  private:
-  std::function<void(Tensor&)> locate_skipped(const onnx::TensorProto& proto, DType dtype, const Shape& shape) const;
-  std::function<void(Tensor&)> locate_external(const onnx::TensorProto& proto);
+  UnreadTensor::Reader locate_skipped(const onnx::TensorProto& proto, DType dtype, const Shape& shape) const;
+  UnreadTensor::Reader locate_external(const onnx::TensorProto& proto);
 
   std::shared_ptr<const File> file_;
   std::map<std::string, std::string> external_paths_;  // By location.
