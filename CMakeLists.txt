@@ -3,6 +3,7 @@ project(tinfer VERSION 0.1.0 DESCRIPTION "An inference runtime for ONNX models" 
 
 option(TINFER_BUILD_CLI "Build the tinfer command" ${PROJECT_IS_TOP_LEVEL})
 option(TINFER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TINFER_KERNELS_ONLY "Build only the core and kernels layers, which link to no library, and their tests" OFF)
 option(TINFER_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

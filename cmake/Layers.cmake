@@ -24,7 +24,8 @@ function(tinfer_layer name)
     return()
   endif()
   add_library(tinfer_${name} OBJECT ${sources})
-  target_link_libraries(tinfer_${name} PUBLIC tinfer_options fmt::fmt ${arg_LINKS})
+  target_link_libraries(tinfer_${name} PUBLIC tinfer_options ${arg_LINKS}
+    $<IF:$<BOOL:${TINFER_KERNELS_ONLY}>,fmt::fmt-header-only,fmt::fmt>)
   set_property(GLOBAL APPEND PROPERTY TINFER_LAYERS tinfer_${name})
   add_test(NAME layering.${name}
     COMMAND ${CMAKE_COMMAND} -DLAYER=${name} "-DUSES=${arg_USES}" -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)

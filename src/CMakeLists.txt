@@ -1,14 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED GLOBAL)
 find_package(hwy REQUIRED GLOBAL)
-# Debian's CMake package for libzip fails unless three unrelated programs are installed too.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
-pkg_check_modules(re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
-find_library(UNISTRING_LIBRARY unistring REQUIRED)
-# Only its headers: the library is loaded when an image is first decoded.
-find_path(LEPTONICA_HEADERS allheaders.h PATH_SUFFIXES leptonica REQUIRED)
-include(${PROJECT_SOURCE_DIR}/cmake/OnnxSchema.cmake)
 
 # Highway's headers without its library (see kernels/target.hpp), for AVX-512, AVX2 and the compiler's baseline.
 add_library(tinfer_highway INTERFACE)
@@ -19,14 +11,32 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   target_compile_definitions(tinfer_highway INTERFACE HWY_COMPILE_ONLY_STATIC)
 endif()
+# Highway marks its NEON functions as needing this extension, so they cannot be inlined into implicit constructors
+# that lack it. No instruction of it is used.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND NOT CMAKE_CXX_FLAGS MATCHES "crypto")
+  target_compile_options(tinfer_highway INTERFACE -march=armv8-a+crypto)
+endif()
 
 tinfer_layer(core LINKS Threads::Threads)
+tinfer_layer(kernels USES core LINKS tinfer_highway)
+if(TINFER_KERNELS_ONLY)
+  return()
+endif()
+
+find_package(PkgConfig REQUIRED)
+# Not libzip, which brings in OpenSSL and so adds a millisecond and 2 MB to every process.
+pkg_check_modules(minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+# Only its headers: the library is loaded when an image is first decoded.
+find_path(LEPTONICA_HEADERS allheaders.h PATH_SUFFIXES leptonica REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/OnnxSchema.cmake)
+
 tinfer_layer(inference USES core)
 tinfer_layer(graph USES core inference)
-tinfer_layer(kernels USES core LINKS tinfer_highway)
 tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::re2 ${UNISTRING_LIBRARY} ${CMAKE_DL_LIBS})
 set_source_files_properties(ops/image/image_decoder.cpp PROPERTIES INCLUDE_DIRECTORIES ${LEPTONICA_HEADERS})
-tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::libzip)
+tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::minizip)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(api USES core inference graph ops loaders optimizer runtime)

@@ -3,6 +3,9 @@ get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
 
 # The tests reach inside the library, so they link its layers rather than the shared object.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(TINFER_KERNELS_ONLY)
+  list(FILTER sources INCLUDE REGEX "/tests/(main.cpp|core/[^/]*|kernels/[^/]*)$")
+endif()
 add_executable(tinfer_tests ${sources})
 target_link_libraries(tinfer_tests PRIVATE ${layers} doctest::doctest)
 target_include_directories(tinfer_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -10,15 +13,16 @@ target_compile_definitions(tinfer_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERT
 # Tests take longer to optimise than to run.
 target_compile_options(tinfer_tests PRIVATE -O0)
 
-file(GLOB_RECURSE test_files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
-foreach(file IN LISTS test_files)
+list(FILTER sources INCLUDE REGEX "_test.cpp$")
+foreach(file IN LISTS sources)
+  cmake_path(RELATIVE_PATH file)
   string(REGEX REPLACE "_test.cpp$" "" name ${file})
   string(REPLACE "/" "." name ${name})
   add_test(NAME ${name} COMMAND tinfer_tests --source-file=*tests/${file} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
 # The Python tests drive the command, with onnx, ONNX Runtime and NumPy as oracles (requirements/test.txt).
-if(TINFER_BUILD_CLI)
+if(TARGET tinfer_cli)
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
   file(GLOB python_files CONFIGURE_DEPENDS python/test_*.py)
   foreach(file IN LISTS python_files)

@@ -56,7 +56,8 @@ Comparison compare_floats(const Tensor& actual, const Tensor& expected, double r
   const double relative = largest > 0 ? std::sqrt(error_squares / wanted_squares) : 0;
   const auto errors = fmt::format("largest error {:.2g}, relative norm {:.2g}", largest, relative);
   if (mismatches.count == 0) return {.passed = true, .summary = errors, .relative_error = relative};
-  return {.summary = describe(mismatches, as_reals(actual), as_reals(expected)) + "; " + errors, .relative_error = relative};
+  return {.summary = describe(mismatches, as_reals(actual), as_reals(expected)) + "; " + errors,
+          .relative_error = relative};
 }
 
 Comparison compare_tensors(const Tensor& actual, const Tensor& expected, double rtol, double atol) {

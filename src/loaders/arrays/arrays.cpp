@@ -42,7 +42,7 @@ Tensor load_npy(const std::string& path, DType expected) {
 std::vector<NamedValue> load_npz(const std::string& path) {
   return read_array_file(path, [](const auto& file, const Content& content) {
     if (content.kind != ContentKind::zip) reject_content(content, "an .npz archive");
-    return read_npz(file->read(0, file->size()));
+    return read_npz(*file);
   });
 }
 
@@ -57,7 +57,7 @@ NamedValue load_pb(const std::string& path, PbMessage message) {
 std::vector<NamedValue> load_arrays(const std::string& path, DType expected) {
   return read_array_file(path, [&](const auto& file, const Content& content) -> std::vector<NamedValue> {
     if (content.kind == ContentKind::npy) return {{.value = read_npy_file(*file, expected)}};
-    if (content.kind == ContentKind::zip) return read_npz(file->read(0, file->size()), expected);
+    if (content.kind == ContentKind::zip) return read_npz(*file, expected);
     if (!content.may_be(ContentKind::onnx_value)) reject_content(content, "an array");
     return {read_onnx_value(file, PbMessage::tensor)};
   });

@@ -1,9 +1,11 @@
 #include "loaders/arrays/npz.hpp"
 
+#include <unzip.h>
 #include <zip.h>
 
+#include <algorithm>
 #include <memory>
-#include <tuple>
+#include <set>
 
 #include "core/error.hpp"
 #include "loaders/arrays/npy.hpp"
@@ -13,78 +15,126 @@ namespace tinfer {
 namespace {
 
 constexpr std::string_view kNpySuffix = ".npy";
+constexpr size_t kMaxZipName = 0xFFFF;
+/// The most that minizip reads or writes in one call.
+constexpr size_t kMaxZipChunk = size_t{1} << 30;
 
-template <auto release>
-struct ZipRelease {
-  void operator()(auto* handle) const { release(handle); }
+/// The bytes of an archive, as minizip reaches them: a file to read, or memory to write.
+struct ZipStream {
+  static ZipStream& of(void* handle) { return *static_cast<ZipStream*>(handle); }
+
+  uint64_t size() const { return source != nullptr ? source->size() : written.size(); }
+
+  // No exception may pass through the C library, so these two report a failure as a short count.
+  uLong read(void* target, uLong count) try {
+    count = std::min<uint64_t>(count, size() - position);
+    source->read(position, target, count);
+    position += count;
+    return count;
+  } catch (...) {
+    return 0;
+  }
+
+  uLong write(const void* bytes, uLong count) try {
+    written.replace(position, count, static_cast<const char*>(bytes), count);
+    position += count;
+    return count;
+  } catch (...) {
+    return 0;
+  }
+
+  long seek(uint64_t offset, int origin) {
+    offset += origin == ZLIB_FILEFUNC_SEEK_CUR ? position : origin == ZLIB_FILEFUNC_SEEK_END ? size() : 0;
+    if (offset > size()) return -1;
+    position = offset;
+    return 0;
+  }
+
+  zlib_filefunc64_def functions() {
+    return {.zopen64_file = [](void* self, const void*, int) { return self; },
+            .zread_file = [](void* self, void*, void* to, uLong count) { return of(self).read(to, count); },
+            .zwrite_file = [](void* self, void*, const void* from, uLong count) { return of(self).write(from, count); },
+            .ztell64_file = [](void* self, void*) -> ZPOS64_T { return of(self).position; },
+            .zseek64_file = [](void* self, void*, ZPOS64_T offset, int from) { return of(self).seek(offset, from); },
+            .zclose_file = [](void*, void*) { return 0; },
+            .zerror_file = [](void*, void*) { return 0; },
+            .opaque = this};
+  }
+
+  const File* source = nullptr;
+  std::string written;
+  uint64_t position = 0;
 };
-using ZipArchive = std::unique_ptr<zip_t, ZipRelease<zip_discard>>;
-using ZipMember = std::unique_ptr<zip_file_t, ZipRelease<zip_fclose>>;
-using ZipBuffer = std::unique_ptr<zip_source_t, ZipRelease<zip_source_free>>;
 
-ZipBuffer zip_buffer(std::string_view bytes) {
-  ZipBuffer buffer(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr));
-  if (!buffer) throw std::bad_alloc();
-  return buffer;
-}
+using ZipArchive = std::unique_ptr<void, int (*)(void*)>;
 
-ZipArchive open_zip(const ZipBuffer& buffer, int flags) {
-  zip_error_t error;
-  zip_error_init(&error);
-  ZipArchive archive(zip_open_from_source(buffer.get(), flags, &error));
-  const std::string reason = zip_error_strerror(&error);
-  zip_error_fini(&error);
-  require(archive != nullptr, "the archive is truncated or damaged ({})", reason);
-  zip_source_keep(buffer.get());  // The archive releases it too.
-  return archive;
-}
+void expect_sound_zip(bool sound) { require(sound, "the archive is truncated or damaged"); }
+void expect_zip_written(bool written) { require(written, "cannot assemble the archive"); }
 
-void check_zip(bool succeeded, const ZipArchive& archive) {
-  if (!succeeded) fail("{}", zip_strerror(archive.get()));
-}
-
-Tensor read_npz_member(const ZipArchive& archive, const zip_stat_t& entry, DType expected) {
-  const ZipMember member(zip_fopen_index(archive.get(), entry.index, 0));
-  check_zip(member != nullptr, archive);
+Tensor read_npz_member(unzFile archive, const unz_file_info64& entry, DType expected) {
+  require((entry.flag & 1) == 0, "it is encrypted");
+  require(entry.compression_method == 0 || entry.compression_method == Z_DEFLATED,
+          "its compression method is {}, expected none or deflate", entry.compression_method);
+  expect_sound_zip(unzOpenCurrentFile(archive) == UNZ_OK);
   const auto read = [&](void* target, size_t count) {
-    const zip_int64_t got = zip_fread(member.get(), target, count);
-    if (got != count) fail("the archive is damaged ({})", got < 0 ? zip_file_strerror(member.get()) : "it ends early");
+    for (size_t done = 0; done < count; done += kMaxZipChunk) {
+      const auto chunk = static_cast<int>(std::min(count - done, kMaxZipChunk));
+      expect_sound_zip(unzReadCurrentFile(archive, static_cast<char*>(target) + done, chunk) == chunk);
+    }
   };
-  const Tensor tensor = read_npy(read, entry.size, expected);
-  // The checksum is tested on reading past the end.
-  char beyond = 0;
-  if (zip_fread(member.get(), &beyond, 1) < 0) fail("the archive is damaged ({})", zip_file_strerror(member.get()));
+  const Tensor tensor = read_npy(read, entry.uncompressed_size, expected);
+  require(unzCloseCurrentFile(archive) == UNZ_OK, "the archive is damaged (CRC error)");
   return tensor;
 }
 
 // Names come from models. They keep their slashes, as keys must, but cannot lead out of a folder on extraction.
 std::string npz_member_name(std::string_view name) {
-  std::string text = printable(name);
+  std::string text = printable(name).append(kNpySuffix);
   for (size_t at = text.find("../"); at != std::string::npos; at = text.find("../", at)) text[at + 2] = '_';
-  return text.append(kNpySuffix);
+  require(text.size() <= kMaxZipName, "a name of {} bytes is too long for an .npz file", name.size());
+  return text;
 }
 
-void add_npz_member(const ZipArchive& archive, std::string_view name, std::string_view bytes) {
-  ZipBuffer content = zip_buffer(bytes);
-  const zip_int64_t index = zip_file_add(archive.get(), npz_member_name(name).c_str(), content.get(), ZIP_FL_ENC_UTF_8);
-  if (index < 0) fail("cannot add '{}' to the archive ({})", name, zip_strerror(archive.get()));
-  std::ignore = content.release();  // Now the archive's.
-  check_zip(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0, archive);
+void add_npz_member(zipFile archive, const std::string& name, const Tensor& tensor) {
+  constexpr uLong kUtf8Name = 1 << 11;
+  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
+  expect_zip_written(zipOpenNewFileInZip4_64(archive, name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
+                                             /*method=*/0, /*level=*/0, /*raw=*/0, 0, 0, 0, nullptr, 0, 0, kUtf8Name,
+                                             /*zip64=*/1) == ZIP_OK);
+  write_npy(tensor, [&](std::string_view bytes) {
+    for (size_t done = 0; done < bytes.size(); done += kMaxZipChunk) {
+      const std::string_view chunk = bytes.substr(done, kMaxZipChunk);
+      expect_zip_written(zipWriteInFileInZip(archive, chunk.data(), chunk.size()) == ZIP_OK);
+    }
+  });
+  expect_zip_written(zipCloseFileInZip(archive) == ZIP_OK);
 }
 
 }  // namespace
 
-std::vector<NamedValue> read_npz(std::string_view bytes, DType expected) {
-  const ZipArchive archive = open_zip(zip_buffer(bytes), ZIP_RDONLY);
+std::vector<NamedValue> read_npz(const File& file, DType expected) {
+  // An archive with no members is just the record that ends one, which minizip does not find at the very start.
+  if (file.head(4) == "PK\x05\x06") return {};
+  ZipStream stream{.source = &file};
+  zlib_filefunc64_def functions = stream.functions();
+  const ZipArchive archive(unzOpen2_64("", &functions), unzClose);
+  expect_sound_zip(archive != nullptr);
+
   std::vector<NamedValue> arrays;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    zip_stat_t entry;
-    check_zip(zip_stat_index(archive.get(), index, 0, &entry) == 0, archive);
-    std::string_view name = entry.name;
+  for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
+       status = unzGoToNextFile(archive.get())) {
+    unz_file_info64 entry;
+    const auto read_entry = [&](std::string& name) {
+      return unzGetCurrentFileInfo64(archive.get(), &entry, name.data(), name.size(), nullptr, 0, nullptr, 0);
+    };
+    std::string name;
+    expect_sound_zip(status == UNZ_OK && read_entry(name) == UNZ_OK);
+    name.resize(entry.size_filename);
+    expect_sound_zip(read_entry(name) == UNZ_OK);
     require(!name.ends_with(".pkl"), "the archive holds a pickle ('{}'), as a PyTorch checkpoint does", name);
-    if (name.ends_with(kNpySuffix)) name.remove_suffix(kNpySuffix.size());
+    if (name.ends_with(kNpySuffix)) name.resize(name.size() - kNpySuffix.size());
     try {
-      arrays.push_back({std::string(name), read_npz_member(archive, entry, expected)});
+      arrays.push_back({name, read_npz_member(archive.get(), entry, expected)});
     } catch (const Error& error) {
       throw error.within(format("array '{}'", name));
     }
@@ -93,27 +143,20 @@ std::vector<NamedValue> read_npz(std::string_view bytes, DType expected) {
 }
 
 void write_npz(const std::vector<NamedValue>& arrays, FunctionRef<void(std::string_view)> write) {
-  // libzip writes nothing for an archive with no members, which is just the record that ends one.
-  if (arrays.empty()) return write(std::string("PK\x05\x06").append(18, '\0'));
-
-  std::vector<std::string> members(arrays.size());
-  const ZipBuffer output = zip_buffer({});
-  ZipArchive archive = open_zip(output, ZIP_TRUNCATE);
-  for (size_t index = 0; index < arrays.size(); ++index) {
-    const auto& [name, value] = arrays[index];
+  ZipStream stream;
+  zlib_filefunc64_def functions = stream.functions();
+  ZipArchive archive(zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions),
+                     [](zipFile file) { return zipClose(file, nullptr); });
+  expect_zip_written(archive != nullptr);
+  std::set<std::string> members;
+  for (const auto& [name, value] : arrays) {
     require(value.is_tensor(), "'{}' is a {}, and an .npz file holds only tensors", name, value.kind());
-    write_npy(value.tensor(), [&](std::string_view bytes) { members[index] += bytes; });
-    add_npz_member(archive, name, members[index]);
+    const auto [member, is_new] = members.insert(npz_member_name(name));
+    require(is_new, "cannot add '{}' to the archive twice", name);
+    add_npz_member(archive.get(), *member, value.tensor());
   }
-  check_zip(zip_close(archive.get()) == 0, archive);
-  std::ignore = archive.release();  // Closing freed it.
-
-  require(zip_source_open(output.get()) == 0, "cannot assemble the archive");
-  std::string chunk(size_t{1} << 20, '\0');
-  while (const zip_int64_t count = zip_source_read(output.get(), chunk.data(), chunk.size())) {
-    require(count > 0, "cannot assemble the archive");
-    write({chunk.data(), static_cast<size_t>(count)});
-  }
+  expect_zip_written(zipClose(archive.release(), nullptr) == ZIP_OK);
+  write(stream.written);
 }
 
 }  // namespace tinfer

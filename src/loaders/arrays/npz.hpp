@@ -4,13 +4,14 @@
 #include <string_view>
 #include <vector>
 
+#include "core/file.hpp"
 #include "core/function_ref.hpp"
 #include "tinfer/arrays.hpp"
 
 namespace tinfer {
 
 /// For `expected`, see `load_npy`.
-std::vector<NamedValue> read_npz(std::string_view bytes, DType expected = DType::undefined);
+std::vector<NamedValue> read_npz(const File& file, DType expected = DType::undefined);
 
 /// Passes the file to `write` in pieces.
 void write_npz(const std::vector<NamedValue>& arrays, FunctionRef<void(std::string_view)> write);
