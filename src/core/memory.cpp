@@ -44,7 +44,8 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
 
 std::shared_ptr<std::byte> allocate_lasting(size_t bytes) {
   if (bytes < kHugePage / 2 || bytes > kMaxAllocation) return allocate(bytes);
-  return map_huge_pages(align_up(bytes, kHugePage));
+  // A last huge page must be half used to be worth its memory.
+  return map_huge_pages(bytes % kHugePage < kHugePage / 2 ? bytes : align_up(bytes, kHugePage));
 }
 
 std::byte* Scratch::take_bytes(size_t bytes) {

@@ -19,6 +19,21 @@ struct ConstantGroup {
   size_t bytes = 0;  ///< Of all their outputs: a measure of the work.
 };
 
+/// When a group is evaluated. Those with the largest temporaries come first, while most of the weights' memory is still
+/// untouched, so that loading needs little more than the loaded model does.
+enum class Stage : uint8_t {
+  dominant,  ///< It would hold up the others, so it has all the threads to itself.
+  large,
+  small,
+  table,  ///< Dominant, but read straight into place, as embeddings are.
+};
+
+Stage stage_of(const ConstantGroup& group, size_t bytes_per_thread) {
+  constexpr size_t kLargeBytes = size_t{5} << 20;
+  if (group.bytes > bytes_per_thread / 4) return group.nodes.size() == 1 ? Stage::table : Stage::dominant;
+  return group.bytes > kLargeBytes ? Stage::large : Stage::small;
+}
+
 /// Less work than this is done before another thread has started.
 constexpr size_t kMinParallelBytes = size_t{1} << 19;
 /// The C allocator serves smaller temporaries well.
@@ -38,6 +53,8 @@ class TemporaryBlocks {
     if (bytes > kBlockStep / 8) bytes = ceil_div(std::min(bytes, kMaxAllocation + 1), kBlockStep) * kBlockStep;
     return blocks.emplace(bytes, allocate_lasting(bytes))->second;
   }
+
+  void clear() { blocks_.clear(); }
 
  private:
   static constexpr int64_t kBlockStep = 2 << 20;  // A huge page.
@@ -64,17 +81,23 @@ class ConstantEvaluator {
 
   std::vector<Value> run(ThreadPool& pool) && {
     place_kept_values();
-    std::vector<ConstantGroup> groups = form_groups();
+    const std::vector<ConstantGroup> groups = form_groups();
     size_t total = 0;
     for (const ConstantGroup& group : groups) total += group.bytes;
     ThreadPool this_thread;
     ThreadPool& threads = total < kMinParallelBytes ? this_thread : pool;
-    // A group that would hold up the others, such as a table of embeddings, has all the threads to itself.
-    const auto is_small = [&](const ConstantGroup& group) { return group.bytes <= total / (4 * threads.threads()); };
-    const auto large = std::ranges::stable_partition(groups, is_small);
-    for (const ConstantGroup& group : large) evaluate_group(group, threads);
-    threads.for_each(large.begin() - groups.begin(),
-                     [&](int64_t index, Scratch&) { evaluate_group(groups[index], threads); });
+    for (const Stage stage : {Stage::dominant, Stage::large, Stage::small, Stage::table}) {
+      std::vector<const ConstantGroup*> due;
+      for (const ConstantGroup& group : groups) {
+        if (stage_of(group, total / threads.threads()) == stage) due.push_back(&group);
+      }
+      if (stage == Stage::dominant || stage == Stage::table) {
+        for (const ConstantGroup* group : due) evaluate_group(*group, threads);
+      } else {
+        threads.for_each(std::ssize(due), [&](int64_t index, Scratch&) { evaluate_group(*due[index], threads); });
+      }
+      temporaries_.clear();
+    }
     return std::move(values_);
   }
 
