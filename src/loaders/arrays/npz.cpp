@@ -18,6 +18,8 @@ constexpr std::string_view kNpySuffix = ".npy";
 constexpr size_t kMaxZipName = 0xFFFF;
 /// The most that minizip reads or writes in one call.
 constexpr size_t kMaxZipChunk = size_t{1} << 30;
+/// It reads headers a byte at a time, so small reads are served from a window of this size.
+constexpr size_t kZipWindow = 4096;
 
 /// The bytes of an archive, as minizip reaches them: a file to read, or memory to write.
 struct ZipStream {
@@ -28,7 +30,15 @@ struct ZipStream {
   // No exception may pass through the C library, so these two report a failure as a short count.
   uLong read(void* target, uLong count) try {
     count = std::min<uint64_t>(count, size() - position);
-    source->read(position, target, count);
+    if (count >= kZipWindow) {
+      source->read(position, target, count);
+    } else {
+      if (position < window_start || position + count > window_start + window.size()) {
+        window = source->read(position, std::min<uint64_t>(kZipWindow, size() - position));
+        window_start = position;
+      }
+      window.copy(static_cast<char*>(target), count, position - window_start);
+    }
     position += count;
     return count;
   } catch (...) {
@@ -62,6 +72,8 @@ struct ZipStream {
   }
 
   const File* source = nullptr;
+  std::string window;
+  uint64_t window_start = 0;
   std::string written;
   uint64_t position = 0;
 };
