@@ -46,17 +46,15 @@ size_t bisect(size_t count, const std::function<bool(size_t)>& differs) {
 
 /// The values that the first `count` nodes hand on to the later ones and to the caller. Asking for these alone leaves
 /// the optimizer free to fuse everything before them, as it does in the whole model.
-Names values_at_cut(const Inspection& graph, size_t count) {
-  std::set<std::string> needed;
-  for (const ValueInfo& output : graph.outputs) needed.insert(output.name);
-  for (size_t index = count; index < graph.nodes.size(); ++index) {
-    for (const ValueInfo& input : graph.nodes[index].inputs) needed.insert(input.name);
-  }
+Names values_at_cut(const GraphInfo& graph, size_t count) {
+  std::set<int> needed(graph.outputs.begin(), graph.outputs.end());
+  for (const NodeInfo& node : std::span(graph.nodes).subspan(count))
+    needed.insert(node.inputs.begin(), node.inputs.end());
   Names names;
-  for (size_t index = 0; index < count; ++index) {
-    if (graph.nodes[index].constant) continue;
-    for (const ValueInfo& output : graph.nodes[index].outputs) {
-      if (!output.name.empty() && needed.contains(output.name)) names.push_back(output.name);
+  for (const NodeInfo& node : std::span(graph.nodes).first(count)) {
+    for (const int output : node.outputs) {
+      const EdgeInfo& value = graph.values[output];
+      if (!value.constant && !value.name.empty() && needed.contains(output)) names.push_back(value.name);
     }
   }
   return names;
@@ -76,7 +74,7 @@ class PlainComparer {
   std::vector<Verdict> compare_outputs() const { return compare_values(outputs_, passes_.size()); }
 
   Culprit find_culprit() const {
-    const Inspection graph = inspect(common_.model, options_for({}, 0));
+    const GraphInfo graph = inspect(common_.model, options_for({}, 0)).graph;
     const auto cut = [&](size_t count) { return count == graph.nodes.size() ? outputs_ : values_at_cut(graph, count); };
     const size_t nodes = bisect(graph.nodes.size(), [&](size_t count) { return differ(cut(count), passes_.size()); });
     const Names names = cut(nodes);
@@ -85,7 +83,7 @@ class PlainComparer {
     const Verdict worst = std::ranges::max(compare_values(names, passes_.size()), {},
                                            [](const Verdict& verdict) { return verdict.comparison.relative_error; });
     const auto node = std::ranges::find_if(graph.nodes, [&](const NodeInfo& item) {
-      return std::ranges::count(item.outputs, worst.tensor, &ValueInfo::name) > 0;
+      return std::ranges::any_of(item.outputs, [&](int output) { return graph.values[output].name == worst.tensor; });
     });
     return {.node = node != graph.nodes.end() ? *node : NodeInfo(),
             .verdict = worst,

@@ -78,7 +78,7 @@ TEST_CASE("a value stays intact until its last use, as shapes change and plans a
 TEST_CASE("what depends only on weights is computed once, at load") {
   Graph graph;
   int reads = 0;
-  const OpPtr stored = make_op<StoredConstant>(DType::float32, Shape{2}, [&](Tensor& tensor) {
+  const OpPtr stored = make_op<StoredConstant>(DType::float32, Shape{2}, [&](Tensor& tensor, ThreadPool&) {
     ++reads;
     std::ranges::fill(tensor.values<float>(), 3);
   });
