@@ -13,12 +13,15 @@ target_compile_definitions(tinfer_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERT
 # Tests take longer to optimise than to run.
 target_compile_options(tinfer_tests PRIVATE -O0)
 
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(filter "--test-case-exclude=*after a fork")  # QEMU 7.2 itself aborts when a forked process starts a thread.
+endif()
 list(FILTER sources INCLUDE REGEX "_test.cpp$")
 foreach(file IN LISTS sources)
   cmake_path(RELATIVE_PATH file)
   string(REGEX REPLACE "_test.cpp$" "" name ${file})
   string(REPLACE "/" "." name ${name})
-  add_test(NAME ${name} COMMAND tinfer_tests --source-file=*tests/${file} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME ${name} COMMAND tinfer_tests --source-file=*tests/${file} ${filter} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
 # The Python tests drive the command, with onnx, ONNX Runtime and NumPy as oracles (requirements/test.txt).
