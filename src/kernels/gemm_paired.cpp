@@ -11,13 +11,16 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
-#if HWY_TARGET <= HWY_AVX3
+#if HWY_TARGET <= HWY_AVX2
 namespace {
 
 /// A row is paired if it meets at least this share of the weights' mean energy. Its error then grows at most fourfold.
 constexpr float kMinEnergyMet = 1.0F / 16;
 
 constexpr int64_t kMaxThird = PairedLayout::kMaxThird;
+constexpr int64_t kPairedColumns = PairedLayout::kPanelVectors * kLanes;
+/// Half of the registers hold sums.
+constexpr int kPairedRows = kRegisters / 2 / PairedLayout::kPanelVectors;
 
 /// One block of the depth of a row of the left operand, scaled and reordered. Its fixed size, an odd number of
 /// cache lines, lets one register address a whole tile.
@@ -136,17 +139,19 @@ class PairedTile : TileSums<kRows, kVectors> {
     strip.prefetcher = prefetcher;
   }
 
-  /// The plain products run a row ahead of the pairs, so that no sum is needed twice in quick succession.
+  /// The plain products run a row ahead of the pairs, so that no sum is needed twice in quick succession. With too few
+  /// registers for all the weights of a step, they all come first.
   template <bool kPaired>
   HWY_INLINE void step(const float* a, const float* b) {
+    constexpr int kLead = kRegisters < 32 ? kRows : 1;
     TINFER_UNROLL
-    for (int row = -1; row < kRows; ++row) {
+    for (int row = -kLead; row < kRows; ++row) {
       TINFER_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         const float* column = b + vector * kLanes;
-        if (row + 1 < kRows) {
-          Vector& sum = this->sums_[row + 1][vector];
-          sum = hn::MulAdd(broadcast(a[(row + 1) * kRowFloats + 2]), load(column + 2 * kWidth), sum);
+        if (row + kLead < kRows) {
+          Vector& sum = this->sums_[row + kLead][vector];
+          sum = hn::MulAdd(broadcast(a[(row + kLead) * kRowFloats + 2]), load(column + 2 * kWidth), sum);
           keep_in_order(sum);
         }
         if (row < 0) continue;
@@ -169,28 +174,28 @@ class PairedTile : TileSums<kRows, kVectors> {
   }
 };
 
-constexpr auto kPairedTiles = tile_table<PairedTile, PairedLayout::kPanelColumns / kLanes>();
+constexpr auto kPairedTiles = tile_table<PairedTile, PairedLayout::kPanelVectors, kPairedRows>();
 
 /// All columns of the prepared rows, over one block of the depth.
 void multiply_prepared(const Gemm& problem, const PreparedRow* rows, const PairedLayout& layout, int64_t block) {
   const PackedMatrix& b = problem.b;
   const bool is_last = block + 1 == layout.blocks;
-  for (int64_t column = 0; column < b.columns; column += PairedLayout::kPanelColumns) {
-    const int64_t columns = std::min(PairedLayout::kPanelColumns, b.columns - column);
+  for (int64_t column = 0; column < b.columns; column += kPairedColumns) {
+    const int64_t columns = std::min(kPairedColumns, b.columns - column);
     const int64_t width = round_up(columns, kLanes);
     const float* weights = b.data + column * layout.column_floats() + block * layout.block_rows() * width;
-    const float* upcoming = column + columns < b.columns ? weights + width * layout.column_floats()
-                                                         : b.data + (is_last ? 0 : block + 1) * layout.block_rows() *
-                                                                        PairedLayout::kPanelColumns;
+    const float* upcoming = column + columns < b.columns
+                                ? weights + width * layout.column_floats()
+                                : b.data + (is_last ? 0 : block + 1) * layout.block_rows() * kPairedColumns;
     PairedStrip strip{.rows = rows,
                       .third = layout.third,
                       .b = weights,
                       .destination = Destination(problem, column, columns, block == 0, is_last),
-                      .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kMaxTileRows))};
+                      .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kPairedRows))};
     for (const PreparedRow* end = rows + problem.rows; strip.rows != end;) {
       const auto differs = [&](const PreparedRow& row) { return row.paired != strip.rows->paired; };
       const int64_t count = std::find_if(strip.rows, end, differs) - strip.rows;
-      RowTiling(count, kMaxTileRows).run(kPairedTiles[width / kLanes - 1], strip);
+      RowTiling(count, kPairedRows).run(kPairedTiles[width / kLanes - 1], strip);
     }
   }
 }
@@ -201,7 +206,7 @@ void gemm_paired(const Gemm& problem, Scratch& scratch) {
   const PairedLayout layout(problem.b.depth);
   const int64_t block_depth = 3 * layout.third;
   const int64_t limit = std::min<int64_t>(kLeftBlockFloats / block_depth, 256);
-  const int64_t block_rows = round_up(even_part(problem.rows, limit), kMaxTileRows);
+  const int64_t block_rows = round_up(even_part(problem.rows, limit), kPairedRows);
   const Scratch::Frame frame(scratch);
   auto* rows = scratch.take<PreparedRow>(block_rows);
   float* buffer = scratch.take<float>(block_depth);

@@ -22,8 +22,7 @@ namespace tinfer::kernels {
 /// - for each block, the share of the weights' energy at each step of the depth, with `kMaxThird` floats to a third;
 /// - for each panel of columns and each block, a row of scales, a row of the sums of `b0 b1`, and rows `b0, b1, b2`.
 struct PairedLayout {
-  static constexpr int64_t kLanes = 16;
-  static constexpr int64_t kPanelColumns = 2 * kLanes;
+  static constexpr int kPanelVectors = 2;
   static constexpr int64_t kMaxThird = 256;
   static constexpr int64_t kEnergies = 3 * kMaxThird;  ///< The floats for those of a block.
 
@@ -31,13 +30,13 @@ struct PairedLayout {
 
   int64_t block_rows() const { return 2 + 3 * third; }
   int64_t column_floats() const { return blocks * block_rows(); }
-  int64_t size(int64_t columns) const { return blocks * kEnergies + round_up(columns, kLanes) * column_floats(); }
+  int64_t size(int64_t columns) const { return blocks * kEnergies + packed_size(column_floats(), columns); }
 
   int64_t blocks;
   int64_t third;
 };
 
-/// Both need the AVX-512 target, and weights that are not empty.
+/// Both need AVX2 or AVX-512, and weights that are not empty.
 void pack_paired(int64_t depth, int64_t columns, float* weights, ThreadPool& pool, PackColumns pack_columns);
 void gemm_paired(const Gemm& problem, Scratch& scratch);
 

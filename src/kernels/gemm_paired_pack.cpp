@@ -8,11 +8,11 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm_paired_pack.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.hpp"
+#include "kernels/gemm_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
-#if HWY_TARGET <= HWY_AVX3
+#if HWY_TARGET <= HWY_AVX2
 namespace {
 
 /// Some rows of a plainly packed panel, and zeros after them.
@@ -62,8 +62,9 @@ void pair_columns(const PlainRows& rows, int64_t column, int64_t third, float* t
   store(products, to + width);
 }
 
-/// Rewrites one plainly packed panel, and gives the energy at each step of its depth.
+/// Rewrites one plainly packed panel, and adds its energy at each step of its depth.
 void pair_panel(const PlainRows& panel, float* paired, float* energies) {
+  constexpr int64_t kColumns = PairedLayout::kPanelVectors * kLanes;
   const PairedLayout layout(panel.count);
   for (int64_t block = 0; block < layout.blocks; ++block) {
     const int64_t first = block * 3 * layout.third;
@@ -75,11 +76,11 @@ void pair_panel(const PlainRows& panel, float* paired, float* energies) {
       for (int64_t column = 0; column < rows.width; column += kLanes) {
         energy = hn::MulAdd(rows.at(k, column), rows.at(k, column), energy);
       }
-      energies[first + k] = sum_of_lanes(energy);
+      energies[first + k] += sum_of_lanes(energy);
     }
     for (int64_t column = 0; column < rows.width; column += kLanes) {
-      const int64_t start = column - column % PairedLayout::kPanelColumns;
-      const int64_t width = std::min(PairedLayout::kPanelColumns, rows.width - start);
+      const int64_t start = column - column % kColumns;
+      const int64_t width = std::min(kColumns, rows.width - start);
       float* to = paired + start * layout.column_floats() + block * layout.block_rows() * width;
       pair_columns(rows, column, layout.third, to + column - start, width);
     }
@@ -109,9 +110,16 @@ void pack_paired(int64_t depth, int64_t columns, float* weights, ThreadPool& poo
     const int64_t count = std::min(kPackedColumnStep, columns - first);
     float* plain = scratch.take<float>(packed_size(depth, count));
     pack_columns(first, count, plain, scratch);
-    pair_panel({.data = plain, .width = round_up(count, kLanes), .count = depth}, weights + layout.size(first),
-               energies + panel * depth);
+    std::fill_n(energies + panel * depth, depth, 0.0F);
+    for (int64_t column = 0; column < count; column += kPanelColumns) {
+      const int64_t width = round_up(std::min(kPanelColumns, count - column), kLanes);
+      pair_panel({.data = plain + column * depth, .width = width, .count = depth},
+                 weights + layout.size(first + column), energies + panel * depth);
+    }
   });
+  // Narrower vectors leave some of the room unused.
+  std::fill(weights + layout.size(0) + round_up(columns, kLanes) * layout.column_floats(),
+            weights + layout.size(columns), 0.0F);
   for (int64_t panel = 1; panel < panels; ++panel) {
     for (int64_t k = 0; k < depth; ++k) energies[k] += energies[panel * depth + k];
   }

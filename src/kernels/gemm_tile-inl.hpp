@@ -166,10 +166,11 @@ constexpr auto tiles_of_width(std::integer_sequence<int, kIndex...>) {
 
 /// `Tile<rows, vectors>::run(strip, count)` computes `count` tiles, one below the other. This is the table of those
 /// functions, by vectors and then by rows, each less one.
-template <template <int, int> class Tile, int kMaxVectors>
+template <template <int, int> class Tile, int kMaxVectors, int kMaxRows = kMaxTileRows>
 constexpr auto tile_table() {
   return []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    return std::array{tiles_of_width<Tile, kIndex + 1>(std::make_integer_sequence<int, tile_rows(kIndex + 1)>())...};
+    return std::array{tiles_of_width<Tile, kIndex + 1>(
+        std::make_integer_sequence<int, std::min(kMaxRows, tile_rows(kIndex + 1))>())...};
   }(std::make_integer_sequence<int, kMaxVectors>());
 }
 

@@ -20,7 +20,8 @@ Target best_target() {
 
 bool has_separate_adders() {
 #ifdef __x86_64__
-  return __builtin_cpu_is("amd");
+  // Cores before Zen 3 have them, but cannot start enough instructions in a cycle to feed them too.
+  return __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
 #else
   return false;
 #endif

@@ -98,7 +98,7 @@ void for_each_method(FunctionRef<void(bool paired)> body) {
   for_each_target([&] {
     body(false);
     INFO("paired");
-    if (active_target == Target::avx512) body(true);
+    if (active_target >= Target::avx2) body(true);
   });
 }
 
