@@ -49,9 +49,10 @@ void pack_recurrent(Patch& patch, const Node& node) {
 
   const int64_t split = recurrent.settings().cell == Recurrent::Cell::gru ? 2 * size : 0;
   std::vector<ValueId> inputs = node.inputs;
-  inputs[Recurrent::kInputWeights] = patch.add(make_op<PackGates>(*input_shape, 0), {inputs[Recurrent::kInputWeights]});
+  inputs[Recurrent::kInputWeights] =
+      patch.add(make_op<PackGates>(*input_shape, 0, false), {inputs[Recurrent::kInputWeights]});
   inputs[Recurrent::kStateWeights] =
-      patch.add(make_op<PackGates>(*state_shape, split), {inputs[Recurrent::kStateWeights]});
+      patch.add(make_op<PackGates>(*state_shape, split, true), {inputs[Recurrent::kStateWeights]});
   const auto count = static_cast<int>(node.outputs.size());
   const Node& packed = patch.add_node(recurrent.packed((*input_shape)[2], size), inputs, count);
   for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], packed.outputs[output]);

@@ -9,13 +9,15 @@ GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 cells = pytest.mark.parametrize("op", GATES)
 
 
-def recurrent(op, steps=5, batch=3, size=19, optional=("b", "h", "c"), lengths=None, dtype=np.float32, **attributes):
+def recurrent(
+    op, steps=5, batch=3, size=19, features=6, optional=("b", "h", "c"), lengths=None, dtype=np.float32, **attributes
+):
     directions = 2 if attributes.get("direction") == "bidirectional" else 1
     width = GATES[op] * size
     batch_first = attributes.get("layout")
     state = (batch, directions, size) if batch_first else (directions, batch, size)
-    shapes = {"x": (batch, steps, 6) if batch_first else (steps, batch, 6), "h": state, "c": state}
-    shapes |= {"w": (directions, width, 6), "r": (directions, width, size)}
+    shapes = {"x": (batch, steps, features) if batch_first else (steps, batch, features), "h": state, "c": state}
+    shapes |= {"w": (directions, width, features), "r": (directions, width, size)}
     shapes |= {"b": (directions, 2 * width), "p": (directions, 3 * size)}
     arrays = {
         name: (random(*shape) * (1 if name == "x" else size**-0.5)).astype(dtype) for name, shape in shapes.items()
@@ -43,8 +45,17 @@ def test_without_optional_inputs(op):
 
 
 @cells
-def test_long_batch_has_the_same_bits_on_any_number_of_threads(op):
-    model, inputs = recurrent(op, steps=60, batch=9, size=70)
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"steps": 60, "batch": 9, "size": 70},
+        {"batch": 2, "size": 320, "features": 110, "lengths": [5, 3]},
+        {"batch": 1, "size": 200, "features": 170, "direction": "bidirectional"},
+    ],
+    ids=["long batch", "wide", "wide both ways"],
+)
+def test_the_same_bits_on_any_number_of_threads(op, sizes):
+    model, inputs = recurrent(op, **sizes)
     outputs = check(model, inputs)
     for threads in (1, 3):
         np.testing.assert_array_equal(run(model, inputs, "--threads", threads)["y"], outputs["y"])

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/gemm.hpp"
+#include "ops/recurrent/pack_gates.hpp"
 
 namespace tinfer {
 namespace {
@@ -24,7 +24,7 @@ struct Projection {
         backwards = !backwards;
         return kernels::gemm({.rows = rows,
                               .a = {.data = x, .stride = depth},
-                              .b = {.data = weights, .depth = depth, .columns = columns},
+                              .b = packed->matrix(weights),
                               .c = y,
                               .c_stride = stride,
                               .epilogue = {.bias = bias, .residual = addend, .residual_stride = stride},
@@ -44,7 +44,7 @@ struct Projection {
   int64_t depth;
   int64_t columns;
   const T* bias;
-  bool packed;
+  std::optional<kernels::WeightsFormat> packed;
   bool backwards = false;
 };
 
@@ -83,14 +83,15 @@ class Sweep {
     const bool packed = settings_.packed_input_size.has_value();
     const int64_t depth = input == kInputWeights ? features_ : size_;
     const int64_t skipped = first_gate * size_;
-    const int64_t offset = packed ? settings_.directions() * kernels::packed_size(depth, skipped) +
-                                        direction_ * kernels::packed_size(depth, gates * size_)
-                                  : (direction_ * width_ + skipped) * depth;
+    const auto format_of = [&](int64_t count) { return gate_format(depth, count * size_, input == kStateWeights); };
+    const int64_t offset =
+        packed ? settings_.directions() * format_of(first_gate).size() + direction_ * format_of(gates).size()
+               : (direction_ * width_ + skipped) * depth;
     return {.weights = input_if_present(input, offset),
             .depth = depth,
             .columns = gates * size_,
             .bias = input_if_present(kBias, (2 * direction_ + (input == kStateWeights)) * width_ + skipped),
-            .packed = packed};
+            .packed = packed ? std::optional(format_of(gates)) : std::nullopt};
   }
 
   int64_t time_of(int64_t step) const {
