@@ -56,6 +56,13 @@ HWY_INLINE float exponentiate_scores(float* scores, int64_t count, float largest
   return sum_of_lanes(sum);
 }
 
+HWY_INLINE void fill_scores(float* scores, int64_t count, const ScoreFill& fill, const bool* condition) {
+  const auto* __restrict bytes = reinterpret_cast<const uint8_t*>(condition);
+  const uint8_t where = fill.where;
+  const float value = fill.value;
+  for (int64_t i = 0; i < count; ++i) scores[i] = bytes[i] == where ? value : scores[i];
+}
+
 /// Caps, scales and masks one row of a block, and returns the largest score.
 HWY_INLINE float finish_row(const AttentionHead& head, const ScoreBlock& block, int64_t row) {
   const int64_t query = block.first_row + row;
@@ -69,6 +76,11 @@ HWY_INLINE float finish_row(const AttentionHead& head, const ScoreBlock& block, 
   const int64_t begin = head.band.first_key(query - block.first_key, block.keys);
   const int64_t end = std::max(begin, head.band.end_key(query - block.first_key, block.keys));
   const float* mask = head.mask ? head.mask + query * head.mask_stride + block.first_key + begin : nullptr;
+  if (const ScoreFill& fill = head.fill; fill.condition) {
+    finish_scores(scores + begin, end - begin, std::exchange(scale, 1),
+                  fill.after_mask ? std::exchange(mask, nullptr) : nullptr);
+    fill_scores(scores + begin, end - begin, fill, fill.condition + query * fill.stride + block.first_key + begin);
+  }
   const float largest = finish_scores(scores + begin, end - begin, scale, mask);
   std::fill_n(scores, begin, kMasked);
   std::fill(scores + end, scores + round_up(block.keys, kLanes), kMasked);

@@ -22,6 +22,15 @@ struct KeyBand {
   int64_t end_key(int64_t query, int64_t keys) const { return std::clamp<int64_t>(query + end, 0, keys); }
 };
 
+/// Puts a constant in place of some scaled scores, as a Where does.
+struct ScoreFill {
+  const bool* condition = nullptr;  ///< Optional, one for each query and key.
+  int64_t stride = 0;
+  bool where = true;  ///< The condition under which a score is replaced.
+  float value = 0;
+  bool after_mask = false;
+};
+
 /// `output = softmax(scale * queries * keys + mask) * values`, for one head. Strides are in floats.
 struct AttentionHead {
   int64_t rows;
@@ -34,6 +43,7 @@ struct AttentionHead {
   KeyBand band;
   const float* mask = nullptr;  ///< Optional.
   int64_t mask_stride = 0;
+  ScoreFill fill;
   bool zero_nan_weights = false;  ///< Whether weights that are NaN, as when every key is masked, count as zero.
   bool zero_masked_rows = false;  ///< The same, but only for a query whose every key is masked.
   float* output;

@@ -54,7 +54,8 @@ class AttentionMatcher {
   }
 
   FusedAttention::Settings settings;
-  std::vector<ValueId> inputs = std::vector<ValueId>(4, kNoValue);
+  std::vector<ValueId> inputs = std::vector<ValueId>(5, kNoValue);
+  std::vector<ValueId> addends;  ///< Masks and biases, whose sum is the operator's mask.
 
  private:
   const Node* producer_named(ValueId value, std::string_view name, int uses = 1) const {
@@ -87,15 +88,42 @@ class AttentionMatcher {
     return normalize_axis(softmax->as<Softmax>()->axis(), rank_) == rank_ - 1 ? softmax : nullptr;
   }
 
+  /// Steps back over up to two addends, and a Where either before or after them.
   const Node* match_scores(ValueId scores) {
+    settings.fill.after_mask = step_over_fill(scores);
+    return match_sum(scores, 2);
+  }
+
+  const Node* match_sum(ValueId scores, int most_addends) {
     const Node* sum = producer_named(scores, "Add");
-    if (!sum) return match_scaled_product(scores);
-    for (int side = 0; side < 2; ++side) {
+    if (!sum) {
+      if (!settings.fill.after_mask) step_over_fill(scores);
+      return match_scaled_product(scores);
+    }
+    for (int side = 0; side < 2 && most_addends > 0; ++side) {
       if (!is_mask_for(graph_.fact(sum->input(1 - side)), graph_.fact(sum->input(side)))) continue;
-      inputs[FusedAttention::kMask] = sum->input(1 - side);
-      if (const Node* product = match_scaled_product(sum->input(side))) return product;
+      if (const Node* product = match_sum(sum->input(side), most_addends - 1)) {
+        addends.push_back(sum->input(1 - side));
+        return product;
+      }
     }
     return nullptr;
+  }
+
+  /// Says whether `scores` came from a Where between a constant and other scores, which it then becomes.
+  bool step_over_fill(ValueId& scores) {
+    inputs[FusedAttention::kCondition] = kNoValue;
+    const Node* select = producer_named(scores, "Where");
+    for (int side = 1; select && side <= 2; ++side) {
+      const auto value = graph_.fact(select->input(side)).scalar();
+      const Fact& kept = graph_.fact(select->input(3 - side));
+      if (!value || kept.rank() != rank_ || !is_mask_for(graph_.fact(select->input(0)), kept)) continue;
+      inputs[FusedAttention::kCondition] = select->input(0);
+      settings.fill = {.where = side == 1, .value = static_cast<float>(*value)};
+      scores = select->input(3 - side);
+      return true;
+    }
+    return false;
   }
 
   bool is_mask_for(const Fact& mask, const Fact& scores) const {
@@ -190,6 +218,8 @@ void fuse_attention(Patch& patch, const Node& node) {
   if (!node.as<MatMul>()) return;
   AttentionMatcher matcher(patch.graph());
   if (!matcher.match(node)) return;
+  ValueId& mask = matcher.inputs[FusedAttention::kMask];
+  for (const ValueId addend : matcher.addends) mask = mask == kNoValue ? addend : patch.add("Add", {addend, mask});
   patch.replace(node.output(), patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs));
 }
 

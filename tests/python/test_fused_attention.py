@@ -120,3 +120,55 @@ def test_near_misses_are_left_alone(options):
     model, inputs = bare_attention(**{"q": (3, 5, 8), "k": (3, 8, 7), "v": (3, 7, 6), "mask": (5, 7)} | options)
     check(model, inputs)
     assert "FusedAttention" not in optimized_ops(model)
+
+
+@pytest.mark.parametrize(
+    ("steps", "fused"),
+    [
+        (["Where keep _ lowest"], True),
+        (["Where keep minus_infinity _", "Add _ mask"], True),
+        (["Add bias _", "Where keep _ lowest"], True),
+        (["Add _ bias", "Add mask _"], True),
+        (["Where keep _ lowest", "Add _ bias", "Add _ mask"], True),
+        (["Add _ bias", "Where keep _ lowest", "Add _ mask"], False),
+        (["Where keep _ lowest", "Where keep lowest _"], False),
+        (["Where keep _ bias"], False),
+    ],
+)
+def test_masks_by_where_and_biases(steps, fused):
+    shapes = {"q": (2, 3, 7, 8), "k": (2, 3, 8, 21), "v": (2, 3, 21, 8), "bias": (3, 7, 21), "mask": (2, 1, 1, 21)}
+    inputs = {name: random(*shape) for name, shape in shapes.items()} | {"keep": random(2, 1, 7, 21, dtype=bool)}
+    inputs["keep"][1, 0, 2] = False
+    if "Where keep _ lowest" in steps:
+        inputs["keep"][0, ..., 5] = False
+        inputs["k"][0, ..., 5] = np.nan
+    nodes = [node("MatMul", "q k", "product"), node("Div", "product root", "s0")]
+    for index, step in enumerate(steps):
+        op, *operands = (f"s{index}" if word == "_" else word for word in step.split())
+        nodes.append(node(op, operands, f"s{index + 1}"))
+    nodes += [node("Softmax", f"s{len(steps)}", "weights"), node("MatMul", "weights v")]
+    weights = SCALARS | {"lowest": np.finfo(np.float32).min, "minus_infinity": np.float32(-np.inf)}
+    model = make_model(nodes, inputs, weights=weights)
+    check(model, inputs)
+    assert ("FusedAttention" in optimized_ops(model)) == fused
+
+
+def test_attention_by_einsum():
+    """As Keras writes it, with the keys first."""
+    weights = {f"w{name}": random(WIDTH, HEADS, FEATURES) / 8 for name in "qkv"} | SCALARS
+    weights |= {f"b{name}": random(HEADS, FEATURES) for name in "qkv"} | {"wy": random(HEADS, FEATURES, WIDTH) / 8}
+    nodes = []
+    for name in "qkv":
+        nodes.append(node("Einsum", f"x w{name}", f"{name}0", equation="abc,cde->abde"))
+        nodes.append(node("Add", f"{name}0 b{name}", name))
+    nodes += [
+        node("Mul", "q half", "scaled"),
+        node("Einsum", "k scaled", "scores", equation="aecd,abcd->acbe"),
+        node("Softmax", "scores", "weights"),
+        node("Einsum", "weights v", "heads", equation="acbe,aecd->abcd"),
+        node("Einsum", "heads wy", equation="abcd,cde->abe"),
+    ]
+    model = make_model(nodes, {"x": (np.float32, ["N", "L", WIDTH])}, weights=weights)
+    check(model, {"x": random(BATCH, LENGTH, WIDTH)})
+    ops = optimized_ops(model)
+    assert "FusedAttention" in ops and "Transpose" not in ops

@@ -116,6 +116,10 @@ class EinsumLowering {
   }
 
   Operand multiply(Operand a, Operand b, const Labels& needed) {
+    // The last product should have the output's innermost label as its columns.
+    const bool swaps =
+        operands_.size() == 2 && !output_.empty() && labels_not_in(a.labels, b.labels).ends_with(output_.back());
+    if (swaps) std::swap(a, b);
     const Labels shared = labels_in(a.labels, b.labels);
     const Labels batch = labels_in(shared, needed);
     const Labels depth = labels_not_in(shared, needed);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/strided.hpp"
-#include "kernels/attention.hpp"
 
 namespace tinfer {
 namespace {
@@ -41,20 +40,34 @@ struct StridedOperand {
   std::array<int64_t, 4> strides;
 };
 
-/// The strides of a mask along the batch, the heads and the rows.
-Strides mask_strides(const Shape& mask, const Shape& scores, bool headless) {
-  if (!headless) return broadcast_strides(mask, scores);
-  const Strides strides = broadcast_strides(mask, {scores[kBatch], scores[kRow], scores[kColumn]});
-  return {strides[0], 0, strides[1]};
-}
+/// An optional input that is broadcast to the scores.
+template <class T>
+struct StridedMask {
+  StridedMask(const Context& c, int input, const Shape& scores, bool headless) {
+    if (!c.has_input(input)) return;
+    data = c.input(input).data<T>();
+    const Shape& shape = c.input(input).shape();
+    strides = broadcast_strides(shape, headless ? Shape{scores[kBatch], scores[kRow], scores[kColumn]} : scores);
+    if (headless) strides = {strides[0], 0, strides[1]};
+  }
+
+  const T* row(int64_t batch, int64_t head, int64_t index) const {
+    return data + batch * strides[kBatch] + head * strides[kHead] + index * strides[kRow];
+  }
+
+  const T* data = nullptr;
+  Strides strides{0, 0, 0};
+};
 
 }  // namespace
 
 void FusedAttention::rules(Rules& r) const {
-  const auto [queries, keys, values, mask] = r.inputs<4>(3);
+  const auto [queries, keys, values, mask, condition] = r.inputs<5>(3);
   const Term y = r.output();
   for (const Term& term : {queries, keys, values, mask, y}) r.equal(term.dtype, DType::float32);
-  r.given(queries.shape, keys.shape, values.shape, [&, mask = mask](const Dims& a, const Dims& b, const Dims& c) {
+  r.equal(condition.dtype, DType::boolean);
+  const std::array masks{mask, condition};
+  r.given(queries.shape, keys.shape, values.shape, [&](const Dims& a, const Dims& b, const Dims& c) {
     const Dims q = operand_sizes(settings_.operands[kQueries], a);
     const Dims k = operand_sizes(settings_.operands[kKeys], b);
     const Dims v = operand_sizes(settings_.operands[kValues], c);
@@ -72,10 +85,12 @@ void FusedAttention::rules(Rules& r) const {
       for (Dims* dims : {&scores, &result}) dims->erase(dims->begin() + kHead);
     }
     r.equal(y.shape, result);
-    r.given(mask.shape, [&](const Dims& shape) {
-      r.broadcasts_to(shape, scores);
-      r.equal(mask.shape[-1], k[kColumn]);
-    });
+    for (const Term& term : masks) {
+      r.given(term.shape, [&](const Dims& shape) {
+        r.broadcasts_to(shape, scores);
+        r.equal(term.shape[-1], k[kColumn]);
+      });
+    }
   });
 }
 
@@ -94,10 +109,9 @@ void FusedAttention::eval(Context& c) const {
   const int64_t rows = q.sizes[kRow];
   const int64_t positions = v.sizes[kRow];
   const int64_t features = v.sizes[kColumn];
-  const float* mask = c.has_input(kMask) ? c.input(kMask).data<float>() : nullptr;
-  const Strides mask_step = mask ? mask_strides(c.input(kMask).shape(), {batches, heads, rows, positions},
-                                                settings_.layout == Layout::headless)
-                                 : Strides{0, 0, 0};
+  const Shape scores{batches, heads, rows, positions};
+  const StridedMask<float> mask(c, kMask, scores, settings_.layout == Layout::headless);
+  const StridedMask<bool> condition(c, kCondition, scores, settings_.layout == Layout::headless);
   const bool by_position = settings_.layout == Layout::by_position;
   const int64_t head_stride = by_position ? features : rows * features;
   const int64_t row_stride = by_position ? heads * features : features;
@@ -112,14 +126,18 @@ void FusedAttention::eval(Context& c) const {
       const int64_t batch = task / parts / heads;
       const int64_t head = task / parts % heads;
       const int64_t first = rows * (task % parts) / parts;
+      kernels::ScoreFill fill = settings_.fill;
+      fill.condition = condition.row(batch, head, first);
+      fill.stride = condition.strides[kRow];
       kernels::attend({.rows = rows * (task % parts + 1) / parts - first,
                        .queries = q.matrix(batch, head).data + first * q.strides[kRow],
                        .query_stride = q.strides[kRow],
                        .keys = k.matrix(batch, head),
                        .values = v.matrix(batch, head),
                        .scale = settings_.scale,
-                       .mask = mask + batch * mask_step[kBatch] + head * mask_step[kHead] + first * mask_step[kRow],
-                       .mask_stride = mask_step[kRow],
+                       .mask = mask.row(batch, head, first),
+                       .mask_stride = mask.strides[kRow],
+                       .fill = fill,
                        .zero_nan_weights = settings_.zero_nan_weights,
                        .output = output + batch * heads * rows * features + head * head_stride + first * row_stride,
                        .output_stride = row_stride},

@@ -2,15 +2,17 @@
 
 #include <array>
 
+#include "kernels/attention.hpp"
 #include "ops/registry.hpp"
 
 namespace tinfer {
 
 /// `softmax(scale * queries * keys + mask) * values` in float32, as the optimizer finds it in a model. It reads each
-/// operand where it lies, which is usually within the result of a projection. The mask is optional.
+/// operand where it lies, which is usually within the result of a projection. The mask is optional, and so is a
+/// condition under which a constant takes the place of a score.
 class FusedAttention final : public Op {
  public:
-  enum Input : uint8_t { kQueries, kKeys, kValues, kMask };
+  enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kCondition };
   /// The axes of an operand of a matrix product. The columns of the queries must be adjacent.
   enum Axis : uint8_t { kBatch, kHead, kRow, kColumn };
 
@@ -38,6 +40,7 @@ class FusedAttention final : public Op {
     std::array<Operand, 3> operands;
     float scale = 1;
     bool zero_nan_weights = false;
+    kernels::ScoreFill fill;          ///< But for the condition, which is an input.
     Layout layout = Layout::by_head;  ///< Of the output. The mask is always by head, unless it is headless too.
   };
 
