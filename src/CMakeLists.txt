@@ -11,10 +11,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   target_compile_definitions(tinfer_highway INTERFACE HWY_COMPILE_ONLY_STATIC)
 endif()
-# Highway marks its NEON functions as needing this extension, so they cannot be inlined into implicit constructors
-# that lack it. No instruction of it is used.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND NOT CMAKE_CXX_FLAGS MATCHES "crypto")
-  target_compile_options(tinfer_highway INTERFACE -march=armv8-a+crypto)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(tinfer_highway INTERFACE
+    # Highway marks its NEON functions as needing this extension, so they cannot be inlined into implicit constructors
+    # that lack it. No instruction of it is used.
+    -march=armv8-a+crypto
+    # Scheduling before register allocation hoists a GEMM tile's loads, and so pushes its sums out to the stack.
+    -fno-schedule-insns)
 endif()
 
 tinfer_layer(core LINKS Threads::Threads)
