@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "graph/analysis.hpp"
+#include "graph/assumptions.hpp"
 #include "inference/symbol_name.hpp"
 #include "optimizer/optimizer.hpp"
 
@@ -103,6 +104,8 @@ Error unsupported_error(const LoadedModel& model) {
 
 void finish_graph(Graph& graph, const LoadOptions& options) {
   if (options.optimize) optimize(graph, options.skip_passes);
+  // These infer subgraphs again, which they cannot do once those have symbols of their own.
+  if (!graph.assumptions) graph.assumptions = std::make_shared<Assumptions>(graph);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     for (Subgraph& subgraph : graph.node(id).subgraphs) finish_subgraph(subgraph, options);
   }

@@ -266,3 +266,23 @@ def test_tile_before_opset_6():
     model = parse("g (float[2,3] x, float tiles, float axis) => (float[?,?] y) { y = Tile(x, tiles, axis) }", opset=1)
     x = random(2, 3)
     check(model, {"x": x, "tiles": np.array(2, np.float32), "axis": np.array(1, np.float32)}, np.tile(x, (1, 2)))
+
+
+def test_a_body_can_break_a_loop_that_has_no_condition_input():
+    model = parse("""g (float x) => (float y, float[?] all) <float end = {1000}, int64 n = {9223372036854775807}> {
+      y, all = Loop(n, "", x) <body = b (int64 i, bool c, float v) => (bool c2, float v2, float item) {
+        v2 = Add(v, v)  c2 = Less(v2, end)  item = Neg(v)
+      }>
+    }""")
+    assert check(model, {"x": np.array(1, np.float32)})["y"] == 1024
+
+
+def test_a_branch_with_symbols_of_its_own_in_a_graph_with_assumptions():
+    model = parse("""g (bool c, float[N] x, float[M] m) => (float[?,?] y, int64[?,?] z) <int64[1] r = {-1}> {
+      s = Shape(m)  to = Concat<axis=0>(s, r)  y = Reshape(x, to)
+      z = If(c) <else_branch = e () => (int64[?,?] b) { b = NonZero(m) }, then_branch = t () => (int64[?,?] a) {
+        p = NonZero(x)  q = NonZero(m)  w = NonZero(p)  all = Concat<axis=1>(p, q)  size = Shape(all)
+        zeros = ConstantOfShape<value = int64[1] {1}>(size)  a = Add(zeros, all)
+      }>
+    }""")
+    check(model, {"c": np.array(True), "x": random(6), "m": random(2)})

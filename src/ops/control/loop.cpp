@@ -47,8 +47,7 @@ class Loop final : public SubgraphOp {
   void eval(Context& c) const override {
     const int carried = c.input_count() - captures_ - 2;
     const int64_t limit = c.has_input(0) ? c.input(0).item<int64_t>() : std::numeric_limits<int64_t>::max();
-    const bool counted = c.has_input(0) && !c.has_input(1);
-    std::vector<TripStack> stacks(c.output_count() - carried, TripStack(counted ? limit : 1));
+    std::vector<TripStack> stacks(c.output_count() - carried, TripStack(1));
 
     int64_t trip = 0;
     std::vector<Value> inputs = input_values(c, 0);
@@ -58,7 +57,7 @@ class Loop final : public SubgraphOp {
     std::vector<Value> outputs;
     for (bool go = !c.has_input(1) || c.input(1).item<bool>(); go && trip < limit; ++trip) {
       c.run_subgraph(0, inputs, outputs);
-      go = counted || outputs[0].tensor().item<bool>();
+      go = outputs[0].tensor().item<bool>();
       for (int index = 0; index < carried; ++index) inputs[index + 2] = std::move(outputs[index + 1]);
       for (size_t index = 0; index < stacks.size(); ++index)
         stacks[index].put(trip, outputs[carried + index + 1].tensor());
@@ -68,10 +67,10 @@ class Loop final : public SubgraphOp {
   }
 
  private:
-  // With a count and no condition, the standard ignores the body's condition too.
+  // The body can stop a loop that has no condition input: that is how ONNX Script writes `break`.
   static Dim count_trips(Rules& r, const Fact& next_condition) {
     const std::optional<Dims>& limit = r.input(0).fact().elements;
-    const bool goes_on = !r.input(1) || (is_known_true(r.input(1).fact()) && is_known_true(next_condition));
+    const bool goes_on = (!r.input(1) || is_known_true(r.input(1).fact())) && is_known_true(next_condition);
     return goes_on && limit && limit->size() == 1 ? max(limit->front(), 0) : Dim();
   }
 
