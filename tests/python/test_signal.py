@@ -68,3 +68,12 @@ def test_mel_weight_matrix():
     inputs = {"bands": 80, "length": 400, "rate": 16000, "low": np.float32(20), "high": np.float32(7600)}
     inputs = {name: np.array(value) for name, value in inputs.items()}
     check(make_model(node("MelWeightMatrix", list(inputs)), inputs), inputs)
+
+
+def test_every_frequency_of_a_steady_frame_has_a_phase():
+    """Vocoders divide the imaginary part by the real one, in silence too."""
+    x = np.repeat(random(200, 1, 1), 20, 1)
+    window = np.float32(0.5 - 0.5 * np.cos(np.arange(20) * np.pi / 10))
+    model = make_model(node("STFT", "x step window"), {"x": x}, weights={"step": 5, "window": window})
+    y = check(model, {"x": x}, as_parts(np.fft.rfft(as_complex(x) * window))[:, None], atol=1e-12)["y"]
+    assert np.all(y[..., 0] != 0)

@@ -35,15 +35,15 @@ void for_each_signal(int64_t count, int64_t length, bool real, ThreadPool& pool,
   });
 }
 
-template <class T>
-Complex<T> read_sample(const T* sample, int64_t parts, T weight = 1) {
+template <class T, class Stored>
+Complex<T> read_sample(const Stored* sample, int64_t parts, T weight = 1) {
   return {sample[0] * weight, parts == 2 ? sample[1] * weight : 0};
 }
 
-template <class T>
-void write_sample(Complex<T> value, T* sample, int64_t parts) {
-  sample[0] = value.real;
-  if (parts == 2) sample[1] = value.imaginary;
+template <class T, class Stored>
+void write_sample(Complex<T> value, Stored* sample, int64_t parts) {
+  sample[0] = static_cast<Stored>(value.real);
+  if (parts == 2) sample[1] = static_cast<Stored>(value.imaginary);
 }
 
 /// Inputs: the signal and, optionally, the length and the axis.
@@ -111,7 +111,7 @@ class Dft final : public WideningOp {
         [&](int64_t index, Complex<T>* values, FunctionRef<void()> run) {
           const T* from = x.data<T>() + index / beside * in.length * in.inner + index % beside * in_parts;
           for (int64_t i = 0; i < given; ++i) {
-            const Complex<T> value = read_sample(from + i * in.inner, in_parts);
+            const Complex<T> value = read_sample<T>(from + i * in.inner, in_parts);
             values[i] = inverse_ ? value.conjugate() : value;
           }
           std::fill(values + given, values + length, Complex<T>{});
@@ -176,16 +176,17 @@ class Stft final : public WideningOp {
     const int64_t bins = y.shape()[2];
     dispatch_float(x.dtype(), [&]<class T>() {
       const T* window = c.has_input(2) ? c.input(2).data<T>() : nullptr;
-      for_each_signal<T>(y.shape()[0] * frames, length, parts == 1, c.pool(),
-                         [&](int64_t index, Complex<T>* values, FunctionRef<void()> run) {
-                           const T* from =
-                               x.data<T>() + (index / frames * x.shape()[1] + index % frames * step) * parts;
-                           for (int64_t i = 0; i < length; ++i)
-                             values[i] = read_sample<T>(from + i * parts, parts, window ? window[i] : 1);
-                           run();
-                           T* to = y.data<T>() + index * bins * 2;
-                           for (int64_t i = 0; i < bins; ++i) write_sample(values[i], to + 2 * i, 2);
-                         });
+      // In float32 the faint frequencies of a steady frame cancel to exactly 0, and a vocoder's phase is then 0 / 0.
+      for_each_signal<double>(y.shape()[0] * frames, length, parts == 1, c.pool(),
+                              [&](int64_t index, Complex<double>* values, FunctionRef<void()> run) {
+                                const T* from =
+                                    x.data<T>() + (index / frames * x.shape()[1] + index % frames * step) * parts;
+                                for (int64_t i = 0; i < length; ++i)
+                                  values[i] = read_sample<double>(from + i * parts, parts, window ? window[i] : 1);
+                                run();
+                                T* to = y.data<T>() + index * bins * 2;
+                                for (int64_t i = 0; i < bins; ++i) write_sample(values[i], to + 2 * i, 2);
+                              });
     });
   }
 
