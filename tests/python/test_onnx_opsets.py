@@ -1,9 +1,10 @@
 """Old opsets: against ONNX Runtime from opset 7 on, and against NumPy before it."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
-from conftest import check, make_model, node, random
+from conftest import check, make_model, node, onnxruntime_outputs, random
 
 
 @pytest.mark.parametrize(
@@ -11,6 +12,9 @@ from conftest import check, make_model, node, random
     [
         (7, node("Clip", "x", min=-0.5, max=0.25)),
         (7, node("Clip", "x", max=0.25)),
+        (7, node("LpPool", "x", kernel_shape=[1, 2], p=3)),
+        (7, node("Upsample", "x", scales=[1.0, 1.0, 2.0, 1.5], mode="linear")),
+        (9, node("TopK", "x", "y i", k=2, axis=1)),
         (7, node("Dropout", "x", ratio=0.3)),
         (7, node("Pad", "x", pads=[0, 0, 1, 2, 0, 1, 0, 1], value=3.0)),
         (7, node("Pad", "x", pads=[0, 0, 1, 2, 0, 0, 0, 1], mode="reflect")),
@@ -108,3 +112,36 @@ def test_group_normalization_had_a_scale_for_each_group():
 def test_scatter():
     inputs = {"x": random(3, 2), "i": np.int64([[2, 0]]), "u": random(1, 2)}
     check(make_model(node("Scatter", "x i u"), inputs, opset=9), inputs)
+
+
+@pytest.mark.parametrize(
+    ("proto", "expected"),
+    [
+        (node("Selu", "x"), lambda x: np.float32(1.0507) * np.where(x > 0, x, np.float32(1.6732) * np.expm1(x))),
+        (node("LpPool", "x", kernel_shape=[2, 3], p=1.0), lambda x: abs(x).sum((2, 3), keepdims=True)),
+        (node("GlobalLpPool", "x", p=1.0), lambda x: abs(x).sum((2, 3), keepdims=True)),
+        (node("Upsample", "x", height_scale=2.0, width_scale=3.0), lambda x: x.repeat(2, 2).repeat(3, 3)),
+        (
+            node("Upsample", "x", height_scale=2.0, width_scale=1.0, mode="bilinear"),
+            lambda x: (x[:, :, [0, 0, 1, 1]] + x[:, :, [0, 1, 1, 1]]) / 2,
+        ),
+    ],
+)
+def test_images_at_opset_1(proto, expected):
+    x = random(2, 3, 2, 3)
+    check(make_model(proto, {"x": x}, opset=1), {"x": x}, expected(x), rtol=2e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_recurrent_operators_had_a_flag_for_their_sequence(op, gates):
+    inputs = {"x": random(4, 2, 3)}
+    weights = {"w": random(1, 5 * gates, 3), "r": random(1, 5 * gates, 5)}
+    old = make_model(node(op, "x w r", "y h", hidden_size=5, output_sequence=1), inputs, weights=weights, opset=1)
+    new = make_model(node(op, "x w r", "y h", hidden_size=5), inputs, weights=weights, opset=7)
+    check(old, inputs, onnxruntime_outputs(new, inputs))
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(25, [7, -8, 7, -8]), (28, [0, -8, 7, 0])])
+def test_a_float_outside_a_narrow_integer(opset, expected):
+    inputs = {"x": np.float32([-9, -8, 7, 8])}
+    check(make_model(node("Cast", "x", to=22), inputs, opset=opset), inputs, np.int8(expected).astype(ml_dtypes.int4))
