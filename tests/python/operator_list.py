@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from onnx import TensorProto, defs
@@ -16,9 +17,6 @@ ROOT = Path(__file__).resolve().parents[2]
 SCHEMAS = ROOT / "src/loaders/onnx/operator_schemas.inc"
 DOCS = ROOT / "docs/operators.md"
 TABLE_HEADER = "| operator | domain | opsets | dtypes |\n"
-
-# What a schema allows and tinfer lacks.
-MISSING_DTYPES = {"Col2Im": {TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128}}
 
 DTYPE_GROUPS = {
     "floats": "float32 float64 float16 bfloat16",
@@ -41,7 +39,7 @@ def inference_schemas() -> dict[tuple[str, str], list[defs.OpSchema]]:
     return dict(sorted(schemas.items()))
 
 
-def allowed_dtypes(type_strings: list[str]) -> set[int]:
+def allowed_dtypes(type_strings: Sequence[str]) -> set[int]:
     words = {word.upper() for text in type_strings for word in re.findall(r"\w+", text)}
     return {number for name, number in TensorProto.DataType.items() if name in words}
 
@@ -49,8 +47,7 @@ def allowed_dtypes(type_strings: list[str]) -> set[int]:
 def data_constraint(schema: defs.OpSchema) -> tuple[str, set[int]]:
     """The name and the dtypes of the type constraint that allows the most."""
     found = [(c.type_param_str, allowed_dtypes(c.allowed_type_strs)) for c in schema.type_constraints]
-    name, dtypes = max(found or [("", allowed_dtypes([schema.inputs[0].type_str]))], key=lambda pair: len(pair[1]))
-    return name, dtypes - MISSING_DTYPES.get(schema.name, set())
+    return max(found or [("", allowed_dtypes([schema.inputs[0].type_str]))], key=lambda pair: len(pair[1]))
 
 
 def schemas_source() -> str:

@@ -104,6 +104,9 @@ WINDOWS = {
     "3-D": ((1, 2, 5, 6, 7), {"kernel_shape": [2, 3, 2], "strides": [1, 2, 2]}),
     "dilated": ((1, 2, 9, 9), {"kernel_shape": [2, 3], "dilations": [3, 2], "pads": [1, 0, 0, 2]}),
     "ceil": ((1, 2, 8, 9), {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1}),
+    "valid ceil": ((1, 2, 8, 9), {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "auto_pad": "VALID"}),
+    "same ceil": ((1, 2, 8, 7), {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "auto_pad": "SAME_UPPER"}),
+    "ceil past a small image": ((1, 2, 2, 2), {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}),
     "same upper": ((1, 2, 8, 7), {"kernel_shape": [3, 2], "strides": [2, 1], "auto_pad": "SAME_UPPER"}),
     "same lower": ((1, 2, 8, 7), {"kernel_shape": [3, 2], "strides": [2, 1], "auto_pad": "SAME_LOWER"}),
 }

@@ -193,9 +193,25 @@ def test_max_unpool_undoes_max_pool():
     check(make_model([node("MaxPool", "x", "p i", **window), node("MaxUnpool", "p i", **window)], inputs), inputs)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("shape", [(2, 3, 7, 9), (1, 1, 5, 5), (1, 2, 4, 7)])
+def test_max_unpool_restores_an_odd_size(shape):
+    x = random(*shape)
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    nodes = [node("MaxPool", "x", "p i", **window), node("Shape", "x", "s"), node("MaxUnpool", "p i s", **window)]
+    model = make_model(nodes, {"x": x}, ["y", "p"])
+    check(model, {"x": x}, {"y": np.where(np.isin(x, run(model, {"x": x})["p"]), x, np.float32(0))})
+
+
+def test_col2im_joins_strings():
+    inputs = {"x": np.array([[["a", "b"], ["c", "d"]]], object)}
+    model = single("Col2Im", inputs, {"image": np.array([1, 3]), "block": np.array([1, 2])})
+    check(model, inputs, np.array([[[["a", "bc", "d"]]]]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.complex64, np.complex128])
 def test_col2im(dtype):
-    inputs = {"x": random(2, 18, 12, dtype=dtype)}
+    x = random(2, 18, 12, dtype=dtype)
+    inputs = {"x": np.round(x * (9 + 4j)) if np.iscomplexobj(x) else x}
     constants = {"image": np.array([7, 6]), "block": np.array([3, 2])}
     model = single("Col2Im", inputs, constants, strides=[2, 1], pads=[1, 0, 1, 0], dilations=[1, 3])
     check(model, inputs, reference_outputs(model, inputs))

@@ -28,7 +28,7 @@ Dim window_positions(Rules& r, const Geometry& geometry, int axis, const Dim& si
   // How far past the input's end the last window may start. Rounding up admits windows that overhang the padding,
   // but none that starts in it.
   Dim reach = geometry.pad_after(axis) - window_extent(kernel, geometry.dilation(axis));
-  if (geometry.ceil_mode && geometry.auto_pad == Geometry::AutoPad::off) reach = min(reach + (stride - 1), Dim(-1));
+  if (geometry.ceil_mode) reach = min(reach + (stride - 1), Dim(-1));
   const Dim last_start = size + geometry.pad_before(axis) + reach;
   require(last_start.constant().value_or(0) >= 0,
           "a window of {} does not fit spatial axis {} of size {}, with padding {} and {}",

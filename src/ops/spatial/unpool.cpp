@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernels/copy.hpp"
+#include "kernels/fft.hpp"
 #include "ops/families.hpp"
 #include "ops/shape/arguments.hpp"
 #include "ops/spatial/conv_transpose.hpp"
@@ -38,20 +39,42 @@ class MaxUnpool final : public Op {
   void eval(Context& c) const override {
     const Tensor& x = c.input(0);
     Tensor& y = c.output();
-    // The standard's test has the positions count within the default shape, which a larger one only pads.
     Shape inner = y.shape();
     for (int axis = 2; axis < x.rank(); ++axis) {
       inner[axis] =
           std::clamp<int64_t>(geometry_.grown(axis - 2, x.shape()[axis], geometry_.kernel[axis - 2]), 0, inner[axis]);
     }
-    if (inner == y.shape()) return scatter(x, c.input(1), y, c.pool());
+    // MaxPool counts positions within the whole output. The standard's example counts them within the default shape,
+    // which a larger one only pads. They tell which is meant, since each lies under its own window.
+    const Tensor& positions = c.input(1);
+    if (inner == y.shape() || lie_under_windows(positions, y.shape()) || !lie_under_windows(positions, inner)) {
+      return scatter(x, positions, y, c.pool());
+    }
     Tensor unpadded(y.dtype(), inner);
-    scatter(x, c.input(1), unpadded, c.pool());
+    scatter(x, positions, unpadded, c.pool());
     clear(y, c.pool());
     kernels::copy(inner, unpadded, kernels::Placement::dense(inner), y, kernels::Placement::dense(y.shape()), c.pool());
   }
 
  private:
+  bool lie_under_windows(const Tensor& positions, const Shape& image) const {
+    if (image.product() == 0) return false;
+    for (int64_t index = 0; index < positions.size(); ++index) {
+      int64_t window = index;
+      int64_t position = positions.data<int64_t>()[index];
+      for (int axis = geometry_.rank() - 1; axis >= 0; --axis) {
+        const int64_t windows = positions.shape()[axis + 2];
+        const int64_t start = window % windows * geometry_.stride(axis) - geometry_.pad_before(axis);
+        const int64_t tap = position % image[axis + 2] - start;
+        if (tap < 0 || tap >= geometry_.kernel[axis]) return false;
+        window /= windows;
+        position /= image[axis + 2];
+      }
+      if (position != window) return false;
+    }
+    return true;
+  }
+
   static void clear(Tensor& y, ThreadPool& pool) {
     kernels::copy(kernels::zero_of(y.dtype()), kernels::Placement::repeated(y.shape()), y, pool);
   }
@@ -82,7 +105,7 @@ class Col2Im final : public WideningOp {
   void rules(Rules& r) const override {
     const auto [x, image, block] = r.inputs<3>();
     const Term y = r.output();
-    r.one_of(x.dtype, kNumbers | kBool);
+    r.one_of(x.dtype, kNumbers | kBool | DTypeSet{DType::string, DType::complex64, DType::complex128});
     r.equal(y.dtype, x.dtype);
     r.equal(x.rank, 3);
     for (const Term& list : {image, block}) {
@@ -120,17 +143,22 @@ class Col2Im final : public WideningOp {
     }
     const int64_t size = window.taps() * x.shape()[2];
     require(window.output_pixels() == window.batch * x.shape()[2], "the shape {} does not fit the blocks", x.shape());
-    const Tensor columns = kFloats.contains(x.dtype()) ? x : x.cast(DType::int64);
+    const bool as_integers = (kIntegers | kBool).contains(x.dtype());
+    const Tensor columns = as_integers ? x.cast(DType::int64) : x;
     Tensor sums = columns.dtype() == y.dtype() ? y : Tensor(columns.dtype(), y.shape());
     const int64_t area = y.shape().product(2, y.rank());
-    dispatch<float, double, int64_t>(columns.dtype(), [&]<class T>() {
+    const auto add_up = [&]<class T>() {
       c.pool().for_ranges(y.size() / area, size + area, [&](int64_t begin, int64_t end, Scratch& scratch) {
         for (int64_t plane = begin; plane < end; ++plane) {
-          std::fill_n(sums.data<T>() + plane * area, area, T{0});
-          add_under_window(window, columns.data<T>() + plane * size, sums.data<T>() + plane * area, 1, scratch);
+          T* to = reinterpret_cast<T*>(sums.raw()) + plane * area;
+          std::fill_n(to, area, T{});
+          add_under_window(window, reinterpret_cast<const T*>(columns.raw()) + plane * size, to, 1, scratch);
         }
       });
-    });
+    };
+    if (x.dtype() == DType::complex64) return add_up.operator()<kernels::Complex<float>>();
+    if (x.dtype() == DType::complex128) return add_up.operator()<kernels::Complex<double>>();
+    dispatch<float, double, int64_t, std::string>(columns.dtype(), add_up);
     if (sums.dtype() != y.dtype()) y.assign(sums.cast(y.dtype()));
   }
 
