@@ -53,7 +53,7 @@ std::byte* Scratch::take_bytes(size_t bytes) {
   const size_t end = start + align_up(bytes, kAlignment);
   if (end > capacity_) {
     const size_t capacity = std::max(end, 2 * capacity_);
-    auto block = allocate(capacity);
+    auto block = allocate_lasting(capacity);
     if (start > 0) outgrown_.push_back(block_);
     block_ = std::move(block);
     capacity_ = capacity;

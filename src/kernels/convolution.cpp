@@ -6,6 +6,7 @@
 #include "kernels/depthwise.hpp"
 #include "kernels/gemm_weights.hpp"
 #include "kernels/planar.hpp"
+#include "kernels/plane_products.hpp"
 #include "kernels/winograd.hpp"
 
 namespace tinfer::kernels {
@@ -157,11 +158,13 @@ void pack_filter_columns(const Filter& filter, const float* weights, const float
 }  // namespace
 
 int64_t Filter::packed_size() const {
+  if (on_planes) return output_channels() * depth();
   if (reads_planes) return kernels::packed_size(depth(), outputs);
   return is_depthwise() ? kernels::packed_size(depth(), groups * outputs) : groups * format_of(*this).size();
 }
 
 void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {
+  if (filter.on_planes) return pack_for_planes(filter, weights, scale, packed);
   if (filter.reads_planes) return pack_stem(filter, weights, scale, packed);
   if (filter.is_depthwise()) return pack_depthwise(filter, weights, scale, packed);
   const WeightsFormat format = format_of(filter);

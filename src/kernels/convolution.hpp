@@ -19,6 +19,8 @@ struct Filter {
   bool winograd = false;
   /// Whether it is a stem: it has one group, no residual, and an input that is channels-first. See planar.hpp.
   bool reads_planes = false;
+  /// Whether both its input and its output are channels-first, and it has no residual. See plane_products.hpp.
+  bool on_planes = false;
 
   /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
   bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }

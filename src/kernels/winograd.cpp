@@ -110,7 +110,6 @@ class WinogradConvolution {
         pool_(pool),
         tiling_(conv.window),
         patches_(pool.scratch().take<WinogradPatch>(tiling_.patches()), tiling_.patches()),
-        products_(conv.filter, tiling_, patches_),
         slices_(ceil_div(conv.filter.outputs, kPackedColumnStep)),
         parts_(conv.filter.groups * slices_),
         accurate_(pool.scratch().take<bool>(tiling_.tiles() * parts_)),
@@ -119,62 +118,77 @@ class WinogradConvolution {
     std::fill_n(padding_, tiling_.adjacent_patches() * conv.filter.inputs, 0.0F);
   }
 
-  void run() {
+  /// Tasks share nothing that they write. Each has tiles of its own if there are enough to pay for transforming all
+  /// the weights, and else transforms the same tiles for output channels of its own.
+  void run() const {
     const int64_t tiles = tiling_.tiles();
-    const int64_t groups = conv_.filter.groups;
-    const int64_t fours = ceil_div(tiles, HalfRow::kTiles);
-    keeps_ = tiles > kTileBlock && products_.keep_transformed(conv_.weights, pool_.scratch());
-    int64_t blocks = ceil_div(tiles, keeps_ ? kSmallTileBlock * kTileInputs / tiling_.point_rows() : kTileBlock);
-    if (groups == 1 && (blocks > 1 || slices_ < pool_.threads())) {
-      blocks = std::max(blocks, std::min(round_up(blocks, pool_.threads()), tiles / 8));
-    }
-    pool_.for_each(blocks * groups, [&](int64_t task, Scratch& scratch) {
-      const int64_t block = task / groups;
-      const int64_t first = fours * block / blocks * HalfRow::kTiles;
-      const int64_t end = std::min(fours * (block + 1) / blocks * HalfRow::kTiles, tiles);
-      compute_block(task % groups, first, end - first, scratch);
+    const int64_t threads = ceil_div(pool_.threads(), conv_.filter.groups);
+    const int64_t slice_parts = tiles >= threads * kSmallTileBlock ? 1 : std::min(slices_, threads);
+    const int64_t rounds = threads == 1 ? 1 : std::clamp<int64_t>(tiles / threads / (4 * kTileBlock), 1, 4);
+    const int64_t tile_parts = std::clamp<int64_t>(tiles / 8, 1, threads / slice_parts * rounds);
+    pool_.for_each(tile_parts * conv_.filter.groups * slice_parts, [&](int64_t task, Scratch& scratch) {
+      compute(Range{0, tiles}.part(task / slice_parts / conv_.filter.groups, tile_parts, HalfRow::kTiles),
+              task / slice_parts % conv_.filter.groups, Range{0, slices_}.part(task % slice_parts, slice_parts, 1),
+              scratch);
     });
-    if (std::find(accurate_, accurate_ + tiles * parts_, false) != accurate_ + tiles * parts_)
-      recompute_inaccurate_tiles();
+    if (std::count(accurate_, accurate_ + tiles * parts_, false) > 0) recompute_inaccurate_tiles();
   }
 
  private:
-  /// The loops use all threads if this is the only block.
-  void compute_block(int64_t group, int64_t first_tile, int64_t count, Scratch& scratch) const {
+  struct Range {
+    int64_t size() const { return end - begin; }
+    /// One of `parts` nearly equal parts, which are cut at multiples of `step`.
+    Range part(int64_t index, int64_t parts, int64_t step) const {
+      const auto cut = [&](int64_t at) { return std::min(begin + ceil_div(size(), step) * at / parts * step, end); };
+      return {cut(index), cut(index + 1)};
+    }
+
+    int64_t begin;
+    int64_t end;
+  };
+
+  void compute(Range tiles, int64_t group, Range slices, Scratch& scratch) const {
     const Convolution conv = group_of(conv_, group);
-    auto* tiles = scratch.take<WinogradTile>(count);
-    const PointMatrices inputs(scratch, count, tiling_.points() * products_.blocks());
-    pool_.for_ranges(count, 2 * tiling_.points() * products_.blocks() * products_.block_depth(),
-                     [&](int64_t begin, int64_t end, Scratch&) {
-                       for (int64_t i = begin; i < end; ++i) {
-                         tiles[i] = tiling_.tile(first_tile + i);
-                         transform_inputs_of(conv, tiles[i], inputs[0] + i * kTileStride, inputs.stride);
-                       }
-                     });
-    pool_.for_each(slices_, [&](int64_t slice, Scratch& own) {
-      const int64_t first = slice * kPackedColumnStep;
-      const int64_t channels = std::min(kPackedColumnStep, conv.filter.outputs - first);
-      const PointMatrices products(own, count, tiling_.points());
-      SpanPrefetcher upcoming = slice == 0 && keeps_ ? pixels_after(first_tile, count) : SpanPrefetcher();
-      products_.compute({.weights = conv.weights,
-                         .first_column = first,
-                         .columns = channels,
-                         .tiles = count,
-                         .inputs = inputs,
-                         .products = products},
-                        upcoming, own);
-      for (int64_t i = 0; i < count; ++i) {
-        const TileOutput tile{.output = conv.output[tiles[i].first] + first,
-                              .residual = conv.residual.data ? conv.residual[tiles[i].first] + first : nullptr,
-                              .bias = conv.bias ? conv.bias + first : nullptr,
-                              .channels = channels,
-                              .rows = tiles[i].rows,
-                              .columns = tiles[i].columns};
-        accurate_[(first_tile + i) * parts_ + group * slices_ + slice] =
-            (tiling_.rank() == 1 ? write_tile<1> : write_tile<2>)(conv, tiling_, tile, products[0] + i * kTileStride,
-                                                                  products.stride);
+    PointProducts multiplier(conv.filter, conv.weights, tiling_, patches_);
+    const bool keeps = tiles.size() > 3 * kSmallTileBlock && multiplier.keep_transformed(scratch);
+    const int64_t blocks =
+        ceil_div(tiles.size(), keeps ? kSmallTileBlock * kTileInputs / tiling_.point_rows() : kTileBlock);
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Range block = tiles.part(index, blocks, HalfRow::kTiles);
+      const Scratch::Frame frame(scratch);
+      const std::span places(scratch.take<WinogradTile>(block.size()), block.size());
+      const PointMatrices inputs(scratch, block.size(), tiling_.points() * multiplier.blocks());
+      for (int64_t i = 0; i < block.size(); ++i) {
+        places[i] = tiling_.tile(block.begin + i);
+        transform_inputs_of(conv, places[i], multiplier.block_depth(), inputs[0] + i * kTileStride, inputs.stride);
       }
-    });
+      SpanPrefetcher upcoming =
+          keeps && conv.filter.groups == 1 ? pixels_after(block.begin, block.size()) : SpanPrefetcher();
+      const PointMatrices products(scratch, block.size(), tiling_.points());
+      for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
+        const int64_t first = slice * kPackedColumnStep;
+        const int64_t channels = std::min(kPackedColumnStep, conv.filter.outputs - first);
+        multiplier.compute(
+            {.first_column = first, .columns = channels, .tiles = block.size(), .inputs = inputs, .products = products},
+            upcoming, scratch);
+        write_tiles(conv, places, products, first, channels,
+                    accurate_ + block.begin * parts_ + group * slices_ + slice);
+      }
+    }
+  }
+
+  void write_tiles(const Convolution& conv, std::span<const WinogradTile> tiles, const PointMatrices& products,
+                   int64_t first, int64_t channels, bool* accurate) const {
+    const auto write = tiling_.rank() == 1 ? write_tile<1> : write_tile<2>;
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      const TileOutput tile{.output = conv.output[tiles[i].first] + first,
+                            .residual = conv.residual.data ? conv.residual[tiles[i].first] + first : nullptr,
+                            .bias = conv.bias ? conv.bias + first : nullptr,
+                            .channels = channels,
+                            .rows = tiles[i].rows,
+                            .columns = tiles[i].columns};
+      accurate[i * parts_] = write(conv, tiling_, tile, products[0] + i * kTileStride, products.stride);
+    }
   }
 
   /// The parts of the images that come next. The tiles go through an image at an even pace, a few rows at a time.
@@ -194,7 +208,8 @@ class WinogradConvolution {
     return upcoming;
   }
 
-  void transform_inputs_of(const Convolution& conv, const WinogradTile& tile, float* to, int64_t stride) const {
+  void transform_inputs_of(const Convolution& conv, const WinogradTile& tile, int64_t block_depth, float* to,
+                           int64_t stride) const {
     const int64_t channels = conv.filter.inputs;
     // Patches that are one piece of memory are taken together, which fills the vectors when the channels are few.
     const bool joins = conv.input.stride == channels && tiling_.is_clear_of_row_ends(tile);
@@ -203,7 +218,7 @@ class WinogradConvolution {
     const float* sources[kTileInputs * kTileInputs];
     for (int64_t patch = 0; patch < std::ssize(patches_); patch += joined) {
       tiling_.sources(tile, patches_[patch], conv.input, padding_, sources);
-      for_each_piece(patch * channels, joined * channels, products_.block_depth(),
+      for_each_piece(patch * channels, joined * channels, block_depth,
                      [&](int64_t block, int64_t offset, int64_t done, int64_t count) {
                        transform(sources, done, count, to + block * tiling_.points() * stride + offset, stride);
                      });
@@ -234,12 +249,10 @@ class WinogradConvolution {
   ThreadPool& pool_;
   WinogradTiling tiling_;
   std::span<WinogradPatch> patches_;
-  PointProducts products_;
   int64_t slices_;  ///< Of the output channels of a group.
   int64_t parts_;   ///< The slices of all groups.
   bool* accurate_;  ///< For each tile and part.
   float* padding_;
-  bool keeps_ = false;  ///< Whether the weights are transformed ahead.
 };
 
 }  // namespace

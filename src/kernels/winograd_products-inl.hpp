@@ -141,8 +141,10 @@ inline bool multiplies_by_half_rows(int64_t tiles) {
 /// Multiplies transformed tiles by the weights of one group.
 class PointProducts {
  public:
-  PointProducts(const Filter& filter, const WinogradTiling& tiling, std::span<const WinogradPatch> patches)
+  PointProducts(const Filter& filter, const float* weights, const WinogradTiling& tiling,
+                std::span<const WinogradPatch> patches)
       : filter_(filter),
+        weights_(weights),
         tiling_(tiling),
         patches_(patches),
         depth_(std::ssize(patches) * filter.inputs),
@@ -154,17 +156,16 @@ class PointProducts {
   int64_t blocks() const { return ceil_div(depth_, block_depth_); }
 
   /// Transforms all the weights ahead if they then fit in the cache, and says whether they do.
-  bool keep_transformed(const float* weights, Scratch& scratch) {
+  bool keep_transformed(Scratch& scratch) {
     const int64_t size = ceil_div(filter_.outputs, strip_width_) * blocks() * block_size();
-    if (filter_.groups > 1 || size > kMostKept) return false;
+    if (size > kMostKept) return false;
     kept_ = scratch.take<float>(size);
-    for_each_block(weights, 0, filter_.outputs, [&](const Block& block) { transform(block, kept_ + place_of(block)); });
+    for_each_block(0, filter_.outputs, [&](const Block& block) { transform(block, kept_ + place_of(block)); });
     return true;
   }
 
   /// Some tiles, from their inputs for each block of the depth to their products for a slice of the output channels.
   struct Task {
-    const float* weights;
     int64_t first_column;
     int64_t columns;
     int64_t tiles;
@@ -174,12 +175,13 @@ class PointProducts {
 
   /// With kept weights, `upcoming` is fetched meanwhile. Otherwise the next weights are.
   void compute(const Task& task, SpanPrefetcher& upcoming, Scratch& scratch) const {
+    const Scratch::Frame frame(scratch);
     float* buffer = scratch.take<float>(kept_ ? 0 : block_size());
     float* expanded = scratch.take<float>(by_half_rows_ ? 0 : kTileInputs * block_depth_ * kPanelColumns);
     upcoming.spread_over(steps(task.tiles, depth_, task.columns));
-    for_each_block(task.weights, task.first_column, task.columns, [&](const Block& block) {
-      if (!kept_) transform(block, buffer);
+    for_each_block(task.first_column, task.columns, [&](const Block& block) {
       if (!kept_ && block.column % kPanelColumns == 0) upcoming = weights_after(block, task.tiles);
+      if (!kept_) transform(block, buffer);
       for (int row = 0; row < tiling_.point_rows(); ++row) {
         const float* taps = (kept_ ? kept_ + place_of(block) : buffer) + row * block.row_size();
         const float* from = task.inputs[block.index * tiling_.points() + row * kTileInputs];
@@ -213,13 +215,12 @@ class PointProducts {
     return (block.column / strip_width_ * blocks() + block.index) * block_size();
   }
 
-  void for_each_block(const float* weights, int64_t first_column, int64_t columns,
-                      FunctionRef<void(const Block&)> body) const {
+  void for_each_block(int64_t first_column, int64_t columns, FunctionRef<void(const Block&)> body) const {
     for (int64_t panel = first_column; panel < first_column + columns; panel += kPanelColumns) {
       const int64_t panel_width = std::min(kPanelColumns, round_up(first_column + columns - panel, kLanes));
       for (int64_t first = 0, index = 0; first < depth_; first += block_depth_, ++index) {
         for (int64_t offset = 0; offset < panel_width; offset += strip_width_) {
-          body({.taps = weights + panel * filter_.depth() + offset,
+          body({.taps = weights_ + panel * filter_.depth() + offset,
                 .panel_width = panel_width,
                 .column = panel + offset,
                 .width = std::min(strip_width_, panel_width - offset),
@@ -258,45 +259,46 @@ class PointProducts {
     return upcoming;
   }
 
+  /// For each row of points and each step of the depth, writes the three arguments of `transform_weights`.
   void transform(const Block& block, float* to) const {
-    tiling_.rank() == 1 ? transform_columns<1>(block, to) : transform_columns<2>(block, to);
+    const auto columns =
+        tiling_.rank() == 1 ? &PointProducts::transform_columns<1> : &PointProducts::transform_columns<2>;
+    for_each_piece(block.first, block.depth, filter_.inputs,
+                   [&](int64_t patch, int64_t channel, int64_t done, int64_t count) {
+                     (this->*columns)(block, patches_[patch], channel, count, to + done * kPatchTaps * block.width);
+                   });
   }
 
-  /// For each row of points and each step of the depth, writes the three arguments of `transform_weights`.
+  /// Transforms `count` channels of one patch down its columns.
   template <int kRank>
-  void transform_columns(const Block block, float* weights) const {
+  void transform_columns(const Block block, const WinogradPatch& patch, int64_t channel, int64_t count,
+                         float* weights) const {
     constexpr int kTaps = kRank == 1 ? kPatchTaps : kPatchTaps * kPatchTaps;
-    const int64_t channels = filter_.inputs;
-    for_each_piece(block.first, block.depth, channels,
-                   [&](int64_t patch, int64_t channel, int64_t done, int64_t count) TINFER_INLINE_LAMBDA {
-                     const float* taps[kTaps];
-                     Vector factors[kTaps];
-                     TINFER_UNROLL
-                     for (int i = 0; i < kTaps; ++i) {
-                       const int64_t tap = patches_[patch].taps[i / kPatchTaps][i % kPatchTaps];
-                       taps[i] = block.taps + (std::max<int64_t>(tap, 0) * channels + channel) * block.panel_width;
-                       const float middles[] = {1, kFarPoint, 2};
-                       factors[i] =
-                           broadcast(tap == kPadding ? 0 : middles[(i / kPatchTaps == 1) + (i % kPatchTaps == 1)]);
-                     }
-                     for (int64_t k = 0; k < count; ++k) {
-                       for (int64_t column = 0; column < block.width; column += kLanes) {
-                         const auto tap = [&](int i) TINFER_INLINE_LAMBDA {
-                           return load(taps[i] + k * block.panel_width + column) * factors[i];
-                         };
-                         float* to = weights + (done + k) * kPatchTaps * block.width + column;
-                         TINFER_UNROLL
-                         for (int x = 0; x < kPatchTaps; ++x, to += block.width) {
-                           if constexpr (kRank == 1) {
-                             store(tap(x), to);
-                           } else {
-                             store_apart(transform_weights(tap(x), tap(kPatchTaps + x), tap(2 * kPatchTaps + x)), to,
-                                         block.row_size());
-                           }
-                         }
-                       }
-                     }
-                   });
+    constexpr float kFactorsByMiddles[] = {1, kFarPoint, 2};
+    const float* taps[kTaps];
+    Vector factors[kTaps];
+    TINFER_UNROLL
+    for (int i = 0; i < kTaps; ++i) {
+      const int64_t tap = patch.taps[i / kPatchTaps][i % kPatchTaps];
+      taps[i] = block.taps + (std::max<int64_t>(tap, 0) * filter_.inputs + channel) * block.panel_width;
+      factors[i] = broadcast(tap == kPadding ? 0 : kFactorsByMiddles[(i / kPatchTaps == 1) + (i % kPatchTaps == 1)]);
+    }
+    for (int64_t k = 0; k < count; ++k) {
+      for (int64_t column = 0; column < block.width; column += kLanes) {
+        const auto tap = [&](int i) TINFER_INLINE_LAMBDA {
+          return load(taps[i] + k * block.panel_width + column) * factors[i];
+        };
+        float* to = weights + k * kPatchTaps * block.width + column;
+        TINFER_UNROLL
+        for (int x = 0; x < kPatchTaps; ++x, to += block.width) {
+          if constexpr (kRank == 1) {
+            store(tap(x), to);
+          } else {
+            store_apart(transform_weights(tap(x), tap(kPatchTaps + x), tap(2 * kPatchTaps + x)), to, block.row_size());
+          }
+        }
+      }
+    }
   }
 
   static HWY_INLINE void store_apart(const Line<kTileInputs>& line, float* to, int64_t stride) {
@@ -349,6 +351,7 @@ class PointProducts {
   }
 
   Filter filter_;
+  const float* weights_;
   const WinogradTiling& tiling_;
   std::span<const WinogradPatch> patches_;
   int64_t depth_;

@@ -31,6 +31,18 @@ std::optional<ValueId> planes_under(const Graph& graph, const Node& node, const 
 
 int64_t stride_along_rows(const Geometry& geometry) { return geometry.stride(geometry.rank() - 1); }
 
+/// The result of `conv` on `planes`, with the weights and the bias of `node`.
+ValueId repacked(Patch& patch, const Node& node, const PackedConv& conv, ValueId planes) {
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[PackedConv::kX] = planes;
+  inputs[PackedConv::kWeights] =
+      patch.add(make_op<PackFilter>(conv.filter), patch.graph().producer(inputs[PackedConv::kWeights])->inputs);
+  return patch.add(make_op<PackedConv>(conv), inputs);
+}
+
+/// Whether a convolution has so little to do for each pixel that transposing its images would take much of the time.
+bool is_shallow(const kernels::Filter& filter) { return filter.depth() <= (filter.taps == 1 ? 256 : 32); }
+
 void make_stem(Patch& patch, const Node& node, PackedConv conv) {
   constexpr int64_t kMostPlanes = 4;
   const auto planes = planes_under(patch.graph(), node, conv);
@@ -38,26 +50,25 @@ void make_stem(Patch& patch, const Node& node, PackedConv conv) {
   if (!kernels::is_stem_stride(stride_along_rows(conv.geometry))) return;
   conv.filter.reads_planes = true;
   conv.geometry.reads_planes = true;
-  std::vector<ValueId> inputs = node.inputs;
-  inputs[PackedConv::kX] = *planes;
-  inputs[PackedConv::kWeights] =
-      patch.add(make_op<PackFilter>(conv.filter), patch.graph().producer(inputs[PackedConv::kWeights])->inputs);
-  patch.replace(node.output(), patch.add(make_op<PackedConv>(conv), inputs));
+  patch.replace(node.output(), repacked(patch, node, conv, *planes));
 }
 
-void keep_depthwise_in_planes(Patch& patch, const Node& transpose, ValueId image) {
+void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
   constexpr int64_t kNarrowestPlane = 12;
   const Graph& graph = patch.graph();
   const Node* node = graph.producer(image);
   if (!node || !node->as<PackedConv>() || graph.use_count(image) != 1) return;
   PackedConv conv = *node->as<PackedConv>();
-  const auto planes = planes_under(graph, *node, conv);
-  if (!planes || !conv.filter.is_depthwise() || conv.filter.inputs != 1) return;
-  if (stride_along_rows(conv.geometry) != 1 || graph.fact(*planes).dim(-1).range().high < kNarrowestPlane) return;
+  const auto planes = conv.filter.reads_planes ? node->input(PackedConv::kX) : planes_under(graph, *node, conv);
+  if (!planes || graph.fact(*planes).dim(-1).range().high < kNarrowestPlane) return;
+  const bool is_depthwise = conv.filter.is_depthwise();
+  if (is_depthwise ? conv.filter.inputs != 1 || stride_along_rows(conv.geometry) != 1 : !is_shallow(conv.filter))
+    return;
   conv.geometry.format = DataFormat::nchw;
-  std::vector<ValueId> inputs = node->inputs;
-  inputs[PackedConv::kX] = *planes;
-  patch.replace(transpose.output(), patch.add(make_op<PackedConv>(conv), inputs));
+  conv.geometry.reads_planes = false;
+  conv.filter.reads_planes = false;
+  conv.filter.on_planes = !is_depthwise;
+  patch.replace(transpose.output(), repacked(patch, *node, conv, *planes));
 }
 
 }  // namespace
@@ -65,7 +76,7 @@ void keep_depthwise_in_planes(Patch& patch, const Node& transpose, ValueId image
 void read_planes(Patch& patch, const Node& node) {
   if (const auto* conv = node.as<PackedConv>()) return make_stem(patch, node, *conv);
   const auto image = before_moving_channels(patch.graph(), &node, DataFormat::nchw);
-  if (image) keep_depthwise_in_planes(patch, node, *image);
+  if (image) keep_in_planes(patch, node, *image);
 }
 
 }  // namespace tinfer

@@ -6,7 +6,6 @@ import pytest
 from conftest import check, make_model, node, optimized_ops, random, run
 
 CHANNELS = 8
-PACKED = ["PackedConv", "Transpose"]
 
 
 def around_conv(after=(), before=(), weights=None, outputs=None, channels=CHANNELS):
@@ -26,7 +25,7 @@ def statistics(channels=CHANNELS):
 def test_normalisation_scale_shift_and_activation_fold(channels):
     after = [node("BatchNormalization", "c s t m v", "n"), node("Mul", "k n", "q"), node("Add", "q a", "r")]
     weights = {**statistics(channels), "k": random(channels, 1, 1), "a": random(1, channels, 1, 1)}
-    assert around_conv([*after, node("Relu", "r")], weights=weights, channels=channels) == PACKED
+    assert around_conv([*after, node("Relu", "r")], weights=weights, channels=channels) == ["PackedConv"]
 
 
 def test_an_infinite_scale_stays_out_of_the_weights():
@@ -231,3 +230,25 @@ def test_an_average_moves_before_a_pointwise_convolution(op, attributes, weight,
     weights["u"][0, 0] = weight
     ops = around_conv(after, weights=weights, outputs=outputs)
     assert (ops[: ops.index(op)].count("PackedConv") == 1) == moves
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "attributes", "planar"),
+    [
+        ((2, 70, 23, 29), (31, 70, 1, 1), {}, True),
+        ((2, 1, 3001), (50, 1, 10), {"strides": [5], "pads": [7, 4]}, True),
+        ((2, 9, 25, 27), (6, 3, 3, 3), {"group": 3, "pads": [1, 30, 2, 1], "dilations": [1, 2]}, True),
+        ((1, 9, 25, 27), (6, 9, 3, 3), {}, False),
+        ((1, 9, 5, 5), (6, 9, 1, 1), {}, False),
+    ],
+)
+def test_a_lone_shallow_convolution_stays_channels_first(shape, filters, attributes, planar):
+    nodes = [
+        node("Conv", "x w", "c", **attributes),
+        node("BatchNormalization", "c s t m v", "n"),
+        node("Relu", "n"),
+    ]
+    inputs = {"x": random(*shape)}
+    model = make_model(nodes, inputs, weights={"w": random(*filters), **statistics(filters[0])})
+    check(model, inputs, atol=2e-4)
+    assert (optimized_ops(model) == ["PackedConv"]) == planar

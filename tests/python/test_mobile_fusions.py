@@ -27,8 +27,9 @@ def plan_of(nodes, x, weights, outputs=None):
 )
 def test_a_stem_reads_planes(shape, filters, attributes, activation):
     weights = {"w": random(filters[0], shape[1], *filters[1:]), "b": random(filters[0])}
-    nodes = [node("Conv", "x w b", "c", **attributes), node(activation, "c")]
-    assert plan_of(nodes, random(*shape), weights) == ["PackedConv", "Transpose"]
+    nodes = [node("Conv", "x w b", "c", **attributes), node(activation, "c", "a")]
+    nodes.append(node("Transpose", "a", perm=[0, *range(2, len(shape)), 1]))
+    assert plan_of(nodes, random(*shape), weights) == ["PackedConv"]
 
 
 @pytest.mark.parametrize(

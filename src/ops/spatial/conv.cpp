@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/planar.hpp"
+#include "kernels/plane_products.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {
@@ -154,7 +155,7 @@ kernels::Convolution PackedConv::on(const kernels::Window& window, const Context
 
 bool PackedConv::is_pointwise() const {
   return filter.groups == 1 && filter.taps == 1 && !filter.is_depthwise() && !filter.reads_planes &&
-         !geometry.has_strides() && !geometry.has_pads();
+         !filter.on_planes && !geometry.has_strides() && !geometry.has_pads();
 }
 
 kernels::Window PackedConv::window_in(Context& c) const {
@@ -171,8 +172,9 @@ kernels::Convolution PackedConv::task_in(const kernels::Window& window, Context&
 
 void PackedConv::compute(Context& c) const {
   const kernels::Window window = window_in(c);
-  const auto convolve = geometry.format == DataFormat::nhwc ? kernels::convolve : kernels::depthwise_planes;
-  convolve(task_in(window, c), c.pool());
+  const kernels::Convolution conv = task_in(window, c);
+  if (geometry.format == DataFormat::nhwc) return kernels::convolve(conv, c.pool());
+  filter.on_planes ? kernels::convolve_planes(conv, c.pool()) : kernels::depthwise_planes(conv, c.pool());
 }
 
 void register_conv(Registry& registry) { registry.add<Conv>("Conv"); }

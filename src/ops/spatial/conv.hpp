@@ -65,7 +65,8 @@ class PackedConv final : public WideningOp {
  public:
   enum Input : uint8_t { kX, kWeights, kBias, kResidual };
 
-  /// The geometry must state the kernel's sizes. It is channels-last, but for the cases in kernels/planar.hpp.
+  /// The geometry must state the kernel's sizes. It is channels-last, but for the cases in planar.hpp and
+  /// plane_products.hpp.
   PackedConv(Geometry geometry, const kernels::Filter& filter, const kernels::Activation& activation = {})
       : geometry(std::move(geometry)), filter(filter), activation(activation) {}
 
