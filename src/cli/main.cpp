@@ -154,6 +154,12 @@ int execute(int argc, char** argv) {
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty() && argc > 1 && argv[1][0] != '-') {
+      std::string names;
+      for (const CLI::App* command : app.get_subcommands({}))
+        names += (names.empty() ? "" : ", ") + command->get_name();
+      throw Error(ErrorCode::usage, "'" + std::string(argv[1]) + "' is not a command; the commands are " + names);
+    }
     throw Error(ErrorCode::usage, std::string(error.what()) + " (see --help)");
   }
   if (line.verbose) enable_info_logs();

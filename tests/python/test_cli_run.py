@@ -214,3 +214,8 @@ def test_colour_on_a_terminal(no_color, coloured):
     assert (b"\x1b[" in os.read(reader, 4096)) == coloured
     os.close(reader)
     os.close(writer)
+
+
+@pytest.mark.parametrize("arguments", [["model.onnx"], ["runn", "model.onnx"]])
+def test_a_missing_or_misspelt_command_lists_the_commands(arguments):
+    assert f"'{arguments[0]}' is not a command; the commands are run, dump" in cli(*arguments, status=2).stderr
