@@ -44,7 +44,7 @@ def trees(voter: str, count: int, depth: int, targets: int, growth: float = 1) -
 
 def with_trees(name: str, *shape: Any, **attributes: Any) -> Row:
     """The trees are made only if the row is run."""
-    return Row(name, lambda rows: ml(name, table, *ROWS, **trees(*shape), **attributes).build(rows), *ROWS)
+    return Row(name, lambda rows: ml(name, table, rows, rows, **trees(*shape), **attributes).build(rows), *ROWS)
 
 
 CLASSES: dict[str, Any] = {"classlabels_ints": [0, 1, 2], "outputs": 2}

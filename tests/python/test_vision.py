@@ -133,7 +133,7 @@ def test_a_unet_stays_channels_last(c):
     model = make_model(nodes, {"x": (np.float32, ["N", 3, "H", "W"])}, weights=weights)
     check(model, {"x": random(2, 3, 12, 10)})
     ops = optimized_ops(model)
-    assert ops.count("Transpose") == 2 and ops.count("PackedConvTranspose") == 2
+    assert ops.count("Transpose") == 1 and ops.count("PackedConvTranspose") == 2
     assert not {"Relu", "BatchNormalization"} & set(ops)
 
 
