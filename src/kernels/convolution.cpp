@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/depthwise.hpp"
+#include "kernels/gemm_narrow.hpp"
 #include "kernels/gemm_weights.hpp"
 #include "kernels/planar.hpp"
 #include "kernels/plane_products.hpp"
@@ -50,6 +51,12 @@ GemmRows rows_for(const Convolution& conv, int64_t first, int64_t count, Scratch
           .segments = conv.window.taps()};
 }
 
+bool is_narrow_projection(const Convolution& conv) {
+  constexpr int64_t kLeastPixels = 96;  // Each call rearranges the weights.
+  return conv.filter.groups == 1 && suits_narrow_gemm(conv.filter.depth(), conv.filter.outputs) &&
+         conv.window.is_pointwise() && conv.window.output_pixels() >= kLeastPixels;
+}
+
 /// Computes some groups of some output pixels.
 void convolve_groups(const Convolution& conv, int64_t first, int64_t count, Interval groups, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
@@ -75,6 +82,12 @@ void convolve_direct(const Convolution& conv, ThreadPool& pool) {
   const int64_t pixels = conv.window.output_pixels();
   // A multiply-add costs far less than touching an element.
   const int64_t cost = ceil_div(filter.depth(), 8) * filter.outputs;
+  if (is_narrow_projection(conv)) {
+    const int64_t parts = std::clamp<int64_t>(pixels * cost >> 15, 1, pool.threads());
+    return pool.for_each(parts, [&](int64_t part, Scratch& scratch) {
+      convolve_pixels(conv, pixels * part / parts, pixels * (part + 1) / parts, scratch);
+    });
+  }
   if (filter.groups == 1 && (pixels <= kSmallImage || conv.window.is_pointwise())) {
     Gemm product = product_for(conv, 0, pixels);
     product.a = rows_for(conv, 0, pixels, pool.scratch());
@@ -192,6 +205,11 @@ void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratc
     return convolve_stem_rows(conv, begin / conv.window.width().output, end / conv.window.width().output, scratch);
   }
   if (conv.filter.is_depthwise()) return depthwise_pixels(conv, begin, end, scratch);
+  if (conv.filter.groups == 1 && conv.window.is_pointwise() && begin < end) {
+    Gemm product = product_for(conv, begin, end - begin);
+    product.a = rows_for(conv, begin, end - begin, scratch);
+    return is_narrow_projection(conv) ? gemm_narrow(product, scratch) : gemm(product, scratch);
+  }
   for (int64_t first = begin; first < end; first += kConvolutionBlock) {
     convolve_groups(conv, first, std::min(kConvolutionBlock, end - first), {0, conv.filter.groups}, scratch);
   }

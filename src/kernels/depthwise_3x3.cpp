@@ -27,7 +27,8 @@ struct RowPair {
 template <int kStride, class Lanes>
 class ColumnReader {
  public:
-  HWY_INLINE ColumnReader(const Convolution& conv, int64_t image, int64_t y, bool has_lower, int64_t channel, Lanes lanes)
+  HWY_INLINE ColumnReader(const Convolution& conv, int64_t image, int64_t y, bool has_lower, int64_t channel,
+                          Lanes lanes)
       : x_(-conv.window.axes[1].pad_before), width_(conv.window.axes[1].input), lanes_(lanes) {
     alignas(Vector) static constexpr float kPaddingPixel[kLanes] = {};
     const WindowAxis& height = conv.window.axes[0];
@@ -81,7 +82,8 @@ struct ImageRows {
 };
 
 template <int kStride, class Function, class Lanes>
-HWY_NOINLINE void slide_3x3(const Convolution& conv, ImageRows rows, int64_t channel, Lanes lanes, Function activation) {
+HWY_NOINLINE void slide_3x3(const Convolution& conv, ImageRows rows, int64_t channel, Lanes lanes,
+                            Function activation) {
   Vector weights[3][3];
   TINFER_UNROLL
   for (int tap = 0; tap < 9; ++tap) {

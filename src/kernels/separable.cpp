@@ -100,13 +100,14 @@ void convolve_stages(const SeparableBlock& block, ThreadPool& pool) {
 
   const int64_t row_floats =
       (height.stride * window.width().input + window.width().output) * block.depthwise.filter.input_channels();
-  const int64_t band = std::clamp<int64_t>(kBandFloats / row_floats, 1, height.output);
+  // The depthwise kernel takes rows in pairs.
+  const int64_t band = round_up(std::clamp<int64_t>(kBandFloats / row_floats, 1, height.output), 2);
   pool.for_each(pool.threads(), [&](int64_t part, Scratch& scratch) {
     BandSweep sweep(block, band, scratch);
     const int64_t end = rows * (part + 1) / pool.threads();
     for (int64_t row = rows * part / pool.threads(); row < end;) {
       const int64_t left = std::min(end - row, height.output - row % height.output);
-      const int64_t count = ceil_div(left, ceil_div(left, band));
+      const int64_t count = std::min(left, round_up(ceil_div(left, ceil_div(left, band)), 2));
       sweep.compute(row, count);
       row += count;
     }

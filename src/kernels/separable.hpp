@@ -9,7 +9,7 @@ namespace tinfer::kernels {
 
 /// The stages of a block on 2-D images. The pixels that pass between them are left unset.
 struct SeparableBlock {
-  std::optional<Convolution> expand;
+  std::optional<Convolution> expand;  ///< Pointwise, or a stem.
   Convolution depthwise;
   std::optional<Convolution> project;
   float* averages = nullptr;  ///< Optional: the mean pixel of each image that the depthwise stage makes.

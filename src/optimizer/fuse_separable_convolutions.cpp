@@ -9,6 +9,8 @@ bool is_pointwise_convolution(const Node* node) {
   return conv && conv->is_pointwise();
 }
 
+bool is_stem(const Node* node) { return node && node->as<PackedConv>() && node->as<PackedConv>()->filter.reads_planes; }
+
 /// Whether all that becomes of the result of `from` is to be the image of `to`.
 bool only_feeds(const Graph& graph, const Node& from, const Node& to) {
   return from.input(PackedConv::kResidual) == kNoValue && graph.use_count(from.output()) == 1 &&
@@ -23,7 +25,7 @@ void fuse_separable_convolutions(Patch& patch, const Node& node) {
   if (!depthwise || !SeparableConv::can_surround(*depthwise)) return;
   const Node* expand = graph.producer(node.input(PackedConv::kX));
   const Node* project = graph.sole_consumer(node.output());
-  if (!is_pointwise_convolution(expand) || !only_feeds(graph, *expand, node)) expand = nullptr;
+  if (!(is_pointwise_convolution(expand) || is_stem(expand)) || !only_feeds(graph, *expand, node)) expand = nullptr;
   if (!is_pointwise_convolution(project) || !only_feeds(graph, node, *project)) project = nullptr;
   if (!expand && !project) return;
 

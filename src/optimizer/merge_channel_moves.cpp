@@ -1,9 +1,11 @@
 // Follows each channel back through concatenations, shuffles and slices, so that it is copied once, when it is needed.
 #include <algorithm>
 
+#include "ops/shape/arguments.hpp"
 #include "ops/shape/concat.hpp"
 #include "ops/shape/select_channels.hpp"
 #include "ops/shape/slice.hpp"
+#include "ops/spatial/conv.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -68,6 +70,21 @@ std::optional<int64_t> first_sliced_channel(const Graph& graph, const Node& slic
   return std::clamp<int64_t>(starts->front() + (starts->front() < 0 ? channels : 0), 0, channels);
 }
 
+/// Runs of neighbouring channels are the fastest to copy, and a convolution's weights can undo any order.
+void sort_channels_for(Patch& patch, const Node& conv, const Node& select) {
+  const Graph& graph = patch.graph();
+  if (graph.use_count(select.output()) != 1 || !graph.is_fixed(conv.input(1))) return;
+  const SelectChannels::Sources& sources = select.as<SelectChannels>()->sources();
+  Ints order = leading_axes(std::ssize(sources));
+  std::ranges::stable_sort(order, {}, [&](int64_t i) { return std::pair(sources[i].image, sources[i].channel); });
+  SelectChannels::Sources sorted;
+  for (const int64_t index : order) sorted.push_back(sources[index]);
+  std::vector<ValueId> inputs = conv.inputs;
+  inputs[0] = patch.add(make_op<SelectChannels>(std::move(sorted)), select.inputs);
+  inputs[1] = patch.add("Gather", {inputs[1], patch.constant(Tensor::of(order))}, {{"axis", int64_t{1}}});
+  patch.replace(conv.output(), patch.add(conv.op, inputs));
+}
+
 }  // namespace
 
 void merge_channel_moves(Patch& patch, const Node& node) {
@@ -77,7 +94,9 @@ void merge_channel_moves(Patch& patch, const Node& node) {
   const Node* producer = graph.producer(whole);
   if (!producer || !producer->as<SelectChannels>() || !node.settled) return;
 
-  if (node.as<Slice>()) {
+  if (const auto* conv = node.as<Conv>()) {
+    if (conv->groups == 1 && conv->geometry.format == DataFormat::nhwc) sort_channels_for(patch, node, *producer);
+  } else if (node.as<Slice>()) {
     if (const auto first = first_sliced_channel(graph, node)) select_from_origins(patch, node.output(), whole, *first);
   } else if (const auto* split = node.as<Split>(); split && is_last_axis(graph.fact(whole), split->axis())) {
     int64_t first = 0;

@@ -182,6 +182,10 @@ const ConvCase kWinogradCase{"winograd", {{10, 3, 1, 1, 1}, {13, 3, 1, 1, 1}}, 1
 TEST_CASE("convolution agrees with float64, whatever the thread count") {
   const ConvCase cases[] = {
       {"pointwise", {{5, 1}, {7, 1}}, 1, 19, 70},
+      {"projection to 5", {{9, 1}, {7, 1}}, 1, 16, 5},
+      {"projection to 16", {{9, 1}, {7, 1}}, 1, 34, 16},
+      {"projection to 23", {{19, 1}, {13, 1}}, 1, 72, 23},
+      {"projection to 40", {{9, 1}, {7, 1}}, 1, 50, 40},
       {"strided pointwise", {{5, 1, 2}, {8, 1, 2}}, 1, 17, 9},
       {"padded pointwise", {{3, 1, 1, 1, 0}, {3, 1, 1, 0, 2}}, 1, 17, 9},
       {"dense, many blocks", {{25, 3, 2, 1, 1}, {23, 3, 2, 0, 1}}, 1, 16, 17},

@@ -58,6 +58,23 @@ def test_planar_kernels_put_nan_where_the_plain_one_does(groups):
     assert_close(run(model, inputs)["y"], run(model, inputs, "--no-optimize")["y"])
 
 
+@pytest.mark.parametrize("padding", [{"pads": [1, 0, 2, 1]}, {"auto_pad": "SAME_UPPER"}])
+@pytest.mark.parametrize("shape", [(2, 3, 75, 400), (1, 3, 7, 6)])
+def test_a_stem_joins_the_block_after_it(shape, padding):
+    weights = {"u": random(35, 3, 3, 3) / 4, "w": random(35, 1, 3, 3), "v": random(16, 35, 1, 1) / 4}
+    nodes = [node("Conv", "x u", "s", strides=[2, 2], **padding), node("Conv", "s w", "d", group=35, **padding)]
+    assert plan_of([*nodes, node("Conv", "d v")], random(*shape), weights) == ["SeparableConv", "Transpose"]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize(("size", "pads"), [((1, 1), [1] * 4), ((7, 9), [0] * 4), ((6, 4), [4, 3, 5, 6])])
+def test_a_3x3_depthwise_window_at_any_edge(stride, size, pads):
+    weights = {"u": random(19, 6, 1, 1), "w": random(19, 1, 3, 3), "b": random(19)}
+    depthwise = node("Conv", "e w b", "d", group=19, strides=[stride] * 2, pads=pads)
+    nodes = [node("Conv", "x u", "e"), depthwise, node("Sigmoid", "d", "s"), node("Mul", "d s")]
+    assert plan_of(nodes, random(3, 6, *size), weights)[1] == "SeparableConv"
+
+
 def squeeze_excite(shape, expands=True, average="GlobalAveragePool", gate="Sigmoid", outputs=None):
     channels, wide = shape[1], 70 if expands else shape[1]
     nodes = [node("Conv", "x u", "e")] * expands + [

@@ -98,6 +98,26 @@ void Geometry::relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const 
   }
 }
 
+void Geometry::relate_through(Rules& r, Term x, const Geometry& stem, Term y) const {
+  r.equal(x.rank, rank() + 2);
+  r.equal(y.rank, rank() + 2);
+  r.equal(y.shape[0], x.shape[0]);
+  for (int axis = 0; axis < rank(); ++axis) {
+    const Dim between = window_positions(r, stem, axis, x.shape[2 + axis], stem.kernel[axis]);
+    r.equal(y.shape[1 + axis], window_positions(r, *this, axis, between, kernel[axis]));
+  }
+}
+
+Shape Geometry::output_shape(const Shape& input) const {
+  Shape output = input;
+  for (int axis = 0; axis < rank(); ++axis) {
+    const int64_t slack = pad_before(axis) + pad_after(axis) - window_extent(kernel[axis], dilation(axis));
+    output[1 + axis] = ceil_div(input[2 + axis] + (pads_to_same() ? 0 : slack + 1), stride(axis));
+  }
+  output[rank() + 1] = 1;
+  return output;
+}
+
 kernels::Window Geometry::window(const Shape& input, const Shape& kernel_sizes, const Shape& output) const {
   kernels::Window window{.batch = input[0], .rank = kernel_sizes.rank()};
   // The kernels list the taps, so a window that is nearly all padding must not be huge.

@@ -53,6 +53,12 @@ struct Geometry {
   /// States the rank, the batch and the spatial sizes of `y`, for a window of `kernel_sizes` that slides over `x`.
   void relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const;
 
+  /// The same for a channels-last window of the stated kernel that slides over what `stem` makes of `x`.
+  void relate_through(Rules& r, Term x, const Geometry& stem, Term y) const;
+
+  /// For a stem with a stated kernel: the shape of its output, with one channel.
+  Shape output_shape(const Shape& input) const;
+
   /// The window between an input and an output whose shapes the rules have checked.
   kernels::Window window(const Shape& input, const Shape& kernel_sizes, const Shape& output) const;
 };

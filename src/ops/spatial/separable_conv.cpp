@@ -19,8 +19,11 @@ std::vector<ValueId> SeparableConv::inputs_for(const std::array<const Node*, kSt
 }
 
 std::string SeparableConv::details() const {
-  return format("{}{}{}", stages_[kExpand] ? "expand; " : "", stages_[kDepthwise]->details(),
-                stages_[kProject] ? "; project" : "");
+  return format("{}{}{}",
+                stem()             ? "stem; "
+                : stages_[kExpand] ? "expand; "
+                                   : "",
+                stages_[kDepthwise]->details(), stages_[kProject] ? "; project" : "");
 }
 
 void SeparableConv::rules(Rules& r) const {
@@ -30,8 +33,12 @@ void SeparableConv::rules(Rules& r) const {
   r.equal(y.dtype, x.dtype);
   r.alike(r.input(kResidual), y);
   const Geometry& geometry = stages_[kDepthwise]->geometry;
-  geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
-  r.equal(geometry.channels(x), stages_[first()]->filter.input_channels());
+  if (stem()) {
+    geometry.relate_through(r, x, *stem(), y);
+  } else {
+    geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
+  }
+  r.equal(x.shape[stem() ? 1 : -1], stages_[first()]->filter.input_channels());
   r.equal(geometry.channels(y), stages_[last()]->filter.output_channels());
   for (int stage = first(); stage <= last(); ++stage) {
     stages_[stage]->state_parameters(r, r.input(weights_input(stage)), r.input(bias_input(stage)));
@@ -44,7 +51,10 @@ Dim SeparableConv::flops(const Facts& inputs, const Facts& outputs) const {
   for (int stage = first(); stage <= last(); ++stage) {
     const Fact& image = stage == kExpand ? inputs[0] : outputs[0];
     const kernels::Filter& filter = stages_[stage]->filter;
-    total = total + image.dim(0) * image.dim(1) * image.dim(2) * (2 * filter.output_channels() * filter.depth());
+    const Dim pixels = stage == kExpand && stem()
+                           ? floor_div(image.dim(2) * image.dim(3), Dim(stem()->stride(0) * stem()->stride(1)))
+                           : image.dim(1) * image.dim(2);
+    total = total + image.dim(0) * pixels * (2 * filter.output_channels() * filter.depth());
   }
   return total;
 }
@@ -53,12 +63,14 @@ void SeparableConv::compute(Context& c) const {
   const Tensor& x = c.input(0);
   Tensor& y = c.output();
   const Geometry& geometry = stages_[kDepthwise]->geometry;
-  const kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
+  const Shape expanded = stem() ? stem()->output_shape(x.shape()) : x.shape();
+  const kernels::Window window = geometry.window(expanded, geometry.kernel, y.shape());
   if (y.size() == 0) {
     std::fill_n(c.output(1).data<float>(), c.output(1).size(), std::numeric_limits<float>::quiet_NaN());
     return;
   }
-  const kernels::Window before = kernels::Window::pointwise(window.input_pixels());
+  const kernels::Window before =
+      stem() ? stem()->window(x.shape(), stem()->kernel, expanded) : kernels::Window::pointwise(window.input_pixels());
   const kernels::Window after = kernels::Window::pointwise(window.output_pixels());
   const auto convolution = [&](Stage stage, const kernels::Window& own) -> std::optional<kernels::Convolution> {
     if (!stages_[stage]) return std::nullopt;

@@ -7,7 +7,7 @@
 
 namespace tinfer {
 
-/// A 2-D depthwise PackedConv with a pointwise one before it, after it, or both.
+/// A 2-D depthwise PackedConv with a pointwise one or a stem before it, a pointwise one after it, or both.
 /// Inputs: the image, the last stage's residual, and then the weights and the bias of each of the three stages.
 /// Without a projection, an optional second output is the mean pixel of each image of the first.
 class SeparableConv final : public WideningOp {
@@ -37,6 +37,9 @@ class SeparableConv final : public WideningOp {
  private:
   void compute(Context& c) const override;
 
+  const Geometry* stem() const {
+    return stages_[kExpand] && stages_[kExpand]->geometry.reads_planes ? &stages_[kExpand]->geometry : nullptr;
+  }
   Stage first() const { return stages_[kExpand] ? kExpand : kDepthwise; }
   Stage last() const { return stages_[kProject] ? kProject : kDepthwise; }
 
