@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
-#include "kernels/depthwise_3x3.hpp"
+#include "kernels/sliding_depthwise.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/depthwise.cpp"
@@ -146,9 +146,9 @@ constexpr DepthwiseVariant kVariant{kKernel, kStride, kTile, kGrouped,
 
 /// The variant for the width of the window, or else the one of kernel 1, to which each tap is a line of its own.
 const DepthwiseVariant& find_depthwise_variant(const WindowAxis& width, bool grouped) {
-  static constexpr DepthwiseVariant kFitted[] = {
-      kVariant<3, 1, 8>, kVariant<3, 2, 7>, kVariant<5, 1, 8>, kVariant<5, 1, 7>,       kVariant<5, 2, 7>,
-      kVariant<7, 1, 8>, kVariant<7, 1, 7>, kVariant<7, 2, 7>, kVariant<3, 1, 8, true>, kVariant<3, 2, 7, true>};
+  static constexpr DepthwiseVariant kFitted[] = {kVariant<3, 1, 8>,       kVariant<3, 2, 7>,      kVariant<5, 1, 8>,
+                                                 kVariant<7, 1, 8>,       kVariant<7, 1, 7>,      kVariant<7, 2, 7>,
+                                                 kVariant<3, 1, 8, true>, kVariant<3, 2, 7, true>};
   const DepthwiseVariant* best = grouped ? &kVariant<1, 1, 8, true> : &kVariant<1, 1, 8>;
   for (const DepthwiseVariant& variant : kFitted) {
     const bool fits = variant.kernel == width.kernel && variant.stride == width.stride && width.dilation == 1;
@@ -261,7 +261,7 @@ void pack_depthwise(const Filter& filter, const float* weights, const float* sca
 
 void depthwise_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   const int64_t width = conv.window.width().output;
-  if (suits_depthwise_3x3(conv)) return depthwise_3x3_rows(conv, begin / width, end / width);
+  if (suits_sliding_depthwise(conv)) return slide_depthwise(conv, begin / width, end / width);
   TINFER_DISPATCH(depthwise_pixels)(conv, begin, end, scratch);
 }
 
@@ -270,9 +270,9 @@ void average_row_sums(const Convolution& conv, float* averages) { TINFER_DISPATC
 void depthwise(const Convolution& conv, ThreadPool& pool) {
   const int64_t pixels = conv.window.output_pixels();
   const int64_t width = conv.window.width().output;
-  const int64_t step = suits_depthwise_3x3(conv) ? 2 * width
-                       : conv.row_sums.data      ? width
-                                                 : std::min<int64_t>(width, 256);
+  const int64_t step = suits_sliding_depthwise(conv) ? 2 * width
+                       : conv.row_sums.data          ? width
+                                                     : std::min<int64_t>(width, 256);
   const int64_t cost = step * conv.filter.output_channels() * ceil_div(conv.filter.depth(), 4);
   pool.for_ranges(ceil_div(pixels, step), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
     depthwise_pixels(conv, begin * step, std::min(end * step, pixels), scratch);

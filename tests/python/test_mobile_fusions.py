@@ -66,10 +66,10 @@ def test_a_stem_joins_the_block_after_it(shape, padding):
     assert plan_of([*nodes, node("Conv", "d v")], random(*shape), weights) == ["SeparableConv", "Transpose"]
 
 
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize(("size", "pads"), [((1, 1), [1] * 4), ((7, 9), [0] * 4), ((6, 4), [4, 3, 5, 6])])
-def test_a_3x3_depthwise_window_at_any_edge(stride, size, pads):
-    weights = {"u": random(19, 6, 1, 1), "w": random(19, 1, 3, 3), "b": random(19)}
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+@pytest.mark.parametrize(("size", "pads"), [((1, 1), [2] * 4), ((7, 9), [0] * 4), ((6, 4), [4, 3, 5, 6])])
+def test_a_sliding_depthwise_window_at_any_edge(kernel, stride, size, pads):
+    weights = {"u": random(19, 6, 1, 1), "w": random(19, 1, kernel, kernel), "b": random(19)}
     depthwise = node("Conv", "e w b", "d", group=19, strides=[stride] * 2, pads=pads)
     nodes = [node("Conv", "x u", "e"), depthwise, node("Sigmoid", "d", "s"), node("Mul", "d s")]
     assert plan_of(nodes, random(3, 6, *size), weights)[1] == "SeparableConv"
