@@ -227,6 +227,7 @@ FAMILIES["window"] = [
     op("Conv 3D", conv([3, 3, 3]), (1, 8, 4, 8, 8), (1, 32, 16, 28, 28), pads=[1] * 6),
     op("MaxPool 1D", X, (1, 16, 100), (1, 128, 8000), kernel_shape=[3], strides=[2]),
     op("MaxPool 3x3", X, *IMAGES, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
+    op("MaxPool 3 channels", X, (1, 3, 20, 20), (2, 3, 448, 448), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
     op("MaxPool indices", X, *IMAGES, kernel_shape=[2, 2], strides=[2, 2], outputs=2),
     op("MaxPool 3D", X, (1, 8, 4, 8, 8), (1, 32, 16, 56, 56), kernel_shape=[2] * 3, strides=[2] * 3),
     op("AveragePool 3x3", X, *IMAGES, kernel_shape=[3, 3], pads=[1] * 4),

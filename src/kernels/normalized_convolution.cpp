@@ -57,15 +57,9 @@ void convolve_normalized(const Convolution& conv, const NormalizedImage& image, 
     const int64_t stride = round_up(conv.filter.inputs, 16) | 16;
     float* band = scratch.take<float>(count * stride);
     TINFER_DISPATCH(normalize_band)(image, {.data = band, .stride = stride, .first = first}, count);
-    convolve({.window = Window::pointwise(count),
-              .filter = conv.filter,
-              .weights = conv.weights,
-              .bias = conv.bias,
-              .input = {.data = band, .stride = stride},
-              .residual = {.data = conv.residual.data ? conv.residual[first] : nullptr, .stride = conv.residual.stride},
-              .output = {.data = conv.output[first], .stride = conv.output.stride},
-              .activation = conv.activation},
-             pool);
+    Convolution on_band = conv;
+    on_band.input = {.data = band, .stride = stride, .first = first};
+    bands == 1 ? convolve(on_band, pool) : convolve_pixels(on_band, first, first + count, scratch);
   });
 }
 

@@ -155,6 +155,36 @@ void pool_plane_rows(const Pooling& pooling, int64_t begin, int64_t end, Scratch
   PlanePooler(pooling, scratch).run(begin, end);
 }
 
+/// The maxima down the columns are taken first, along whole rows of dense pixels, so that no lane is idle.
+void maximize_rows(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scratch) {
+  const WindowAxis width = pooling.window.width();
+  const int64_t channels = pooling.channels;
+  const int64_t lines = pooling.window.lines();
+  // With room to read a whole vector at the last pixel.
+  const int64_t size = width.padded_input() * channels + kLanes;
+  auto* padding = scratch.take<float>(size);
+  auto* columns = scratch.take<float>(size);
+  for (float* row : {padding, columns}) std::fill_n(row, size, -std::numeric_limits<float>::infinity());
+  auto* rows = scratch.take<int64_t>(lines);
+  auto* sources = scratch.take<const float*>(lines);
+
+  for (int64_t row = begin; row < end; ++row) {
+    pooling.window.source_rows(row, rows);
+    for (int64_t i = 0; i < lines; ++i)
+      sources[i] = rows[i] == kPadding ? padding : pooling.input[rows[i] * width.input];
+    pool_rows(true, sources, lines, width.input * channels, columns + width.pad_before * channels);
+    for_each_vector(channels, [&, output = pooling.output](int64_t channel, auto lanes) HWY_ATTR {
+      for (int64_t x = 0; x < width.output; ++x) {
+        const float* first = columns + x * width.stride * channels + channel;
+        Vector most = load(first);
+        for (int64_t tap = 1; tap < width.kernel; ++tap)
+          most = maximum(most, load(first + tap * width.dilation * channels));
+        store(most, output[row * width.output + x] + channel, lanes);
+      }
+    });
+  }
+}
+
 void pool_pixels(const Pooling& pooling, int64_t first, int64_t count, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   const bool is_max = pooling.kind == Pooling::Kind::max;
@@ -201,6 +231,14 @@ void pool_windows(const Pooling& pooling, ThreadPool& pool) {
     return pool.for_ranges(window.output_rows(), window.width().input * window.lines(),
                            [&](int64_t begin, int64_t end, Scratch& scratch) {
                              TINFER_DISPATCH(pool_plane_rows)(pooling, begin, end, scratch);
+                           });
+  }
+  constexpr int64_t kMostRowFloats = 8192;
+  if (pooling.kind == Pooling::Kind::max && pooling.input.stride == pooling.channels && window.lines() > 1 &&
+      pools_by_rows(window) && (pooling.channels < 64 || window.width().input * pooling.channels <= kMostRowFloats)) {
+    return pool.for_ranges(window.output_rows(), window.width().input * pooling.channels * window.lines(),
+                           [&](int64_t begin, int64_t end, Scratch& scratch) {
+                             TINFER_DISPATCH(maximize_rows)(pooling, begin, end, scratch);
                            });
   }
   const int64_t block = window.block_size(128);
