@@ -14,6 +14,8 @@ namespace tinfer::kernels::HWY_NAMESPACE {
 #if HWY_TARGET <= HWY_AVX2
 namespace {
 
+/// How far ahead of itself a tile fetches weights that no other tile reads.
+constexpr int64_t kStreamedFloatsAhead = 4096;
 /// A row is paired if it meets at least this share of the weights' mean energy. Its error then grows at most fourfold.
 constexpr float kMinEnergyMet = 1.0F / 16;
 
@@ -103,6 +105,7 @@ struct PairedStrip {
   const float* b;
   Destination destination;
   Prefetcher prefetcher;
+  bool streams;  ///< Whether one thin tile reads all the weights, in the order in which they lie.
 };
 
 /// Stops the compiler from moving the work on `sum` past this point. The pipes are full only in the written order.
@@ -133,7 +136,13 @@ class PairedTile : TileSums<kRows, kVectors> {
     const float* b = strip.b + 2 * kWidth;
     Prefetcher prefetcher = strip.prefetcher;
     for (const float *a = rows->triples, *end = a + 3 * strip.third; a != end; a += 3, b += 3 * kWidth) {
-      prefetcher.step<kRows>();
+      if (kRows < kPairedRows && strip.streams) {
+        TINFER_UNROLL
+        for (int i = 0; i < 3 * kWidth; i += kAlignment / sizeof(float))
+          __builtin_prefetch(b + kStreamedFloatsAhead + i);
+      } else {
+        prefetcher.step<kRows>();
+      }
       step<kPaired>(a, b);
     }
     strip.prefetcher = prefetcher;
@@ -191,7 +200,8 @@ void multiply_prepared(const Gemm& problem, const PreparedRow* rows, const Paire
                       .third = layout.third,
                       .b = weights,
                       .destination = Destination(problem, column, columns, block == 0, is_last),
-                      .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kPairedRows))};
+                      .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kPairedRows)),
+                      .streams = problem.rows < kPairedRows && layout.blocks == 1};
     for (const PreparedRow* end = rows + problem.rows; strip.rows != end;) {
       const auto differs = [&](const PreparedRow& row) { return row.paired != strip.rows->paired; };
       const int64_t count = std::find_if(strip.rows, end, differs) - strip.rows;

@@ -65,12 +65,10 @@ struct Destination {
 };
 
 /// Fetches the weights of the next strip into the second-level cache, a little at each step of this one.
-/// A lone tile reads its weights in one stream, which the CPU's own prefetching follows better.
 class Prefetcher {
  public:
   Prefetcher(const float* weights, int64_t floats_per_step, int64_t tiles)
-      : next_(reinterpret_cast<const char*>(weights)),
-        stride_(tiles == 1 ? 0 : ceil_div(floats_per_step * sizeof(float), tiles)) {}
+      : next_(reinterpret_cast<const char*>(weights)), stride_(ceil_div(floats_per_step * sizeof(float), tiles)) {}
 
   /// A tile of very few rows is bound by its loads, and has none to spare.
   template <int kRows>
