@@ -16,6 +16,7 @@
 #include "core/arithmetic.hpp"
 #include "core/cpus.hpp"
 #include "core/float_mode.hpp"
+#include "core/relax_cpu.hpp"
 
 namespace tinfer {
 namespace {
@@ -31,14 +32,6 @@ constexpr int64_t kRangesPerThread = 4;
 
 /// Set while this thread takes part in a parallel loop.
 thread_local Scratch* scratch_in_loop = nullptr;
-
-void relax_cpu() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
 
 /// Polls `ready` for a short while, and says whether it came true.
 bool spin_until(const auto& ready) {

@@ -49,13 +49,13 @@ def test_without_optional_inputs(op):
     "sizes",
     [
         {"steps": 60, "batch": 9, "size": 70},
-        {"batch": 2, "size": 320, "features": 110, "lengths": [5, 3]},
+        {"batch": 2, "size": 320, "features": 110, "lengths": [5, 3], "optional": "bhcp"},
         {"batch": 1, "size": 200, "features": 170, "direction": "bidirectional"},
     ],
     ids=["long batch", "wide", "wide both ways"],
 )
 def test_the_same_bits_on_any_number_of_threads(op, sizes):
-    model, inputs = recurrent(op, **sizes)
+    model, inputs = recurrent(op, **sizes, **({"linear_before_reset": 1} if op == "GRU" else {}))
     outputs = check(model, inputs)
     for threads in (1, 3):
         np.testing.assert_array_equal(run(model, inputs, "--threads", threads)["y"], outputs["y"])

@@ -1,8 +1,10 @@
 #include "ops/recurrent/sweep.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
+#include "core/lockstep.hpp"
 #include "ops/recurrent/pack_gates.hpp"
 
 namespace tinfer {
@@ -14,23 +16,30 @@ using enum Recurrent::Output;
 /// Inputs are projected ahead for about this many rows: enough for an efficient GEMM, and few enough for the cache.
 constexpr int64_t kRowsProjectedAhead = 8 * kernels::kGemmRowStep;
 
-/// Weights, either packed or as columns by depth, with an optional bias.
+/// The multiply-adds of a step that are worth a thread of their own.
+constexpr int64_t kMinPartWork = 64 << 10;
+
+/// One step, for the hidden units from `first` up to `end`.
+template <class T>
+struct RecurrentStep {
+  int64_t time;
+  int64_t first;
+  int64_t end;
+  bool backwards;      ///< The order in which the weights are read, which alternates.
+  const T* projected;  ///< The inputs of the gates.
+  const T* hidden;
+  T* next_hidden;
+
+  int64_t units() const { return end - first; }
+};
+
+/// Weights, either packed or as columns by depth, with an optional bias. They compute `y = x * weights + bias +
+/// addend`, where the rows of `x` are dense, and those of `y` and `addend` are `stride` apart.
 template <class T>
 struct Projection {
-  /// `y = x * weights + bias + addend`. The rows of `x` are dense; those of `y` and `addend` are `stride` apart.
-  void apply(int64_t rows, const T* x, const T* addend, T* y, int64_t stride, ThreadPool& pool) {
+  void apply(int64_t rows, const T* x, const T* addend, T* y, bool backwards, ThreadPool& pool) const {
     if constexpr (std::is_same_v<T, float>) {
-      if (packed) {
-        backwards = !backwards;
-        return kernels::gemm({.rows = rows,
-                              .a = {.data = x, .stride = depth},
-                              .b = packed->matrix(weights),
-                              .c = y,
-                              .c_stride = stride,
-                              .epilogue = {.bias = bias, .residual = addend, .residual_stride = stride},
-                              .backwards = backwards},
-                             pool);
-      }
+      if (packed) return kernels::gemm(product(rows, x, addend, y, backwards), pool);
     }
     for (int64_t row = 0; row < rows; ++row, x += depth) {
       for (int64_t column = 0; column < columns; ++column) {
@@ -40,12 +49,34 @@ struct Projection {
     }
   }
 
+  /// From the hidden state to the step's units of each gate. Only packed weights can serve less than all units.
+  void apply(int64_t rows, const RecurrentStep<T>& step, const T* addend, T* y, ThreadPool& pool) const {
+    if (step.units() == depth) return apply(rows, step.hidden, addend, y, step.backwards, pool);
+    if constexpr (std::is_same_v<T, float>) {
+      const kernels::Gemm whole = product(rows, step.hidden, addend, y, step.backwards);
+      for (int64_t done = 0; done < columns; done += depth) {
+        const int64_t gate = step.backwards ? columns - depth - done : done;
+        kernels::gemm(whole.column_slice(gate + step.first, step.units()));
+      }
+    }
+  }
+
+  kernels::Gemm product(int64_t rows, const T* x, const T* addend, T* y, bool backwards) const {
+    return {.rows = rows,
+            .a = {.data = x, .stride = depth},
+            .b = packed->matrix(weights),
+            .c = y,
+            .c_stride = stride,
+            .epilogue = {.bias = bias, .residual = addend, .residual_stride = stride},
+            .backwards = backwards};
+  }
+
   const T* weights;
   int64_t depth;
   int64_t columns;
+  int64_t stride;
   const T* bias;
   std::optional<kernels::WeightsFormat> packed;
-  bool backwards = false;
 };
 
 /// One direction, for the sequences of the batch from `first` on.
@@ -55,25 +86,48 @@ class Sweep {
   Sweep(const Recurrent::Settings& settings, Context& c, int64_t direction, int64_t first, int64_t count)
       : settings_(settings), c_(c), direction_(direction), first_(first), count_(count) {}
 
-  void run(Scratch& scratch) {
+  /// Divides the hidden units among up to `threads` threads.
+  void run(int64_t threads, Scratch& scratch) {
     const int64_t chunk = std::min(ceil_div(kRowsProjectedAhead, count_), steps_);
     T* inputs = scratch.take<T>(chunk * count_ * features_);
     T* projected = scratch.take<T>(chunk * count_ * width_);
     gates_ = scratch.take<T>(count_ * width_);
     reset_hidden_ = scratch.take<T>(count_ * size_);
-    hidden_ = initial_state(kInitialHidden, scratch);
     cell_ = initial_state(kInitialCell, scratch);
+    const std::array hidden{initial_state(kInitialHidden, scratch), scratch.take<T>(count_ * size_)};
+    const int64_t parts = std::min(threads, most_parts());
+    const auto first_unit = [&](int64_t part) {
+      return part == parts ? size_ : size_ * part / parts / kernels::kPackedColumnStep * kernels::kPackedColumnStep;
+    };
     for (int64_t done = 0; done < steps_; done += chunk) {
       const int64_t steps = std::min(chunk, steps_ - done);
       gather_inputs(done, steps, inputs);
-      from_input_.apply(steps * count_, inputs, nullptr, projected, width_, c_.pool());
-      for (int64_t step = 0; step < steps; ++step) advance(time_of(done + step), projected + step * count_ * width_);
+      from_input_.apply(steps * count_, inputs, nullptr, projected, false, c_.pool());
+      run_in_lockstep(c_.pool(), steps, parts, [&](int64_t step, int64_t part) {
+        const bool odd = (done + step) % 2 == 1;
+        advance({.time = time_of(done + step),
+                 .first = first_unit(part),
+                 .end = first_unit(part + 1),
+                 .backwards = odd,
+                 .projected = projected + step * count_ * width_,
+                 .hidden = hidden[odd],
+                 .next_hidden = hidden[!odd]});
+      });
     }
-    write_state(kFinalHidden, hidden_);
+    write_state(kFinalHidden, hidden[steps_ % 2]);
     write_state(kFinalCell, cell_);
   }
 
  private:
+  using Step = RecurrentStep<T>;
+
+  /// Each gate's weights must be cut at the same units, and a GRU that resets first needs all its units half way.
+  int64_t most_parts() const {
+    if (!from_state_.packed || size_ % kernels::kPackedColumnStep != 0) return 1;
+    if (is_gru_ && !settings_.linear_before_reset) return 1;
+    return std::max<int64_t>(std::min(count_ * size_ * width_ / kMinPartWork, size_ / kernels::kPackedColumnStep), 1);
+  }
+
   const T* input_if_present(int input, int64_t offset) const {
     return c_.has_input(input) ? c_.input(input).template data<T>() + offset : nullptr;
   }
@@ -90,6 +144,7 @@ class Sweep {
     return {.weights = input_if_present(input, offset),
             .depth = depth,
             .columns = gates * size_,
+            .stride = width_,
             .bias = input_if_present(kBias, (2 * direction_ + (input == kStateWeights)) * width_ + skipped),
             .packed = packed ? std::optional(format_of(gates)) : std::nullopt};
   }
@@ -139,20 +194,24 @@ class Sweep {
     }
   }
 
-  void advance(int64_t time, const T* projected) {
-    from_state_.apply(count_, hidden_, projected, gates_, width_, c_.pool());
-    if (settings_.cell == Recurrent::Cell::gru) prepare_gru_candidates(projected);
+  void advance(const Step& step) const {
+    from_state_.apply(count_, step, step.projected, gates_, c_.pool());
+    if (is_gru_) prepare_gru_candidates(step);
+    const int64_t units = step.units();
     for (int64_t row = 0; row < count_; ++row) {
-      if (time >= length_of(row)) {
-        std::fill_n(output_at(time, row), size_, T{0});
+      const int64_t state = row * size_ + step.first;
+      T* gates = gates_ + row * width_ + step.first;
+      T* hidden = step.next_hidden + state;
+      T* output = output_at(step.time, row) + step.first;
+      if (step.time >= length_of(row)) {
+        std::copy_n(step.hidden + state, units, hidden);
+        std::fill_n(output, units, T{0});
         continue;
       }
-      T* gates = gates_ + row * width_;
-      T* hidden = hidden_ + row * size_;
-      if (settings_.cell == Recurrent::Cell::rnn) activate(0, gates, hidden, size_);
-      if (settings_.cell == Recurrent::Cell::gru) update_gru(gates, hidden);
-      if (settings_.cell == Recurrent::Cell::lstm) update_lstm(gates, cell_ + row * size_, hidden);
-      std::copy_n(hidden, size_, output_at(time, row));
+      if (settings_.cell == Recurrent::Cell::rnn) activate(0, gates, output, units);
+      if (settings_.cell == Recurrent::Cell::gru) update_gru(gates, step.hidden + state, output, units);
+      if (settings_.cell == Recurrent::Cell::lstm) update_lstm(gates, cell_ + state, output, step.first, units);
+      std::copy_n(output, units, hidden);
     }
   }
 
@@ -166,56 +225,57 @@ class Sweep {
   }
 
   /// Activates the update and reset gates, and leaves the input of the candidate's activation after them.
-  void prepare_gru_candidates(const T* projected) {
-    const int64_t size = size_;
+  void prepare_gru_candidates(const Step& step) const {
+    const int64_t units = step.units();
     const bool reset_last = settings_.linear_before_reset;
-    if (reset_last) to_candidate_.apply(count_, hidden_, nullptr, gates_ + 2 * size, width_, c_.pool());
+    if (reset_last) to_candidate_.apply(count_, step, nullptr, gates_ + 2 * size_, c_.pool());
     for (int64_t row = 0; row < count_; ++row) {
-      T* gates = gates_ + row * width_;
-      activate(0, gates, gates, 2 * size);
-      const T* reset = gates + size;
+      T* update = gates_ + row * width_ + step.first;
+      T* reset = update + size_;
+      T* candidate = reset + size_;
+      for (T* gate : {update, reset}) activate(0, gate, gate, units);
       if (reset_last) {
-        const T* from_input = projected + row * width_ + 2 * size;
-        for (int64_t i = 0; i < size; ++i) gates[2 * size + i] = from_input[i] + reset[i] * gates[2 * size + i];
+        const T* from_input = step.projected + (candidate - gates_);
+        for (int64_t i = 0; i < units; ++i) candidate[i] = from_input[i] + reset[i] * candidate[i];
       } else {
-        for (int64_t i = 0; i < size; ++i) reset_hidden_[row * size + i] = reset[i] * hidden_[row * size + i];
+        std::transform(reset, reset + units, step.hidden + row * size_, reset_hidden_ + row * size_,
+                       std::multiplies<>());
       }
     }
     if (reset_last) return;
-    to_candidate_.apply(count_, reset_hidden_, projected + 2 * size, gates_ + 2 * size, width_, c_.pool());
+    to_candidate_.apply(count_, reset_hidden_, step.projected + 2 * size_, gates_ + 2 * size_, step.backwards,
+                        c_.pool());
   }
 
-  void update_gru(T* gates, T* hidden) const {
-    const int64_t size = size_;
+  void update_gru(T* gates, const T* before, T* hidden, int64_t units) const {
     const T* update = gates;
-    T* candidate = gates + 2 * size;
-    activate(1, candidate, candidate, size);
-    for (int64_t i = 0; i < size; ++i) hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
+    T* candidate = gates + 2 * size_;
+    activate(1, candidate, candidate, units);
+    for (int64_t i = 0; i < units; ++i) hidden[i] = (1 - update[i]) * candidate[i] + update[i] * before[i];
   }
 
-  void update_lstm(T* gates, T* cell, T* hidden) const {
-    const int64_t size = size_;
+  void update_lstm(T* gates, T* cell, T* hidden, int64_t first_unit, int64_t units) const {
     T* input = gates;
-    T* output = gates + size;
-    T* forget = gates + 2 * size;
-    T* candidate = gates + 3 * size;
+    T* output = gates + size_;
+    T* forget = gates + 2 * size_;
+    T* candidate = gates + 3 * size_;
     const auto open = [&](T* gate) {
       if (peepholes_) {
-        for (int64_t i = 0; i < size; ++i) gate[i] += peepholes_[gate - gates + i] * cell[i];
+        for (int64_t i = 0; i < units; ++i) gate[i] += peepholes_[gate - gates + first_unit + i] * cell[i];
       }
-      activate(0, gate, gate, size);
+      activate(0, gate, gate, units);
     };
     open(input);
     if (settings_.couple_gates) {
-      for (int64_t i = 0; i < size; ++i) forget[i] = 1 - input[i];
+      for (int64_t i = 0; i < units; ++i) forget[i] = 1 - input[i];
     } else {
       open(forget);
     }
-    activate(1, candidate, candidate, size);
-    for (int64_t i = 0; i < size; ++i) cell[i] = forget[i] * cell[i] + input[i] * candidate[i];
+    activate(1, candidate, candidate, units);
+    for (int64_t i = 0; i < units; ++i) cell[i] = forget[i] * cell[i] + input[i] * candidate[i];
     open(output);
-    functions_[2].apply(cell, hidden, size);
-    for (int64_t i = 0; i < size; ++i) hidden[i] *= output[i];
+    functions_[2].apply(cell, hidden, units);
+    for (int64_t i = 0; i < units; ++i) hidden[i] *= output[i];
   }
 
   const Recurrent::Settings& settings_;
@@ -235,13 +295,12 @@ class Sweep {
   T* y_ = c_.output(kY).template data<T>();
 
   const bool is_gru_ = settings_.cell == Recurrent::Cell::gru;
-  Projection<T> from_input_ = projection(kInputWeights, 0, settings_.gates());
-  Projection<T> from_state_ = projection(kStateWeights, 0, is_gru_ ? 2 : settings_.gates());
-  Projection<T> to_candidate_ = is_gru_ ? projection(kStateWeights, 2, 1) : Projection<T>();
+  const Projection<T> from_input_ = projection(kInputWeights, 0, settings_.gates());
+  const Projection<T> from_state_ = projection(kStateWeights, 0, is_gru_ ? 2 : settings_.gates());
+  const Projection<T> to_candidate_ = is_gru_ ? projection(kStateWeights, 2, 1) : Projection<T>();
 
   T* gates_ = nullptr;
   T* reset_hidden_ = nullptr;
-  T* hidden_ = nullptr;
   T* cell_ = nullptr;
 };
 
@@ -255,11 +314,12 @@ void run_sweeps(const Recurrent::Settings& settings, Context& c) {
   constexpr int64_t kMinGroup = 4;
   const int64_t batch = c.input(kX).shape()[settings.batch_first ? 0 : 1];
   const int64_t groups = std::clamp<int64_t>(batch / kMinGroup, 1, ceil_div(c.pool().threads(), settings.directions()));
+  const int64_t sweeps = settings.directions() * groups;
   dispatch_float(c.input(kX).dtype(), [&]<class T>() {
-    c.pool().for_each(settings.directions() * groups, [&](int64_t task, Scratch& scratch) {
+    c.pool().for_each(sweeps, [&](int64_t task, Scratch& scratch) {
       const int64_t first = batch * (task % groups) / groups;
       const int64_t end = batch * (task % groups + 1) / groups;
-      Sweep<T>(settings, c, task / groups, first, end - first).run(scratch);
+      Sweep<T>(settings, c, task / groups, first, end - first).run(sweeps == 1 ? c.pool().threads() : 1, scratch);
     });
   });
 }
