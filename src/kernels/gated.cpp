@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels/gemm_weights.hpp"
+#include "kernels/shares.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gated.cpp"
@@ -53,20 +54,34 @@ void convolve_with_gated_weights(const Convolution& conv, const float* gates, Th
   });
 }
 
-void convolve_gated_image(Convolution conv, const float* gates, ThreadPool& pool) {
-  const Scratch::Frame frame(pool.scratch());
-  const int64_t pixels = conv.window.output_pixels();
-  const int64_t image_pixels = pixels / conv.window.batch;
+/// The convolution of a gated copy of some of its pixels.
+Convolution on_gated_pixels(Convolution conv, const float* gates, int64_t begin, int64_t end, Scratch& scratch) {
+  const int64_t image_pixels = conv.window.output_pixels() / conv.window.batch;
   const int64_t channels = conv.filter.inputs;
-  auto* gated = pool.scratch().take<float>(pixels * channels);
-  pool.for_ranges(pixels, channels, [&](int64_t begin, int64_t end, Scratch&) {
-    for (int64_t pixel = begin; pixel < end; ++pixel) {
-      TINFER_DISPATCH(gate_pixel)(conv.input[pixel], gates + pixel / image_pixels * channels, channels,
-                                  gated + pixel * channels);
+  const int64_t stride = round_up(channels, 16);
+  const Pixels<float> gated{.data = scratch.take<float>((end - begin) * stride), .stride = stride, .first = begin};
+  for (int64_t pixel = begin; pixel < end; ++pixel) {
+    TINFER_DISPATCH(gate_pixel)(conv.input[pixel], gates + pixel / image_pixels * channels, channels, gated[pixel]);
+  }
+  conv.input = {.data = gated.data, .stride = stride, .first = begin};
+  return conv;
+}
+
+void convolve_gated_image(const Convolution& conv, const float* gates, ThreadPool& pool) {
+  constexpr int64_t kMostBandPixels = 104;
+  const int64_t pixels = conv.window.output_pixels();
+  if (!fills_shares(pixels, pool) || conv.filter.packed_size() > kMostSharedWeights) {
+    const Scratch::Frame frame(pool.scratch());
+    return convolve(on_gated_pixels(conv, gates, 0, pixels, pool.scratch()), pool);
+  }
+  for_each_share(pixels, pool, [&](int64_t begin, int64_t end, Scratch& scratch) {
+    const int64_t band = ceil_div(end - begin, ceil_div(end - begin, kMostBandPixels));
+    for (; begin < end; begin += band) {
+      const Scratch::Frame frame(scratch);
+      const int64_t last = std::min(begin + band, end);
+      convolve_pixels(on_gated_pixels(conv, gates, begin, last, scratch), begin, last, scratch);
     }
   });
-  conv.input = {.data = gated, .stride = channels};
-  convolve(conv, pool);
 }
 
 }  // namespace

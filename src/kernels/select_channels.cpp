@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/arithmetic.hpp"
+#include "kernels/shares.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/select_channels.cpp"
@@ -71,20 +71,18 @@ void pick_pixels(const ChannelPick* pick, int64_t first, int64_t channels, float
 
 }  // namespace
 
-void select_channels(std::span<const Pixels<const float>> images, std::span<const ChannelSource> sources,
-                     int64_t pixels, float* output, ThreadPool& pool) {
+void select_pixels(std::span<const Pixels<const float>> images, std::span<const ChannelSource> sources, int64_t begin,
+                   int64_t end, float* output, Scratch& scratch) {
   constexpr int kTile = 8;
   const int64_t channels = std::ssize(sources);
-  const Scratch::Frame frame(pool.scratch());
-  auto* picks = pool.scratch().take<ChannelPick>(channels);
+  const Scratch::Frame frame(scratch);
+  auto* picks = scratch.take<ChannelPick>(channels);
   ChannelPick* next = picks;
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     next = plan_picks(images, sources.subspan(channel, std::min(kLanes, channels - channel)), next);
   }
-  pool.for_ranges(pixels, (next - picks) * kLanes, [&](int64_t begin, int64_t end, Scratch&) HWY_ATTR {
-    for (; begin + kTile <= end; begin += kTile) pick_pixels<kTile>(picks, begin, channels, output);
-    for (; begin < end; ++begin) pick_pixels<1>(picks, begin, channels, output);
-  });
+  for (; begin + kTile <= end; begin += kTile) pick_pixels<kTile>(picks, begin, channels, output);
+  for (; begin < end; ++begin) pick_pixels<1>(picks, begin, channels, output);
 }
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE
@@ -95,7 +93,10 @@ namespace tinfer::kernels {
 
 void select_channels(std::span<const Pixels<const float>> images, std::span<const ChannelSource> sources,
                      int64_t pixels, float* output, ThreadPool& pool) {
-  TINFER_DISPATCH(select_channels)(images, sources, pixels, output, pool);
+  const auto select = [&](int64_t begin, int64_t end, Scratch& scratch) {
+    TINFER_DISPATCH(select_pixels)(images, sources, begin, end, output, scratch);
+  };
+  fills_shares(pixels, pool) ? for_each_share(pixels, pool, select) : select(0, pixels, pool.scratch());
 }
 
 }  // namespace tinfer::kernels

@@ -5,15 +5,15 @@
 
 #include "core/arithmetic.hpp"
 #include "kernels/depthwise.hpp"
+#include "kernels/shares.hpp"
 
 namespace tinfer::kernels {
 namespace {
 
 /// The floats of a band of rows, which stays in the second-level cache along with the weights.
 constexpr int64_t kBandFloats = 96 << 10;
-constexpr int64_t kMaxBandWeights = 96 << 10;
 /// A thread computes again the rows that its windows share with another's, so it needs this many of its own.
-constexpr int64_t kMinThreadRows = 6;
+constexpr int64_t kMinThreadRows = 3;
 
 /// The input rows under `rows` rows of windows.
 int64_t rows_under(const WindowAxis& height, int64_t rows) {
@@ -93,7 +93,7 @@ void convolve_stages(const SeparableBlock& block, ThreadPool& pool) {
   const auto weights_of = [](const std::optional<Convolution>& stage) {
     return stage ? stage->filter.packed_size() : 0;
   };
-  if (weights_of(block.expand) + weights_of(block.project) > kMaxBandWeights ||
+  if (weights_of(block.expand) + weights_of(block.project) > kMostSharedWeights ||
       rows < kMinThreadRows * pool.threads()) {
     return convolve_whole_stages(block, pool);
   }
@@ -102,10 +102,9 @@ void convolve_stages(const SeparableBlock& block, ThreadPool& pool) {
       (height.stride * window.width().input + window.width().output) * block.depthwise.filter.input_channels();
   // The depthwise kernel takes rows in pairs.
   const int64_t band = round_up(std::clamp<int64_t>(kBandFloats / row_floats, 1, height.output), 2);
-  pool.for_each(pool.threads(), [&](int64_t part, Scratch& scratch) {
+  for_each_share(rows, pool, [&](int64_t row, int64_t end, Scratch& scratch) {
     BandSweep sweep(block, band, scratch);
-    const int64_t end = rows * (part + 1) / pool.threads();
-    for (int64_t row = rows * part / pool.threads(); row < end;) {
+    while (row < end) {
       const int64_t left = std::min(end - row, height.output - row % height.output);
       const int64_t count = std::min(left, round_up(ceil_div(left, ceil_div(left, band)), 2));
       sweep.compute(row, count);

@@ -45,6 +45,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // What the rewrites above leave behind.
     {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
     {"fuse-convolution-prologue", each_node<fuse_convolution_prologue>},
+    {"join-convolutions", each_node<join_convolutions>},
     {"merge-new-transposes", each_node<merge_transposes>},
     {"view-unit-transposes", each_node<view_unit_transposes>},
     {"merge-new-views", each_node<merge_views>},

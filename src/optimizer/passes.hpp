@@ -60,6 +60,9 @@ void pool_before_convolution(Patch& patch, const Node& node);
 /// Moves a batch normalisation, with its activation and any Concat before it, into the pointwise convolution after it.
 void fuse_convolution_prologue(Patch& patch, const Node& node);
 
+/// Lets the convolutions before a Concat of channels write straight into its result.
+void join_convolutions(Patch& patch, const Node& node);
+
 /// Joins a packed depthwise convolution with the pointwise ones before and after it.
 void fuse_separable_convolutions(Patch& patch, const Node& node);
 

@@ -146,3 +146,27 @@ def test_shuffled_channels_are_copied_once(cut, groups):
 def test_shuffles_with_other_readers():
     assert "Concat" in shuffle_units("Split", outputs=["s3", "j1", "a2", "s1"])
     assert "Concat" not in shuffle_units("strided Slice")
+
+
+@pytest.mark.parametrize(
+    ("parts", "outputs", "left"),
+    [
+        ("a d", None, []),
+        ("a r d p", None, ["MaxPool"]),
+        ("d a", None, ["PackedConv"]),
+        ("a d", ["y", "a"], ["PackedConv"]),
+        ("r a a", None, ["PackedConv"]),
+    ],
+)
+def test_convolutions_write_into_a_concatenation(parts, outputs, left):
+    weights = {"u": random(12, 20, 1, 1), "w": random(12, 1, 3, 3), "v": random(20, 20, 3, 3) / 9}
+    nodes = [
+        node("Conv", "x u", "a"),
+        node("Conv", "a w", "d", group=12, pads=[1] * 4),
+        node("Conv", "x v", "c", pads=[1] * 4),
+        node("Add", "c x", "r"),
+        node("MaxPool", "x", "p", kernel_shape=[3, 3], pads=[1] * 4),
+        node("Concat", parts, axis=1),
+    ]
+    ops = plan_of(nodes, random(2, 20, 13, 17), weights, outputs)
+    assert [op for op in ops if op != "Transpose"] == [*left, "JoinedConv"]
