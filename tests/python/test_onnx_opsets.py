@@ -1,6 +1,5 @@
 """Old opsets: against ONNX Runtime from opset 7 on, and against NumPy before it."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -139,9 +138,3 @@ def test_recurrent_operators_had_a_flag_for_their_sequence(op, gates):
     old = make_model(node(op, "x w r", "y h", hidden_size=5, output_sequence=1), inputs, weights=weights, opset=1)
     new = make_model(node(op, "x w r", "y h", hidden_size=5), inputs, weights=weights, opset=7)
     check(old, inputs, onnxruntime_outputs(new, inputs))
-
-
-@pytest.mark.parametrize(("opset", "expected"), [(25, [7, -8, 7, -8]), (28, [0, -8, 7, 0])])
-def test_a_float_outside_a_narrow_integer(opset, expected):
-    inputs = {"x": np.float32([-9, -8, 7, 8])}
-    check(make_model(node("Cast", "x", to=22), inputs, opset=opset), inputs, np.int8(expected).astype(ml_dtypes.int4))

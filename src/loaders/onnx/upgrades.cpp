@@ -33,7 +33,6 @@ struct OldDefault {
 };
 
 constexpr OldDefault kOldDefaults[] = {
-    {{"Cast*", 28}, "wrap", 1},
     {{"Concat", 4}, "axis", 1},
     {{"DFT", 20}, "axis", 1},
     {{"Resize", 11}, "coordinate_transformation_mode", "asymmetric"},

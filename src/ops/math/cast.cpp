@@ -40,8 +40,7 @@ class BitCast final : public Op {
 Cast::Cast(bool like, const Attributes& attributes)
     : to_(like ? std::nullopt : std::optional(attributes.get<DType>("to"))),
       options_{.saturate = attributes.get<bool>("saturate", true),
-               .power_of_two = attributes.choice<ConvertOptions::Rounding>("round_mode", {"up", "down", "nearest"})},
-      wraps_(attributes.get<bool>("wrap", false)) {}
+               .power_of_two = attributes.choice<ConvertOptions::Rounding>("round_mode", {"up", "down", "nearest"})} {}
 
 void Cast::rules(Rules& r) const {
   const Term x = to_ ? r.inputs<1>()[0] : r.inputs<2>()[0];
@@ -61,10 +60,8 @@ void Cast::rules(Rules& r) const {
 }
 
 void Cast::eval(Context& c) const {
+  const Tensor& x = c.input(0);
   Tensor& y = c.output();
-  const bool through_integers = wraps_ && kTinyIntegers.contains(y.dtype());
-  const Tensor whole = through_integers ? c.input(0).cast(DType::int32) : Tensor();
-  const Tensor& x = through_integers ? whole : c.input(0);
   c.pool().for_ranges(x.size(), 2, [&](int64_t begin, int64_t end, Scratch&) {
     convert(x.dtype(), x.raw() + begin * size_of(x.dtype()), y.dtype(), y.raw() + begin * size_of(y.dtype()),
             end - begin, options_);

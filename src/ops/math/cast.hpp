@@ -20,7 +20,6 @@ class Cast final : public Op {
  private:
   std::optional<DType> to_;
   ConvertOptions options_;
-  bool wraps_;  ///< Whether a float that a 4- or 2-bit integer cannot hold keeps its low bits, or gives 0.
 };
 
 }  // namespace tinfer
