@@ -175,6 +175,12 @@ class AttentionMatcher {
     if (rank_ == 3) view.axes.emplace(view.axes.begin() + FusedAttention::kHead);
     if (transposed) std::swap(view.axes[FusedAttention::kRow], view.axes[FusedAttention::kColumn]);
     FusedAttention::Operand& operand = settings.operands[input] = {.offset = view.offset};
+    auto& heads = view.axes[FusedAttention::kHead];
+    if (heads.size() == 2 && heads.back().axis == TensorView::Run::kRepeated) {
+      operand.group = heads.back().size.constant().value();
+      heads.pop_back();
+    }
+    static_assert(TensorView::Run::kRepeated == FusedAttention::Placement::kNowhere);
     for (int axis = 0; axis < 4; ++axis) {
       if (view.axes[axis].size() > 1) return false;
       for (const auto& run : view.axes[axis]) {

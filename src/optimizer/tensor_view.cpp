@@ -46,6 +46,17 @@ std::optional<TensorView> narrow_view(TensorView view, int axis, int64_t start, 
   return view;
 }
 
+/// The view after an Expand that keeps the rank, and repeats a constant number of times.
+std::optional<TensorView> expand_view(TensorView view, const Dims& before, const Dims& after) {
+  if (before.size() != after.size()) return std::nullopt;
+  for (size_t axis = 0; axis < after.size(); ++axis) {
+    if (before[axis] == after[axis]) continue;
+    if (!before[axis].is(1) || after[axis].constant().value_or(0) < 2) return std::nullopt;
+    view.axes[axis] = {{.axis = TensorView::Run::kRepeated, .step = 0, .size = after[axis]}};
+  }
+  return view;
+}
+
 /// Where a Slice or a Split starts `value`, along the only axis that it shortens.
 std::optional<int64_t> start_of_part(const Graph& graph, const Node& node, ValueId value, int axis) {
   if (node.op->name() == "Split") {
@@ -74,7 +85,8 @@ bool TensorView::can_follow(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
   if (!node || !node->settled || !has_known_sizes(graph.fact(value))) return false;
   const std::string_view name = node->op->name();
-  return node->op->is_view() || name == "Transpose" || name == "Gather" || name == "Slice" || name == "Split";
+  return node->op->is_view() || name == "Transpose" || name == "Gather" || name == "Slice" || name == "Split" ||
+         name == "Expand";
 }
 
 std::optional<TensorView> TensorView::through(const Graph& graph, ValueId value) const {
@@ -83,6 +95,7 @@ std::optional<TensorView> TensorView::through(const Graph& graph, ValueId value)
   const Dims& after = *graph.fact(value).shape;
   const auto rank = static_cast<int>(before.size());
   if (node.op->is_view()) return reshape_view(*this, after);
+  if (node.op->name() == "Expand") return expand_view(*this, before, after);
   if (const auto* transpose = node.as<Transpose>()) {
     TensorView view = *this;
     std::ranges::transform(transpose->perm(rank), view.axes.begin(), [&](int64_t axis) { return axes[axis]; });

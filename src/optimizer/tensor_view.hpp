@@ -1,4 +1,5 @@
-// Follows the elements of a tensor through reshapes, transposes and slices, so that a kernel can read them in place.
+// Follows the elements of a tensor through reshapes, transposes, slices and repeats, so that a kernel can read them
+// in place.
 #pragma once
 
 #include <optional>
@@ -11,6 +12,8 @@ namespace tinfer {
 struct TensorView {
   /// `size` elements along one axis of the original tensor, `step` apart. A symbolic size is that of the whole axis.
   struct Run {
+    static constexpr int kRepeated = -1;  ///< In place of an axis, for copies of one element.
+
     int axis;
     int64_t step;
     Dim size;

@@ -172,3 +172,33 @@ def test_attention_by_einsum():
     check(model, {"x": random(BATCH, LENGTH, WIDTH)})
     ops = optimized_ops(model)
     assert "FusedAttention" in ops and "Transpose" not in ops
+
+
+@pytest.mark.parametrize(
+    ("shared", "repeat_axis", "in_place"), [(2, 2, True), (1, 2, True), (2, 1, False)], ids=["groups", "one", "tiled"]
+)
+@pytest.mark.parametrize("rows", [1, 9])
+def test_grouped_heads_with_a_cache(shared, repeat_axis, in_place, rows):
+    repeats = [1] * 5
+    repeats[repeat_axis] = 6 // shared
+    weights = {"axis": [repeat_axis], "repeats": repeats, "heads": [BATCH, 6, -1, FEATURES]}
+    inputs, declared, nodes = {"q": random(BATCH, 6, rows, FEATURES)}, {}, []
+    for name in "kv":
+        inputs |= {f"past_{name}": random(BATCH, shared, 11, FEATURES), name: random(BATCH, shared, rows, FEATURES)}
+        declared[f"past_{name}"] = (np.float32, [BATCH, shared, "P", FEATURES])
+        nodes += [
+            node("Concat", f"past_{name} {name}", f"{name}0", axis=2),
+            node("Unsqueeze", f"{name}0 axis", f"{name}1"),
+            node("Expand", f"{name}1 repeats", f"{name}2"),
+            node("Reshape", f"{name}2 heads", f"{name}3"),
+        ]
+    nodes += [
+        node("Transpose", "k3", "keys", perm=[0, 1, 3, 2]),
+        node("MatMul", "q keys", "scores"),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights v3"),
+    ]
+    model = make_model(nodes, inputs | declared, ["y", "k0", "v0"], weights)
+    check(model, inputs)
+    ops = optimized_ops(model)
+    assert "FusedAttention" in ops and ("Expand" not in ops) == in_place

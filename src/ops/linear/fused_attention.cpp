@@ -12,23 +12,25 @@ using enum FusedAttention::Axis;
 Dims operand_sizes(const FusedAttention::Operand& operand, const Dims& input) {
   Dims sizes;
   for (const auto& place : operand.axes) sizes.push_back(place.size ? Dim(*place.size) : input[place.axis]);
+  sizes[kHead] = sizes[kHead] * operand.group;
   return sizes;
 }
 
 /// An operand within its input tensor.
 struct StridedOperand {
   StridedOperand(const FusedAttention::Operand& operand, const Tensor& input)
-      : data(input.data<float>() + operand.offset) {
+      : data(input.data<float>() + operand.offset), group(operand.group) {
     const Strides dense = dense_strides(input.shape());
     for (int axis = 0; axis < 4; ++axis) {
       const auto& place = operand.axes[axis];
       sizes[axis] = place.size ? *place.size : input.shape()[place.axis];
       strides[axis] = place.axis == place.kNowhere ? 0 : dense[place.axis] * place.step;
     }
+    sizes[kHead] *= group;
   }
 
   kernels::StridedMatrix matrix(int64_t batch, int64_t head) const {
-    return {.data = data + batch * strides[kBatch] + head * strides[kHead],
+    return {.data = data + batch * strides[kBatch] + head / group * strides[kHead],
             .depth = sizes[kRow],
             .columns = sizes[kColumn],
             .depth_stride = strides[kRow],
@@ -36,6 +38,7 @@ struct StridedOperand {
   }
 
   const float* data;
+  int64_t group;
   std::array<int64_t, 4> sizes;
   std::array<int64_t, 4> strides;
 };

@@ -18,7 +18,7 @@ class FusedAttention final : public Op {
 
   /// Where one of those axes lies in the input tensor.
   struct Placement {
-    static constexpr int kNowhere = -1;  ///< For an axis of size 1.
+    static constexpr int kNowhere = -1;  ///< For an axis along which nothing varies.
 
     int axis = kNowhere;
     int64_t step = 1;
@@ -28,6 +28,7 @@ class FusedAttention final : public Op {
   struct Operand {
     std::array<Placement, 4> axes;
     int64_t offset = 0;  ///< Along the last axis of the input.
+    int64_t group = 1;   ///< How many heads in a row share each of its heads.
   };
 
   enum class Layout : uint8_t {
