@@ -281,8 +281,8 @@ def test_a_branch_with_symbols_of_its_own_in_a_graph_with_assumptions():
     model = parse("""g (bool c, float[N] x, float[M] m) => (float[?,?] y, int64[?,?] z) <int64[1] r = {-1}> {
       s = Shape(m)  to = Concat<axis=0>(s, r)  y = Reshape(x, to)
       z = If(c) <else_branch = e () => (int64[?,?] b) { b = NonZero(m) }, then_branch = t () => (int64[?,?] a) {
-        p = NonZero(x)  q = NonZero(m)  w = NonZero(p)  all = Concat<axis=1>(p, q)  size = Shape(all)
-        zeros = ConstantOfShape<value = int64[1] {1}>(size)  a = Add(zeros, all)
+        p = NonZero(x)  q = NonZero(p)  u = NonZero(q)  v = NonZero(u)  w = NonZero(v)
+        size = Shape(w)  a = ConstantOfShape<value = int64[1] {1}>(size)
       }>
     }""")
     check(model, {"c": np.array(True), "x": random(6), "m": random(2)})

@@ -8,6 +8,12 @@
 #include "ops/spatial/conv_transpose.hpp"
 
 namespace tinfer {
+
+template <>
+void add_spaced(const std::string* from, int64_t count, std::string* to, int64_t stride) {
+  for (int64_t i = 0; i < count; ++i) to[i * stride] += from[i];
+}
+
 namespace {
 
 /// Inputs: values, their positions in the whole output and, optionally, its shape.
