@@ -171,6 +171,14 @@ template <class V>
 HWY_INLINE V times_sigmoid(V factor, V x) {
   // The rounding of this product costs digits only where the sigmoid is far below 1e-7.
   const V exponent = hn::Mul(x, splat<V>(-std::numbers::log2e_v<float>));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if constexpr (sizeof(V) == 64) {
+    // The scaling rounds its exponent down by itself, and takes any. The polynomial is on [0, 1].
+    const V fraction{_mm512_maskz_reduce_ps(0xffff, exponent.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+    const V power = polynomial(fraction, 1.0f, 0.6931513f, 0.24016444f, 0.055799916f, 9.017028e-3f, 1.867131e-3f);
+    return hn::Div(factor, hn::Add(times_power_of_two(power, exponent), splat<V>(1)));
+  }
+#endif
   return hn::Div(factor, hn::Add(exp2_in_range(clamp(exponent, -64, 128)), splat<V>(1)));
 }
 
