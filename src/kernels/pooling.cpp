@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "core/arithmetic.hpp"
+#include "kernels/bands.hpp"
+#include "kernels/shares.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pooling.cpp"
@@ -223,6 +225,24 @@ bool pools_by_rows(const Window& window) {
          window.width().padded_input() <= 2 * window.width().input + kWidestPlaneWindow;
 }
 
+bool maximizes_by_rows(const Pooling& pooling) {
+  constexpr int64_t kMostRowFloats = 8192;
+  const Window& window = pooling.window;
+  return pooling.kind == Pooling::Kind::max && pooling.input.stride == pooling.channels && window.lines() > 1 &&
+         pools_by_rows(window) && (pooling.channels < 64 || window.width().input * pooling.channels <= kMostRowFloats);
+}
+
+/// Some output pixels, which are whole rows if `maximizes_by_rows`.
+void pool_range(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scratch) {
+  const Scratch::Frame frame(scratch);
+  const int64_t width = pooling.window.width().output;
+  if (maximizes_by_rows(pooling)) return TINFER_DISPATCH(maximize_rows)(pooling, begin / width, end / width, scratch);
+  const int64_t block = pooling.window.block_size(128);
+  for (int64_t first = begin; first < end; first += block) {
+    TINFER_DISPATCH(pool_pixels)(pooling, first, std::min(block, end - first), scratch);
+  }
+}
+
 }  // namespace
 
 void pool_windows(const Pooling& pooling, ThreadPool& pool) {
@@ -233,20 +253,23 @@ void pool_windows(const Pooling& pooling, ThreadPool& pool) {
                              TINFER_DISPATCH(pool_plane_rows)(pooling, begin, end, scratch);
                            });
   }
-  constexpr int64_t kMostRowFloats = 8192;
-  if (pooling.kind == Pooling::Kind::max && pooling.input.stride == pooling.channels && window.lines() > 1 &&
-      pools_by_rows(window) && (pooling.channels < 64 || window.width().input * pooling.channels <= kMostRowFloats)) {
-    return pool.for_ranges(window.output_rows(), window.width().input * pooling.channels * window.lines(),
-                           [&](int64_t begin, int64_t end, Scratch& scratch) {
-                             TINFER_DISPATCH(maximize_rows)(pooling, begin, end, scratch);
-                           });
-  }
-  const int64_t block = window.block_size(128);
-  const int64_t cost = pooling.channels * window.taps();
-  pool.for_ranges(window.output_pixels(), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
-    for (int64_t first = begin; first < end; first += block) {
-      TINFER_DISPATCH(pool_pixels)(pooling, first, std::min(block, end - first), scratch);
-    }
+  const int64_t step = maximizes_by_rows(pooling) ? window.width().output : 1;
+  pool.for_ranges(
+      window.output_pixels() / step, step * pooling.channels * window.taps(),
+      [&](int64_t begin, int64_t end, Scratch& scratch) { pool_range(pooling, begin * step, end * step, scratch); });
+}
+
+void pool_convolution(const Convolution& conv, const Pooling& pooling, ThreadPool& pool) {
+  const Window& window = pooling.window;
+  const int64_t width = window.width().output;
+  const int64_t band = band_rows(window, pooling.channels);
+  for_each_share(window.output_rows(), pool, [&](int64_t first_row, int64_t end_row, Scratch& scratch) {
+    RollingRows rows(conv, window, band, pooling.channels, scratch);
+    Pooling on_band = pooling;
+    for_each_band(window, band, first_row, end_row, [&](int64_t begin, int64_t end) {
+      on_band.input = rows.under(begin, end);
+      pool_range(on_band, begin * width, end * width, scratch);
+    });
   });
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/thread_pool.hpp"
-#include "kernels/window.hpp"
+#include "kernels/convolution.hpp"
 
 namespace tinfer::kernels {
 
@@ -26,5 +26,8 @@ struct Pooling {
 inline constexpr int64_t kWidestPlaneWindow = 16;
 
 void pool_windows(const Pooling& pooling, ThreadPool& pool);
+
+/// The same in two dimensions, for an input that is the output of `conv`. That is never stored whole.
+void pool_convolution(const Convolution& conv, const Pooling& pooling, ThreadPool& pool);
 
 }  // namespace tinfer::kernels

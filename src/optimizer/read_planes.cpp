@@ -4,6 +4,8 @@
 #include "kernels/planar.hpp"
 #include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
+#include "ops/spatial/pool.hpp"
+#include "ops/spatial/pooled_stem.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -71,10 +73,20 @@ void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
   patch.replace(transpose.output(), repacked(patch, *node, conv, *planes));
 }
 
+void pool_in_stem(Patch& patch, const Node& node, const Pool& pool) {
+  const Node* producer = patch.graph().producer(node.input(0));
+  const auto* stem = producer ? producer->as<PackedConv>() : nullptr;
+  if (!stem || !stem->filter.reads_planes || patch.graph().use_count(node.input(0)) != 1) return;
+  if (pool.kind != Pool::Kind::max || pool.geometry.format != DataFormat::nhwc || pool.geometry.rank() != 2) return;
+  if (node.outputs.size() != 1) return;
+  patch.replace(node.output(), patch.add(make_op<PooledStem>(*stem, pool.geometry), producer->inputs));
+}
+
 }  // namespace
 
 void read_planes(Patch& patch, const Node& node) {
   if (const auto* conv = node.as<PackedConv>()) return make_stem(patch, node, *conv);
+  if (const auto* pool = node.as<Pool>()) return pool_in_stem(patch, node, *pool);
   const auto image = before_moving_channels(patch.graph(), &node, DataFormat::nchw);
   if (image) keep_in_planes(patch, node, *image);
 }

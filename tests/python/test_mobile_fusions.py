@@ -75,6 +75,21 @@ def test_a_sliding_depthwise_window_at_any_edge(kernel, stride, size, pads):
     assert plan_of(nodes, random(3, 6, *size), weights)[1] == "SeparableConv"
 
 
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "pool"),
+    [
+        ((2, 3, 75, 300), {"strides": [2, 2], "pads": [1] * 4}),
+        ((1, 3, 90, 200), {"strides": [4, 2], "ceil_mode": 1}),
+        ((1, 3, 11, 7), {"dilations": [2, 1]}),
+    ],
+)
+def test_a_stem_takes_in_the_maximum_after_it(shape, pool, shared):
+    nodes = [node("Conv", "x w", "s", strides=[2, 2]), node("MaxPool", "s", kernel_shape=[3, 3], **pool)]
+    ops = plan_of(nodes, random(*shape), {"w": random(70, 3, 3, 3)}, ["y", "s"] if shared else None)
+    assert (ops == ["PooledStem", "Transpose"]) != shared
+
+
 def squeeze_excite(shape, expands=True, average="GlobalAveragePool", gate="Sigmoid", outputs=None):
     channels, wide = shape[1], 70 if expands else shape[1]
     nodes = [node("Conv", "x u", "e")] * expands + [
