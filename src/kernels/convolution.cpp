@@ -201,11 +201,12 @@ Convolution group_of(Convolution conv, int64_t group) {
 }
 
 void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
+  if (begin == end) return;
   if (conv.filter.reads_planes) {
     return convolve_stem_rows(conv, begin / conv.window.width().output, end / conv.window.width().output, scratch);
   }
   if (conv.filter.is_depthwise()) return depthwise_pixels(conv, begin, end, scratch);
-  if (conv.filter.groups == 1 && conv.window.is_pointwise() && begin < end) {
+  if (conv.filter.groups == 1 && conv.window.is_pointwise()) {
     Gemm product = product_for(conv, begin, end - begin);
     product.a = rows_for(conv, begin, end - begin, scratch);
     return is_narrow_projection(conv) ? gemm_narrow(product, scratch) : gemm(product, scratch);

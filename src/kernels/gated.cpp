@@ -37,9 +37,10 @@ HWY_AFTER_NAMESPACE();
 namespace tinfer::kernels {
 namespace {
 
-/// Larger gates could make a weight overflow, where the product with a small pixel would not.
+/// Other gates could make a weight overflow or vanish, and so move NaN and infinity.
 bool are_fractions(const float* gates, int64_t count) {
-  return std::count_if(gates, gates + count, [](float gate) { return std::abs(gate) <= 1; }) == count;
+  return std::all_of(gates, gates + count,
+                     [](float gate) { return gate == 0 || (std::abs(gate) >= 0x1p-40F && std::abs(gate) <= 1); });
 }
 
 void convolve_with_gated_weights(const Convolution& conv, const float* gates, ThreadPool& pool) {

@@ -78,7 +78,7 @@ void pool_in_stem(Patch& patch, const Node& node, const Pool& pool) {
   const auto* stem = producer ? producer->as<PackedConv>() : nullptr;
   if (!stem || !stem->filter.reads_planes || patch.graph().use_count(node.input(0)) != 1) return;
   if (pool.kind != Pool::Kind::max || pool.geometry.format != DataFormat::nhwc || pool.geometry.rank() != 2) return;
-  if (node.outputs.size() != 1) return;
+  if (node.outputs.size() != 1 || !pool.geometry.has_strides()) return;
   patch.replace(node.output(), patch.add(make_op<PooledStem>(*stem, pool.geometry), producer->inputs));
 }
 

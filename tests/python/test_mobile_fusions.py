@@ -81,7 +81,7 @@ def test_a_sliding_depthwise_window_at_any_edge(kernel, stride, size, pads):
     [
         ((2, 3, 75, 300), {"strides": [2, 2], "pads": [1] * 4}),
         ((1, 3, 90, 200), {"strides": [4, 2], "ceil_mode": 1}),
-        ((1, 3, 11, 7), {"dilations": [2, 1]}),
+        ((1, 3, 11, 17), {"strides": [1, 2], "dilations": [2, 1]}),
     ],
 )
 def test_a_stem_takes_in_the_maximum_after_it(shape, pool, shared):
