@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cold_start import onnxruntime_cold_start, tinfer_cold_start
 from engines import PEERS, Engine, Tinfer
-from suite import PRETRAINED, SUITE, Case, load_arrays, relative_error
+from suite import PRETRAINED, SECOND_SET, SUITE, Case, load_arrays, relative_error
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
@@ -97,7 +97,7 @@ def compare_latency(cases: list[Case], threads: int, args: argparse.Namespace) -
         return times, [peer / times[0] for peer in times[1:]]
 
     columns = ["tinfer", *args.peers, *(f"vs {peer}" for peer in args.peers)]
-    print_ratios(Table(f"Median latency in ms, batch 1, threads={threads}", columns), cases, measure)
+    print_ratios(Table(f"Median latency in ms, threads={threads}", columns), cases, measure)
 
 
 def compare_cold_start(cases: list[Case], threads: int, args: argparse.Namespace) -> None:
@@ -117,6 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__, epilog=example)
     names = f"{', '.join(SUITE)} (the default); {', '.join(PRETRAINED)}; NAME.dynamo uses PyTorch's newer exporter"
     parser.add_argument("models", nargs="*", default=SUITE, help=names)
+    parser.add_argument("--second-set", action="store_true", help=f"in place of the suite: {', '.join(SECOND_SET)}")
     parser.add_argument("--pretrained", action="store_true", help="add the pretrained models, from Hugging Face")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="outputs are always checked")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
@@ -126,7 +127,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
     parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
     args = parser.parse_args()
-    if unknown := [name for name in args.models if Case(name, args.cache).architecture not in SUITE + PRETRAINED]:
+    if args.second_set:
+        args.models = SECOND_SET
+    known = SUITE + SECOND_SET + PRETRAINED
+    if unknown := [name for name in args.models if Case(name, args.cache).architecture not in known]:
         parser.error(f"unknown models: {', '.join(unknown)}")
     return args
 

@@ -22,6 +22,22 @@ SUITE = (
     "lstm",
     "mlp",
 )
+# Other architectures, sizes and batches, to show whether the speed on the suite carries over.
+SECOND_SET = (
+    "googlenet",
+    "resnext50",
+    "regnet_y",
+    "squeezenet",
+    "mnasnet",
+    "lraspp",
+    "ssdlite",
+    "r3d_18",
+    "audio_net",
+    "distilbert",
+    "electra_small",
+    "gpt2_4",
+    "gru",
+)
 PRETRAINED = ("resnet50_pretrained", "minilm_pretrained")
 
 
