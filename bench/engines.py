@@ -100,7 +100,7 @@ class OpenVino:
             self._request.set_tensor(name, openvino.Tensor(array))
 
     def outputs(self) -> Arrays:
-        return {port.any_name: array for port, array in self._request.infer().items()}
+        return {name: array for port, array in self._request.infer().items() for name in port.names}
 
     def latency_ms(self, seconds: float) -> float:
         return median_ms(lambda: self._request.infer(share_outputs=True), seconds, self._threads)

@@ -109,11 +109,10 @@ class TinyInteger {
 
   int decode(int code) const { return ((code & mask_) ^ sign_) - sign_; }
 
-  /// Integers wrap. ONNX leaves a float that is out of range undefined; it gives 0 here, as in ONNX's own tests.
+  /// Integers wrap. ONNX leaves a float that is out of range undefined; its published test files have that wrap too.
   template <class T>
   int encode(T value) const {
-    const auto whole = cast_number<int32_t>(value);
-    return std::is_integral_v<T> || decode(whole) == whole ? whole & mask_ : 0;
+    return cast_number<int32_t>(value) & mask_;
   }
 
  private:

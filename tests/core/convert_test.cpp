@@ -87,6 +87,7 @@ TEST_CASE("powers of two round as asked") {
 TEST_CASE("integers wrap, and floats that no integer can hold are still defined") {
   CHECK(Tensor::scalar<int16_t>(200).item<int8_t>() == -56);
   CHECK(Tensor::scalar<int64_t>(-9).cast(DType::int4).item<int32_t>() == 7);
+  CHECK(Tensor::scalar(-9.0F).cast(DType::int4).item<int32_t>() == 7);
   CHECK(Tensor::scalar<int64_t>(int64_t{1} << 40).item<bool>());
   CHECK(Tensor::of<float>({-2.9F, NAN, INFINITY, -1e30F}).to_vector<int32_t>() ==
         std::vector<int32_t>{-2, 0, INT32_MAX, INT32_MIN});
