@@ -270,9 +270,8 @@ void average_row_sums(const Convolution& conv, float* averages) { TINFER_DISPATC
 void depthwise(const Convolution& conv, ThreadPool& pool) {
   const int64_t pixels = conv.window.output_pixels();
   const int64_t width = conv.window.width().output;
-  const int64_t step = suits_sliding_depthwise(conv) ? 2 * width
-                       : conv.row_sums.data          ? width
-                                                     : std::min<int64_t>(width, 256);
+  int64_t step = conv.row_sums.data ? width : std::min<int64_t>(width, 256);
+  if (suits_sliding_depthwise(conv)) step = 2 * width;
   const int64_t cost = step * conv.filter.output_channels() * ceil_div(conv.filter.depth(), 4);
   pool.for_ranges(ceil_div(pixels, step), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
     depthwise_pixels(conv, begin * step, std::min(end * step, pixels), scratch);

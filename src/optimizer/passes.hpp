@@ -49,7 +49,8 @@ void pack_convolution(Patch& patch, const Node& node);
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed convolution before it.
 void fuse_convolution_epilogue(Patch& patch, const Node& node);
 
-/// Lets a stem, or a depthwise convolution that stands alone, read its channels-first input as it is.
+/// Lets a stem, or a light convolution that stands alone, read its channels-first input as it is. A stem also takes in
+/// a strided maximum after it.
 void read_planes(Patch& patch, const Node& node);
 
 /// Moves the average of a depthwise convolution into it, and a gate on the channels into the pointwise one after it.
