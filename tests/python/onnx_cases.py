@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -94,7 +95,7 @@ def _write_suites(folder: Path) -> None:
 def write_cases(folder: Path) -> Path:
     """Fills `folder` with one folder for each suite, unless this script and this onnx have done so already."""
     folder.mkdir(parents=True, exist_ok=True)
-    version = f"{onnx.__version__} {zlib.crc32(Path(__file__).read_bytes())}"
+    version = f"{onnx.__version__} {ml_dtypes.__version__} {zlib.crc32(Path(__file__).read_bytes())}"
     with open(folder / "version", "a+") as stamp:
         fcntl.flock(stamp, fcntl.LOCK_EX)
         stamp.seek(0)
