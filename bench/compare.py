@@ -94,9 +94,10 @@ def print_ratios(table: Table, cases: list[Case], measure: Callable[[Case], tupl
 def compare_latency(cases: list[Case], threads: int, args: argparse.Namespace) -> None:
     def measure(case: Case) -> tuple[list[float], list[float]]:
         times = time_case(case, threads, args)
-        return times, [peer / times[0] for peer in times[1:]]
+        floor = [Tinfer(case, threads, args.binary).flops() / (1e6 * args.peak * threads)] if args.peak else []
+        return times, [other / times[0] for other in times[1:] + floor]
 
-    columns = ["tinfer", *args.peers, *(f"vs {peer}" for peer in args.peers)]
+    columns = ["tinfer", *args.peers, *(f"vs {name}" for name in args.peers + ["FMA floor"] * bool(args.peak))]
     print_ratios(Table(f"Median latency in ms, threads={threads}", columns), cases, measure)
 
 
@@ -124,6 +125,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seconds", type=float, default=1.5, help="timing for each model, engine and thread count")
     parser.add_argument("--rounds", type=int, default=3, help="the turns into which that time is split")
+    parser.add_argument("--peak", type=float, help="one core's GFLOP/s, to compare with the direct method at that rate")
     parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
     parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
     args = parser.parse_args()

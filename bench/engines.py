@@ -29,6 +29,7 @@ class Engine(Protocol):
 class Tinfer:
     def __init__(self, case: Case, threads: int, binary: Path) -> None:
         self._binary = binary
+        self._threads = threads
         self._arguments = [case.model, case.inputs, f"--threads={threads}"]
 
     def call(self, subcommand: str, *options: str | Path) -> bytes:
@@ -42,18 +43,27 @@ class Tinfer:
             return load_arrays(path)
 
     def latency_ms(self, seconds: float) -> float:
+        let_workers_sleep(self._threads)
         return float(json.loads(self.call("bench", "--json", f"--seconds={seconds}"))["latency_ms"]["p50"])
+
+    def flops(self) -> int:
+        """Two for each multiply-add of the direct method, whatever method a kernel uses."""
+        return sum(node["flops"] for node in json.loads(self.call("bench", "--json", "--runs=1", "--profile"))["nodes"])
+
+
+def let_workers_sleep(threads: int) -> None:
+    if threads > 1:
+        time.sleep(SPIN_SECONDS)
 
 
 def median_ms(run: Callable[[], object], seconds: float, threads: int) -> float:
+    let_workers_sleep(threads)
     run()
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or not times:
         run()
         times.append(time.perf_counter() - start)
-    if threads > 1:
-        time.sleep(SPIN_SECONDS)
     return 1000 * statistics.median(times)
 
 
