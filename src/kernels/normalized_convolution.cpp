@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/gemm.hpp"
+#include "kernels/pooling.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/normalized_convolution.cpp"
@@ -42,6 +43,28 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tinfer::kernels {
+namespace {
+
+/// Normalises the rows under one row of windows at a time, and averages them while they are in the cache.
+void average_band(const NormalizedImage& image, int64_t channels, Pixels<float> band, int64_t count, Scratch& scratch) {
+  const Window& window = *image.averaged;
+  const int64_t width = window.width().output;
+  for (int64_t first = band.first; first < band.first + count; first += width) {
+    const Scratch::Frame frame(scratch);
+    const int64_t* sources = window.source_pixels(first, width, scratch);
+    const int64_t pixels = *std::max_element(sources, sources + width * window.taps()) - sources[0] + 1;
+    float* rows = scratch.take<float>(pixels * channels);
+    TINFER_DISPATCH(normalize_band)(image, {.data = rows, .stride = channels, .first = sources[0]}, pixels);
+    pool_range({.window = window,
+                .kind = Pooling::Kind::average,
+                .channels = channels,
+                .input = {.data = rows, .stride = channels, .first = sources[0]},
+                .output = band},
+               first, first + width, scratch);
+  }
+}
+
+}  // namespace
 
 void convolve_normalized(const Convolution& conv, const NormalizedImage& image, ThreadPool& pool) {
   // Weights that stay in the cache cost little to read again, and shorter bands leave them more room there.
@@ -49,14 +72,18 @@ void convolve_normalized(const Convolution& conv, const NormalizedImage& image, 
   const int64_t pixels = conv.window.output_pixels();
   int64_t bands = ceil_div(pixels, (light ? 2 : 8) * kGemmRowStep + 8);
   if (light || bands > 1) bands = std::max(bands, std::min(round_up(bands, pool.threads()), pixels / 16));
-  const int64_t eights = ceil_div(pixels, 8);
+  const int64_t step = image.averaged ? image.averaged->width().output : 8;
+  const int64_t steps = ceil_div(pixels, step);
+  bands = std::min(bands, steps);
   pool.for_each(bands, [&](int64_t index, Scratch& scratch) {
-    const int64_t first = eights * index / bands * 8;
-    const int64_t count = std::min(eights * (index + 1) / bands * 8, pixels) - first;
+    const int64_t first = steps * index / bands * step;
+    const int64_t count = std::min(steps * (index + 1) / bands * step, pixels) - first;
     // An odd number of cache lines for each pixel spreads a column of them over the cache.
     const int64_t stride = round_up(conv.filter.inputs, 16) | 16;
     float* band = scratch.take<float>(count * stride);
-    TINFER_DISPATCH(normalize_band)(image, {.data = band, .stride = stride, .first = first}, count);
+    const Pixels<float> to{.data = band, .stride = stride, .first = first};
+    image.averaged ? average_band(image, conv.filter.inputs, to, count, scratch)
+                   : TINFER_DISPATCH(normalize_band)(image, to, count);
     Convolution on_band = conv;
     on_band.input = {.data = band, .stride = stride, .first = first};
     bands == 1 ? convolve(on_band, pool) : convolve_pixels(on_band, first, first + count, scratch);

@@ -14,6 +14,7 @@ struct NormalizedImage {
   const float* scale;
   const float* shift;
   Activation activation;
+  const Window* averaged = nullptr;  ///< Optional: windows, with no padding, whose means are then taken.
 };
 
 /// `image` takes the place of the convolution's input.

@@ -232,7 +232,8 @@ bool maximizes_by_rows(const Pooling& pooling) {
          pools_by_rows(window) && (pooling.channels < 64 || window.width().input * pooling.channels <= kMostRowFloats);
 }
 
-/// Some output pixels, which are whole rows if `maximizes_by_rows`.
+}  // namespace
+
 void pool_range(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   const int64_t width = pooling.window.width().output;
@@ -242,8 +243,6 @@ void pool_range(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scr
     TINFER_DISPATCH(pool_pixels)(pooling, first, std::min(block, end - first), scratch);
   }
 }
-
-}  // namespace
 
 void pool_windows(const Pooling& pooling, ThreadPool& pool) {
   const Window& window = pooling.window;

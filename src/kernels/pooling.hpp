@@ -27,6 +27,9 @@ inline constexpr int64_t kWidestPlaneWindow = 16;
 
 void pool_windows(const Pooling& pooling, ThreadPool& pool);
 
+/// Computes the output pixels from `begin` up to `end` on the calling thread. A maximum may be given only whole rows.
+void pool_range(const Pooling& pooling, int64_t begin, int64_t end, Scratch& scratch);
+
 /// The same in two dimensions, for an input that is the output of `conv`. That is never stored whole.
 void pool_convolution(const Convolution& conv, const Pooling& pooling, ThreadPool& pool);
 

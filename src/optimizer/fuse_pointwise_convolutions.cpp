@@ -13,6 +13,15 @@
 namespace tinfer {
 namespace {
 
+/// The window of `node`, if that is a channels-last average pool with a stride and no padding.
+std::optional<Geometry> shrinking_average(const Node* node) {
+  const auto* pool = node ? node->as<Pool>() : nullptr;
+  if (!pool || pool->kind != Pool::Kind::average || pool->geometry.format != DataFormat::nhwc) return std::nullopt;
+  const Geometry& geometry = pool->geometry;
+  return geometry.pads_to_same() || geometry.has_pads() || !geometry.has_strides() ? std::nullopt
+                                                                                   : std::optional(geometry);
+}
+
 bool has_finite_weights(const Graph& graph, const Node& conv) {
   const Tensor weights = compute_fixed_value(graph, graph.producer(conv.input(PackedConv::kWeights))->input(0));
   if (!weights.defined() || weights.dtype() != DType::float32) return false;
@@ -55,9 +64,7 @@ void append_parts(const Graph& graph, ValueId image, std::vector<ValueId>& parts
 
 void pool_before_convolution(Patch& patch, const Node& node) {
   const Graph& graph = patch.graph();
-  const auto* pool = node.as<Pool>();
-  if (!pool || pool->kind != Pool::Kind::average || pool->geometry.format != DataFormat::nhwc) return;
-  if (pool->geometry.pads_to_same() || pool->geometry.has_pads() || !pool->geometry.has_strides()) return;
+  if (!shrinking_average(&node)) return;
   const Node* producer = graph.producer(node.input(0));
   const auto* conv = producer ? producer->as<PackedConv>() : nullptr;
   if (!conv || !conv->is_pointwise() || !conv->activation.is_none() || graph.use_count(node.input(0)) > 1) return;
@@ -71,7 +78,13 @@ void fuse_convolution_prologue(Patch& patch, const Node& node) {
   const Graph& graph = patch.graph();
   const auto* conv = node.as<PackedConv>();
   if (!conv || !conv->is_pointwise()) return;
-  const ValueId image = node.input(PackedConv::kX);
+  ValueId image = node.input(PackedConv::kX);
+  const auto averaged = shrinking_average(graph.producer(image));
+  if (averaged) {
+    // Windows that overlap down the image would have their rows normalised more than once.
+    if (averaged->rank() != 2 || averaged->kernel[0] > averaged->stride(0) || graph.use_count(image) > 1) return;
+    image = graph.producer(image)->input(0);
+  }
   const Node* norm = graph.producer(image);
   if (!norm || !norm->as<BatchNorm>() || graph.use_count(image) > 1 || graph.fact(image).dtype != DType::float32)
     return;
@@ -84,7 +97,7 @@ void fuse_convolution_prologue(Patch& patch, const Node& node) {
   inputs.resize(NormalizedConv::kFirstPart, kNoValue);
   inputs[NormalizedConv::kAffine] = patch.constant(affine);
   append_parts(graph, norm->input(0), inputs);
-  patch.replace(node.output(), patch.add(make_op<NormalizedConv>(*conv, settings.activation), inputs));
+  patch.replace(node.output(), patch.add(make_op<NormalizedConv>(*conv, settings.activation, averaged), inputs));
 }
 
 }  // namespace tinfer

@@ -50,6 +50,11 @@ void make_stem(Patch& patch, const Node& node, PackedConv conv) {
   const auto planes = planes_under(patch.graph(), node, conv);
   if (!planes || conv.filter.groups != 1 || conv.filter.inputs > kMostPlanes || conv.filter.is_depthwise()) return;
   if (!kernels::is_stem_stride(stride_along_rows(conv.geometry))) return;
+  // Under a large window, Winograd's method saves more than the transpose costs. Only a still larger one makes up
+  // for losing the fusion with a pool.
+  const Node* reader = patch.graph().sole_consumer(node.output());
+  const int64_t large_window = reader && reader->as<Pool>() ? 64 : 36;
+  if (conv.filter.winograd && conv.filter.taps >= large_window && conv.filter.outputs % 32 == 0) return;
   conv.filter.reads_planes = true;
   conv.geometry.reads_planes = true;
   patch.replace(node.output(), repacked(patch, node, conv, *planes));

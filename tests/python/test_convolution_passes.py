@@ -198,13 +198,15 @@ def dense_layer(activation="Relu", kernel=1, outputs=None, after=(), shape=(2, 3
         {},
         {"activation": "Sigmoid", "shape": (1, 3, 1)},
         {"after": [node("Add", "c b")], "shape": (1, 3, 5, 6, 7)},
+        {"after": [node("AveragePool", "c", kernel_shape=[2, 2], strides=[2, 2])], "shape": (3, 3, 21, 15)},
+        {"after": [node("AveragePool", "c", kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1)], "shape": (2, 3, 9, 8)},
         {"widths": (300, 400), "shape": (1, 3, 15, 15)},
     ],
 )
 def test_a_pointwise_convolution_joins_and_normalises_its_input(options):
     ops = dense_layer(**options)
     assert "NormalizedConv" in ops
-    assert not {"Concat", "BatchNormalization", "Add"} & set(ops)
+    assert not {"Concat", "BatchNormalization", "Add", "AveragePool"} & set(ops)
 
 
 def test_a_normalisation_stays_if_it_has_another_use_or_a_wider_window_follows():

@@ -6,7 +6,7 @@ namespace tinfer {
 
 void NormalizedConv::rules(Rules& r) const {
   const Term y = r.output();
-  const Geometry& geometry = conv_.geometry;
+  const Geometry& geometry = averaged_ ? *averaged_ : conv_.geometry;
   for (const Term& term : {y, r.input(kAffine)}) r.equal(term.dtype, DType::float32);
   r.equal(r.input(kAffine).shape, {3, conv_.filter.inputs});
   conv_.state_parameters(r, r.input(PackedConv::kWeights), r.input(PackedConv::kBias));
@@ -33,6 +33,8 @@ void NormalizedConv::eval(Context& c) const {
   kernels::Convolution conv = conv_.on(window, c, PackedConv::kWeights, PackedConv::kBias);
   conv.output = pixels_of(c.output());
   if (c.has_input(PackedConv::kResidual)) conv.residual = pixels_of(c.input(PackedConv::kResidual));
+  kernels::Window averaged;
+  if (averaged_) averaged = averaged_->window(c.input(kFirstPart).shape(), averaged_->kernel, c.output().shape());
   const float* affine = c.input(kAffine).data<float>();
   const int64_t channels = conv_.filter.inputs;
   kernels::convolve_normalized(conv,
@@ -40,7 +42,8 @@ void NormalizedConv::eval(Context& c) const {
                                 .centre = affine,
                                 .scale = affine + channels,
                                 .shift = affine + 2 * channels,
-                                .activation = activation_},
+                                .activation = activation_,
+                                .averaged = averaged_ ? &averaged : nullptr},
                                c.pool());
 }
 

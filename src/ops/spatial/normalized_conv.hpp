@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ops/spatial/conv.hpp"
 
 namespace tinfer {
@@ -12,11 +14,14 @@ class NormalizedConv final : public Op {
   static constexpr int kAffine = PackedConv::kX;
   static constexpr int kFirstPart = PackedConv::kResidual + 1;
 
-  NormalizedConv(PackedConv conv, const kernels::Activation& activation)
-      : conv_(std::move(conv)), activation_(activation) {}
+  /// `averaged` is the window, with no padding, of an average pool between the activation and the convolution.
+  NormalizedConv(PackedConv conv, const kernels::Activation& activation, std::optional<Geometry> averaged)
+      : conv_(std::move(conv)), activation_(activation), averaged_(std::move(averaged)) {}
 
   std::string_view name() const override { return "NormalizedConv"; }
-  std::string details() const override { return format("{}; {}", activation_, conv_.details()); }
+  std::string details() const override {
+    return format("{}; {}{}", activation_, averaged_ ? "average; " : "", conv_.details());
+  }
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override { return conv_.flops(inputs, outputs); }
   void eval(Context& c) const override;
@@ -24,6 +29,7 @@ class NormalizedConv final : public Op {
  private:
   PackedConv conv_;
   kernels::Activation activation_;
+  std::optional<Geometry> averaged_;
 };
 
 }  // namespace tinfer
