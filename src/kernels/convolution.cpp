@@ -63,6 +63,13 @@ void convolve_groups(const Convolution& conv, int64_t first, int64_t count, Inte
   const GemmRows rows = rows_for(conv, first, count, scratch);
   const int64_t entries = rows.table ? count * rows.segments : 0;
   const float** shifted = scratch.take<const float*>(entries);
+  // A group reads a part of each pixel, and a stride skips pixels: the CPU does not foresee such accesses.
+  for (int64_t i = 0; conv.filter.groups > 1 && conv.window.width().stride > 1 && i < entries; ++i) {
+    for (int64_t at = groups.begin * conv.filter.inputs; at < groups.end * conv.filter.inputs;
+         at += kAlignment / sizeof(float)) {
+      __builtin_prefetch(rows.table[i] + at, 0, 2);
+    }
+  }
   for (int64_t group = groups.begin; group < groups.end; ++group) {
     const int64_t offset = group * conv.filter.inputs;
     Gemm product = product_for(group_of(conv, group), first, count);

@@ -80,6 +80,22 @@ PhaseAxis phase_axis(const WindowAxis& axis, int64_t kernel, int64_t last_tap) {
           .target = target};
 }
 
+/// Writes each row of a 2-D phase straight to its pixels in the output.
+void convolve_into_place(const Convolution& phase, float* output, const Placement& to, ThreadPool& pool) {
+  const int64_t height = phase.window.axes[0].output;
+  const int64_t width = phase.window.width().output;
+  const int64_t cost = width * phase.filter.output_channels() * ceil_div(phase.filter.depth(), 8);
+  pool.for_ranges(phase.window.output_rows(), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
+    Convolution part = phase;
+    for (int64_t row = begin; row < end; ++row) {
+      part.output = {.data = output + to.offset + row / height * to.strides[0] + row % height * to.strides[1],
+                     .stride = to.strides[2],
+                     .first = row * width};
+      convolve_pixels(part, row * width, (row + 1) * width, scratch);
+    }
+  });
+}
+
 void convolve_phase(const Convolution& conv, const Phase& phase, ThreadPool& pool) {
   const int64_t channels = conv.filter.output_channels();
   Window window = conv.window;
@@ -97,17 +113,6 @@ void convolve_phase(const Convolution& conv, const Phase& phase, ThreadPool& poo
   }
   for (Shape* shape : {&computed, &whole, &wanted}) shape->push_back(channels);
 
-  const Scratch::Frame frame(pool.scratch());
-  float* results = pool.scratch().take<float>(computed.product());
-  convolve({.window = window,
-            .filter = phase.filter,
-            .weights = conv.weights + phase.offset,
-            .bias = conv.bias,
-            .input = conv.input,
-            .output = {.data = results, .stride = channels},
-            .activation = conv.activation},
-           pool);
-
   Placement from = Placement::dense(computed);
   Placement to = Placement::dense(whole);
   for (int index = 0; index < window.rank; ++index) {
@@ -115,8 +120,21 @@ void convolve_phase(const Convolution& conv, const Phase& phase, ThreadPool& poo
     to = to.moved(index + 1, axes[index].target);
     to.strides[index + 1] *= conv.window.axes[index].stride;
   }
+  Convolution part{.window = window,
+                   .filter = phase.filter,
+                   .weights = conv.weights + phase.offset,
+                   .bias = conv.bias,
+                   .input = conv.input,
+                   .activation = conv.activation};
+  const bool has_long_rows = window.rank == 2 && window.width().output >= kGemmRowStep;
+  if (computed == wanted && has_long_rows && !part.filter.is_depthwise() && !suits_winograd(part)) {
+    return convolve_into_place(part, conv.output.data, to, pool);
+  }
+  const Scratch::Frame frame(pool.scratch());
+  part.output = {.data = pool.scratch().take<float>(computed.product()), .stride = channels};
+  convolve(part, pool);
   Tensor output = Tensor::view(DType::float32, whole, conv.output.data);
-  copy(wanted, Tensor::view(DType::float32, computed, results), from, output, to, pool);
+  copy(wanted, Tensor::view(DType::float32, computed, part.output.data), from, output, to, pool);
 }
 
 /// Gives every output pixel the value of one that no tap reaches.
@@ -132,34 +150,56 @@ void fill_with_bias(const Convolution& conv, const Activation& activation) {
 /// Whether the output channels, as at the end of a decoder, would leave most lanes of a phase's vectors idle.
 bool has_few_outputs(const Filter& filter) { return filter.groups == 1 && filter.outputs <= 8; }
 
-/// One product gives each input pixel's share of every tap of every output channel. They are then added in place.
-void multiply_and_spread(const Convolution& conv, ThreadPool& pool) {
+/// One product gives each input pixel's share of every tap of every output channel. They are then added in place,
+/// to the positions from `begin` up to `end` along the first axis of one output image.
+void multiply_and_spread(const Convolution& conv, int64_t image, int64_t begin, int64_t end, Scratch& scratch) {
   const Filter filter = conv.filter;
+  const Window& window = conv.window;
+  const WindowAxis& axis = window.axes[0];
+  const auto input_at = [&](int64_t position) {
+    const int64_t step = window.output_pixels() / window.batch / axis.output;
+    return (image * axis.output + std::clamp<int64_t>(position, 0, axis.output)) * step;
+  };
+  const int64_t target_step = window.input_pixels() / window.batch / axis.input;
+  const int64_t first_target = (image * axis.input + begin) * target_step;
+  const int64_t targets = (end - begin) * target_step;
+  float* output = conv.output[first_target];
+  for (int64_t channel = 0; channel < filter.outputs; ++channel) {
+    const float bias = conv.bias ? conv.bias[channel] : 0;
+    for (int64_t i = 0; i < targets; ++i) output[i * filter.outputs + channel] = bias;
+  }
+
   const int64_t columns = filter.outputs * filter.taps;
-  const int64_t pixels = conv.window.output_pixels();
-  const int64_t block = conv.window.block_size(pixels);
-  Scratch& scratch = pool.scratch();
-  fill_with_bias(conv, {});
-  for (int64_t first = 0; first < pixels; first += block) {
+  const int64_t block = window.block_size(4 * kGemmRowStep);
+  const int64_t stop = input_at(ceil_div(end + axis.pad_before, axis.stride));
+  for (int64_t first = input_at(ceil_div(begin - axis.source(0, axis.kernel - 1), axis.stride)); first < stop;
+       first += block) {
     const Scratch::Frame frame(scratch);
-    const int64_t count = std::min(block, pixels - first);
+    const int64_t count = std::min(block, stop - first);
     float* shares = scratch.take<float>(count * columns);
     gemm({.rows = count,
           .a = {.data = conv.input[first], .stride = conv.input.stride},
           .b = {.data = conv.weights, .depth = filter.inputs, .columns = columns},
           .c = shares,
-          .c_stride = columns},
-         pool);
-    const int64_t* targets = conv.window.source_pixels(first, count, scratch);
+          .c_stride = columns});
+    const int64_t* pixels = window.source_pixels(first, count, scratch);
     for (int64_t channel = 0; channel < filter.outputs; ++channel) {
-      float* sums = conv.output[0] + channel;
       for (int64_t entry = 0; entry < count * filter.taps; ++entry) {
-        if (targets[entry] != kPadding)
-          sums[targets[entry] * filter.outputs] += shares[entry * filter.outputs + channel];
+        const auto target = static_cast<uint64_t>(pixels[entry] - first_target);
+        if (target < targets) output[target * filter.outputs + channel] += shares[entry * filter.outputs + channel];
       }
     }
   }
-  activate(conv.activation, conv.output[0], conv.output[0], conv.window.input_pixels() * filter.outputs);
+  activate(conv.activation, output, output, targets * filter.outputs);
+}
+
+void spread_products(const Convolution& conv, ThreadPool& pool) {
+  const int64_t height = conv.window.axes[0].input;
+  const int64_t parts = std::clamp<int64_t>(height / 16, 1, ceil_div(pool.threads(), conv.window.batch));
+  pool.for_each(conv.window.batch * parts, [&](int64_t task, Scratch& scratch) {
+    multiply_and_spread(conv, task / parts, height * (task % parts) / parts, height * (task % parts + 1) / parts,
+                        scratch);
+  });
 }
 
 void pack_for_spreading(const Filter& filter, const float* weights, const float* scale, float* packed) {
@@ -207,7 +247,7 @@ void pack_transposed_filter(const Window& window, const Filter& filter, const fl
 void convolve_transposed(const Convolution& conv, ThreadPool& pool) {
   const auto has_gaps = [](const WindowAxis& axis) { return phase_count(axis) < axis.stride; };
   if (conv.window.output_pixels() == 0) return fill_with_bias(conv, conv.activation);
-  if (has_few_outputs(conv.filter)) return multiply_and_spread(conv, pool);
+  if (has_few_outputs(conv.filter)) return spread_products(conv, pool);
   if (std::any_of(conv.window.axes.begin(), conv.window.axes.begin() + conv.window.rank, has_gaps))
     fill_with_bias(conv, conv.activation);
   for_each_phase(conv.window, conv.filter, [&](const Phase& phase) { convolve_phase(conv, phase, pool); });

@@ -259,20 +259,28 @@ class WinogradConvolution {
 
 bool suits_winograd(const Convolution& conv) {
   const Filter& filter = conv.filter;
-  // In a slice of very few channels, a pixel is too often small by chance and taken for inaccurate.
-  if (!filter.winograd || (filter.outputs - 1) % kPackedColumnStep < 7) return false;
+  // In a slice of very few channels, a pixel is too often small by chance and taken for inaccurate. That costs
+  // little only if there are no other channels to be computed again with them.
+  const int64_t fewest = filter.output_channels() < 8 ? 2 : 8;
+  if (!filter.winograd || (filter.outputs - 1) % kPackedColumnStep + 1 < fewest) return false;
 
   // In vector multiply-adds for each point, with the transforms at what they were measured to cost.
   const WinogradTiling tiling(conv.window);
   const auto tiles = static_cast<double>(tiling.tiles());
   const int64_t vectors = ceil_div(filter.outputs, kLanes);
   const int64_t joined = filter.groups == 1 ? tiling.adjacent_patches() : 1;
-  const int64_t input_vectors = tiling.patches() / joined * ceil_div(joined * filter.inputs, kLanes);
+  const auto input_vectors = [&](int64_t together) {
+    return static_cast<double>(tiling.patches() / together * ceil_div(together * filter.inputs, kLanes));
+  };
+  const double at_row_ends = std::min(2.0 * kTileOutputs / static_cast<double>(conv.window.width().output), 1.0);
+  const double transforms =
+      11 * (std::lerp(input_vectors(joined), input_vectors(1), at_row_ends) + static_cast<double>(vectors));
   const auto weights = static_cast<double>(tiling.patches() * filter.inputs * vectors);
   const double weight_cost = (multiplies_by_half_rows(tiling.tiles()) ? 4 : 9) * std::ceil(tiles / kTileBlock);
-  const double cost = weights * (tiles + weight_cost) + tiles * static_cast<double>(9 * input_vectors + 11 * vectors);
+  const double cost = weights * (tiles + weight_cost) + tiles * transforms;
   const auto direct = static_cast<double>(conv.window.output_pixels()) * static_cast<double>(filter.depth() * vectors);
-  return tiling.rank() > 0 && tiling.points() * cost < 0.9 * direct;
+  // The direct method is bound by its loads when it has a single vector of outputs.
+  return tiling.rank() > 0 && tiling.points() * cost < (vectors == 1 ? 1.2 : 0.95) * direct;
 }
 
 void convolve_by_winograd(const Convolution& conv, ThreadPool& pool) {
