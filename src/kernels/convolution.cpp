@@ -36,7 +36,8 @@ Gemm product_for(const Convolution& conv, int64_t first, int64_t count) {
           .epilogue = {.bias = conv.bias,
                        .residual = conv.residual.data ? conv.residual[first] : nullptr,
                        .residual_stride = conv.residual.stride,
-                       .activation = conv.activation}};
+                       .activation = conv.activation},
+          .sparse = conv.sparse};
 }
 
 /// The left operand for `count` output pixels, in the first group.
@@ -195,6 +196,25 @@ void pack_filter(const Filter& filter, const float* weights, const float* scale,
                           scratch);
     });
   });
+}
+
+bool is_sparse(const Convolution& conv, FunctionRef<const float*(int64_t pixel)> input) {
+  const Filter& filter = conv.filter;
+  const int64_t pixels = conv.window.input_pixels();
+  constexpr double kMostNonzeros = 0.45;
+  constexpr int64_t kSamples = 5;
+  // Fewer pixels do not pay for bringing the weights into the first-level cache.
+  if (pixels == 0 || conv.window.output_pixels() < 32 || filter.groups > 1 || filter.reads_planes || filter.on_planes ||
+      filter.outputs % kSparseColumns != 0)
+    return false;
+  if (!format_of(filter).paired) return false;
+  int64_t zeros = 0;
+  for (int64_t sample = 1; sample <= kSamples; ++sample) {
+    const float* pixel = input((pixels / kSamples | 1) * sample % pixels);
+    zeros += std::count(pixel, pixel + filter.inputs, 0.0F);
+    if (3 * zeros < sample * filter.inputs) return false;  // Clearly dense.
+  }
+  return static_cast<double>(zeros) >= (1 - kMostNonzeros) * static_cast<double>(kSamples * filter.inputs);
 }
 
 Convolution group_of(Convolution conv, int64_t group) {

@@ -47,7 +47,12 @@ struct Convolution {
   Activation activation;
   /// Optional, for a depthwise filter: the sum of the pixels of each output row, in whole cache lines.
   Pixels<float> row_sums;
+  bool sparse = false;  ///< From `is_sparse`.
 };
+
+/// Whether skipping the zeros of the input would pay, to judge by a few of its pixels. It changes the rounding, so
+/// it is decided once for a whole image.
+bool is_sparse(const Convolution& conv, FunctionRef<const float*(int64_t pixel)> input);
 
 /// The part of a convolution that one of its groups computes.
 Convolution group_of(Convolution conv, int64_t group);

@@ -12,6 +12,8 @@ namespace tinfer::kernels {
 
 /// A packed matrix can be cut at any multiple of this many columns.
 inline constexpr int64_t kPackedColumnStep = 64;
+/// Skipping zeros is fast only on a multiple of this many columns.
+inline constexpr int64_t kSparseColumns = 128;
 /// Calls are most efficient on a multiple of this many rows.
 inline constexpr int64_t kGemmRowStep = 24;
 
@@ -88,6 +90,8 @@ struct Gemm {
   /// Reads the weights from the last column to the first. Alternating this between calls on weights that slightly
   /// overflow the cache starts each call on what the one before left there.
   bool backwards = false;
+  /// Whether most of the left operand is zeros, which are then skipped if the weights are paired.
+  bool sparse = false;
 
   /// The part that computes `count` rows from `first` on.
   Gemm row_slice(int64_t first, int64_t count) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm_paired.cpp"
@@ -210,6 +211,123 @@ void multiply_prepared(const Gemm& problem, const PreparedRow* rows, const Paire
   }
 }
 
+/// The steps of the depth that are taken at a time when zeros are skipped. Their weights fill the first-level cache.
+constexpr int64_t kSparseSteps = 64;
+constexpr int kSparsePanels = 4;
+
+/// A bit for each step from `first` on that must be multiplied. A row that is not paired may meet infinite weights.
+HWY_INLINE uint64_t nonzero_steps(const PreparedRow& row, int64_t first) {
+  uint64_t steps = 0;
+  TINFER_UNROLL
+  for (int64_t i = 0; i < kSparseSteps; i += kLanes) {
+    uint64_t bits = 0;
+    hn::StoreMaskBits(kFloatTag, hn::Ne(load(row.triples + first + i), zeros()), reinterpret_cast<uint8_t*>(&bits));
+    steps |= bits << i;
+  }
+  return row.paired ? steps : ~uint64_t{0};
+}
+
+/// Some panels side by side, over one block of the depth.
+struct SparseStrip {
+  std::span<const PreparedRow> rows;
+  int64_t depth;
+  const float* b;
+  int64_t panel_stride;
+  const float* upcoming;
+  float* partial_sums;
+  Destination destination;
+};
+
+/// One row at a time, since each has its own zeros. Every multiplication so has its own load.
+template <int kPanels, int kPanelVectors>
+class SparseTile : TileSums<1, kPanels * kPanelVectors> {
+ public:
+  static void run(SparseStrip strip) {
+    const int64_t chunk = even_part(strip.depth, kSparseSteps);
+    for (int64_t first = 0; first < strip.depth; first += chunk) {
+      const int64_t count = std::min(chunk, strip.depth - first);
+      const bool is_last = first + count == strip.depth;
+      const float* b = strip.b + (2 + first) * kWidth;
+      const float* upcoming = is_last ? strip.upcoming : b + chunk * kWidth;
+      const int64_t share = round_up(ceil_div((chunk + 2) * kWidth, std::ssize(strip.rows)), kLine);
+      float* partial = strip.partial_sums;
+      // Finding the next row's steps early lets the end of its loop be known early.
+      uint64_t next = nonzero_steps(strip.rows[0], first);
+      for (const PreparedRow& row : strip.rows) {
+        const uint64_t steps = next & ~uint64_t{0} >> (kSparseSteps - count);
+        if (&row != &strip.rows.back()) next = nonzero_steps((&row)[1], first);
+        for (const float* end = upcoming + share; upcoming < end; upcoming += kLine) {
+          TINFER_UNROLL
+          for (int panel = 0; panel < kPanels; ++panel) __builtin_prefetch(upcoming + panel * strip.panel_stride, 0, 2);
+        }
+        TINFER_UNROLL
+        for (int64_t i = 0; i <= kSparseSteps; i += kLine) __builtin_prefetch(row.triples + 2 * kRowFloats + first + i);
+        SparseTile tile;
+        if (is_last) tile.prefetch(strip.destination);
+        tile.for_each_sum([&](Vector& sum, int, int i)
+                              TINFER_INLINE_LAMBDA { sum = first == 0 ? zeros() : load(partial + i * kLanes); });
+        tile.multiply(row.triples + first, steps, b, strip.panel_stride);
+        if (is_last) {
+          tile.rescale(row, strip);
+          tile.finish(strip.destination);
+        } else {
+          tile.for_each_sum([&](Vector& sum, int, int i) TINFER_INLINE_LAMBDA { store(sum, partial + i * kLanes); });
+        }
+        partial += kPanels * kWidth;
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kWidth = kPanelVectors * kLanes;
+  static constexpr int64_t kLine = kAlignment / sizeof(float);
+
+  static HWY_INLINE Vector weights(const float* b, int64_t panel_stride, int i) {
+    return load(b + i / kPanelVectors * panel_stride + i % kPanelVectors * kLanes);
+  }
+
+  HWY_INLINE void multiply(const float* a, uint64_t steps, const float* b, int64_t panel_stride) {
+    for (; steps != 0; steps &= steps - 1) {
+      const int64_t k = std::countr_zero(steps);
+      this->for_each_sum([&](Vector& sum, int, int i) TINFER_INLINE_LAMBDA {
+        sum = hn::MulAdd(broadcast(a[k]), weights(b + k * kWidth, panel_stride, i), sum);
+      });
+    }
+  }
+
+  HWY_INLINE void rescale(const PreparedRow& row, const SparseStrip& strip) {
+    const auto biases = this->biases(strip.destination);
+    this->for_each_sum([&](Vector& sum, int, int i) TINFER_INLINE_LAMBDA {
+      sum = hn::MulAdd(sum, broadcast(row.scale) * weights(strip.b, strip.panel_stride, i), biases[i]);
+    });
+  }
+};
+
+/// As `multiply_prepared`, but plainly and only where the rows are not zero.
+void multiply_sparse(const Gemm& problem, const PreparedRow* rows, const PairedLayout& layout, int64_t block,
+                     float* partial_sums) {
+  const PackedMatrix& b = problem.b;
+  const bool is_last = block + 1 == layout.blocks;
+  for (int64_t column = 0, columns = 0; column < b.columns; column += columns) {
+    const bool is_wide = b.columns - column >= kSparsePanels * kPairedColumns;
+    columns = is_wide ? kSparsePanels * kPairedColumns : std::min(kPairedColumns, b.columns - column);
+    const int64_t width = std::min(kPairedColumns, round_up(columns, kLanes));
+    const float* weights = b.data + column * layout.column_floats() + block * layout.block_rows() * width;
+    const auto run = is_wide          ? SparseTile<kSparsePanels, 2>::run
+                     : width > kLanes ? SparseTile<1, 2>::run
+                                      : SparseTile<1, 1>::run;
+    run({.rows = std::span(rows, problem.rows),
+         .depth = 3 * layout.third,
+         .b = weights,
+         .panel_stride = kPairedColumns * layout.column_floats(),
+         .upcoming = column + columns < b.columns
+                         ? weights + columns * layout.column_floats()
+                         : b.data + (is_last ? 0 : block + 1) * layout.block_rows() * kPairedColumns,
+         .partial_sums = partial_sums,
+         .destination = Destination(problem, column, columns, block == 0, is_last)});
+  }
+}
+
 }  // namespace
 
 void gemm_paired(const Gemm& problem, Scratch& scratch) {
@@ -220,6 +338,7 @@ void gemm_paired(const Gemm& problem, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   auto* rows = scratch.take<PreparedRow>(block_rows);
   float* buffer = scratch.take<float>(block_depth);
+  float* partial_sums = scratch.take<float>(problem.sparse ? block_rows * kSparsePanels * kPairedColumns : 0);
   for (int64_t first_row = 0; first_row < problem.rows; first_row += block_rows) {
     const Gemm part = problem.row_slice(first_row, std::min(block_rows, problem.rows - first_row));
     for (int64_t block = 0; block < layout.blocks; ++block) {
@@ -234,7 +353,8 @@ void gemm_paired(const Gemm& problem, Scratch& scratch) {
         measure_row(values, count, layout.third, problem.b.energies + block * PairedLayout::kEnergies, rows[row]);
         scale_row(values, count, layout.third, rows[row]);
       }
-      multiply_prepared(part, rows, layout, block);
+      problem.sparse ? multiply_sparse(part, rows, layout, block, partial_sums)
+                     : multiply_prepared(part, rows, layout, block);
     }
   }
 }

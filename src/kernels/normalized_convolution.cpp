@@ -64,6 +64,16 @@ void average_band(const NormalizedImage& image, int64_t channels, Pixels<float> 
   }
 }
 
+bool is_sparse_image(const Convolution& conv, const NormalizedImage& image, Scratch& scratch) {
+  if (image.averaged) return false;
+  const Scratch::Frame frame(scratch);
+  float* values = scratch.take<float>(conv.filter.inputs);
+  return is_sparse(conv, [&](int64_t pixel) {
+    TINFER_DISPATCH(normalize_band)(image, {.data = values, .stride = conv.filter.inputs, .first = pixel}, 1);
+    return values;
+  });
+}
+
 }  // namespace
 
 void convolve_normalized(const Convolution& conv, const NormalizedImage& image, ThreadPool& pool) {
@@ -75,6 +85,7 @@ void convolve_normalized(const Convolution& conv, const NormalizedImage& image, 
   const int64_t step = image.averaged ? image.averaged->width().output : 8;
   const int64_t steps = ceil_div(pixels, step);
   bands = std::min(bands, steps);
+  const bool sparse = is_sparse_image(conv, image, pool.scratch());
   pool.for_each(bands, [&](int64_t index, Scratch& scratch) {
     const int64_t first = steps * index / bands * step;
     const int64_t count = std::min(steps * (index + 1) / bands * step, pixels) - first;
@@ -85,6 +96,7 @@ void convolve_normalized(const Convolution& conv, const NormalizedImage& image, 
     image.averaged ? average_band(image, conv.filter.inputs, to, count, scratch)
                    : TINFER_DISPATCH(normalize_band)(image, to, count);
     Convolution on_band = conv;
+    on_band.sparse = sparse;
     on_band.input = {.data = band, .stride = stride, .first = first};
     bands == 1 ? convolve(on_band, pool) : convolve_pixels(on_band, first, first + count, scratch);
   });

@@ -13,6 +13,8 @@
 namespace tinfer::kernels {
 namespace {
 
+constexpr int64_t kFewOutputs = 8;
+
 /// The distance between the taps of one phase.
 int64_t tap_period(const WindowAxis& axis) { return axis.stride / std::gcd(axis.stride, axis.dilation); }
 
@@ -148,7 +150,7 @@ void fill_with_bias(const Convolution& conv, const Activation& activation) {
 }
 
 /// Whether the output channels, as at the end of a decoder, would leave most lanes of a phase's vectors idle.
-bool has_few_outputs(const Filter& filter) { return filter.groups == 1 && filter.outputs <= 8; }
+bool has_few_outputs(const Filter& filter) { return filter.groups == 1 && filter.outputs <= kFewOutputs; }
 
 /// One product gives each input pixel's share of every tap of every output channel. They are then added in place,
 /// to the positions from `begin` up to `end` along the first axis of one output image.
@@ -183,10 +185,14 @@ void multiply_and_spread(const Convolution& conv, int64_t image, int64_t begin, 
           .c = shares,
           .c_stride = columns});
     const int64_t* pixels = window.source_pixels(first, count, scratch);
-    for (int64_t channel = 0; channel < filter.outputs; ++channel) {
-      for (int64_t entry = 0; entry < count * filter.taps; ++entry) {
-        const auto target = static_cast<uint64_t>(pixels[entry] - first_target);
-        if (target < targets) output[target * filter.outputs + channel] += shares[entry * filter.outputs + channel];
+    for (int64_t entry = 0; entry < count * filter.taps; ++entry, shares += filter.outputs) {
+      const auto target = static_cast<uint64_t>(pixels[entry] - first_target);
+      if (target >= targets) continue;
+// With a constant bound, the loop is unrolled instead of being vectorised for lengths that it never has.
+#pragma GCC unroll 8
+      for (int64_t channel = 0; channel < kFewOutputs; ++channel) {
+        if (channel == filter.outputs) break;
+        output[target * filter.outputs + channel] += shares[channel];
       }
     }
   }

@@ -254,3 +254,28 @@ def test_a_lone_shallow_convolution_stays_channels_first(shape, filters, attribu
     model = make_model(nodes, inputs, weights={"w": random(*filters), **statistics(filters[0])})
     check(model, inputs, atol=2e-4)
     assert (optimized_ops(model) == ["PackedConv"]) == planar
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize(("channels", "kernel", "outputs"), [(260, 1, 128), (90, 3, 384)])
+@pytest.mark.parametrize("extreme", [None, "weight", "input"])
+def test_an_image_of_mostly_zeros(normalised, channels, kernel, outputs, extreme):
+    x = random(2, 13, 11, channels) - 1
+    weights = {"w": random(outputs, channels, kernel, kernel) / 8, "b": random(outputs)}
+    weights |= {name: np.full(channels, value, np.float32) for name, value in zip("stmv", (1, 0, 0, 1), strict=True)}
+    if extreme == "weight":
+        weights["w"][5, 7] = np.inf
+    if extreme == "input":
+        x[0, 2, 2, 3] = np.inf
+        x[1, 4] = -1
+    nodes = [
+        node("Transpose", "x", "p", perm=[0, 3, 1, 2]),
+        node("BatchNormalization", "p s t m v", "n") if normalised else node("Identity", "p", "n"),
+        node("Relu", "n", "r"),
+        node("Conv", "r w b", "c", strides=[1 + kernel // 3] * 2, pads=[kernel // 2] * 4),
+        node("Transpose", "c", perm=[0, 2, 3, 1]),
+    ]
+    model = make_model(nodes, {"x": x}, weights=weights)
+    result = check(model, {"x": x}, atol=1e-4)["y"]
+    for threads in (1, 3):
+        np.testing.assert_array_equal(run(model, {"x": x}, "--threads", threads)["y"], result)

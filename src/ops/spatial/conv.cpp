@@ -172,7 +172,8 @@ kernels::Convolution PackedConv::task_in(const kernels::Window& window, Context&
 
 void PackedConv::compute(Context& c) const {
   const kernels::Window window = window_in(c);
-  const kernels::Convolution conv = task_in(window, c);
+  kernels::Convolution conv = task_in(window, c);
+  conv.sparse = kernels::is_sparse(conv, [&](int64_t pixel) { return conv.input[pixel]; });
   if (geometry.format == DataFormat::nhwc) return kernels::convolve(conv, c.pool());
   filter.on_planes ? kernels::convolve_planes(conv, c.pool()) : kernels::depthwise_planes(conv, c.pool());
 }
