@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
 #include "kernels/axis.hpp"
 #include "ops/families.hpp"
 
@@ -33,31 +36,56 @@ class NegativeLogLikelihoodLoss final : public WideningOp {
  private:
   enum class Summary : uint8_t { mean, sum, none };
 
+  struct Totals {
+    double loss = 0;
+    double weight = 0;
+  };
+
+  /// The targets of one partial sum. It is fixed, so that the result does not depend on the number of threads.
+  static constexpr int64_t kBlock = 8192;
+
   void compute(Context& c) const override {
-    const auto view = kernels::AxisView::of(c.input(0).shape(), 1);
     const Tensor targets = c.input(1).cast(DType::int64);
+    const int64_t blocks = ceil_div(targets.size(), kBlock);
+    const Scratch::Frame frame(c.pool().scratch());
+    auto* parts = c.pool().scratch().take<Totals>(blocks);
     dispatch_float(c.input(0).dtype(), [&]<class T>() {
-      const T* x = c.input(0).data<T>();
-      const T* weights = c.has_input(2) ? c.input(2).data<T>() : nullptr;
-      const int64_t* target = targets.data<int64_t>();
       T* y = c.output().data<T>();
-      double total = 0;
-      double total_weight = 0;
-      for (int64_t sample = 0; sample < view.outer; ++sample, x += view.length * view.inner) {
-        for (int64_t i = 0; i < view.inner; ++i, ++target) {
-          T loss = 0;
-          if (*target != ignored_) {
-            require(*target >= 0 && *target < view.length, "the class {} is not one of {}", *target, view.length);
-            const T weight = weights != nullptr ? weights[*target] : 1;
-            loss = -x[*target * view.inner + i] * weight;
-            total_weight += weight;
-          }
-          total += loss;
-          if (summary_ == Summary::none) *y++ = loss;
-        }
-      }
-      if (summary_ != Summary::none) *y = static_cast<T>(summary_ == Summary::mean ? total / total_weight : total);
+      c.pool().for_each(blocks, [&](int64_t block, Scratch&) {
+        const int64_t end = std::min((block + 1) * kBlock, targets.size());
+        parts[block] =
+            add_losses(c, targets.data<int64_t>(), block * kBlock, end, summary_ == Summary::none ? y : nullptr);
+      });
+      Totals all;
+      for (const Totals& part : std::span(parts, blocks)) all = {all.loss + part.loss, all.weight + part.weight};
+      if (summary_ != Summary::none) *y = static_cast<T>(summary_ == Summary::mean ? all.loss / all.weight : all.loss);
     });
+  }
+
+  template <class T>
+  Totals add_losses(const Context& c, const int64_t* targets, int64_t begin, int64_t end, T* losses) const {
+    const auto view = kernels::AxisView::of(c.input(0).shape(), 1);
+    const T* weights = c.has_input(2) ? c.input(2).data<T>() : nullptr;
+    const T* sample = c.input(0).data<T>() + begin / view.inner * view.length * view.inner;
+    int64_t position = begin % view.inner;
+    Totals totals;
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t target = targets[index];
+      T loss = 0;
+      if (target != ignored_) {
+        if (target < 0 || target >= view.length) fail("the class {} is not one of {}", targets[index], view.length);
+        const T weight = weights != nullptr ? weights[target] : 1;
+        loss = -sample[target * view.inner + position] * weight;
+        totals.weight += weight;
+      }
+      totals.loss += loss;
+      if (losses != nullptr) losses[index] = loss;
+      if (++position == view.inner) {
+        position = 0;
+        sample += view.length * view.inner;
+      }
+    }
+    return totals;
   }
 
   Summary summary_;
