@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
@@ -19,6 +20,9 @@ namespace {
 /// Up to this many queries do not pay for packing the keys and values.
 constexpr int64_t kFewQueries = 4;
 constexpr float kMasked = -std::numeric_limits<float>::infinity();
+/// A key under a mask this low has a weight of exactly zero, if the scores and some other key's mask are moderate.
+constexpr float kHidden = -1e30F;
+constexpr float kModerate = 1e25F;
 
 /// Some queries, and their scores for a stretch of keys that has all those which they see.
 struct ScoreBlock {
@@ -105,6 +109,30 @@ void weigh_keys(const AttentionHead& head, const ScoreBlock& block, float* facto
   }
 }
 
+/// The sums of the absolute values in each lane.
+HWY_INLINE Vector magnitudes(const float* values, int64_t count) {
+  Vector sum = zeros();
+  for_each_vector(count, [&](int64_t i, auto lanes) HWY_ATTR { sum += hn::Abs(load(values + i, lanes)); });
+  return sum;
+}
+
+/// How many of a block's keys, in whole steps, come before those that the mask hides from all its queries.
+int64_t keys_before_hidden(const AttentionHead& head, const ScoreBlock& block, int64_t step) {
+  if (!head.mask || head.fill.condition || block.keys <= step) return block.keys;
+  int64_t keys = 0;
+  for (int64_t query = block.first_row + block.rows - 1; query >= block.first_row && keys < block.keys; --query) {
+    const float* mask = head.mask + query * head.mask_stride + block.first_key;
+    const int64_t begin = head.band.first_key(query - block.first_key, block.keys);
+    int64_t end = head.band.end_key(query - block.first_key, block.keys);
+    while (end - kLanes >= begin && hn::AllTrue(kFloatTag, load(mask + end - kLanes) <= broadcast(kHidden)))
+      end -= kLanes;
+    while (end > begin && mask[end - 1] <= kHidden) --end;
+    if (end <= begin || mask[end - 1] < -kModerate) return block.keys;
+    keys = std::max(keys, round_up(end, step));
+  }
+  return std::min(keys, block.keys);
+}
+
 /// The two products on the GEMM kernel.
 class PackedProducts {
  public:
@@ -124,20 +152,47 @@ class PackedProducts {
   }
 
   void mix(const ScoreBlock& block, float* output) const {
-    // Part of the depth of a packed matrix is contiguous only within a panel.
-    const int64_t step = block.keys == values_.depth ? values_.columns : kPanelColumns;
-    for (int64_t column = 0; column < values_.columns; column += step) {
-      const int64_t columns = std::min(step, values_.columns - column);
-      const float* part = values_.data + column * values_.depth + block.first_key * round_up(columns, kLanes);
-      kernels::gemm({.rows = block.rows,
-                     .a = {.data = block.scores, .stride = block.stride},
-                     .b = {.data = part, .depth = block.keys, .columns = columns},
-                     .c = output + column,
-                     .c_stride = head_.output_stride});
+    // Parts of a fixed depth give the same bits however many keys of no weight are left off the end.
+    constexpr int64_t kKeysAtOnce = 768;
+    for (int64_t first = 0; first < std::max<int64_t>(block.keys, 1); first += kKeysAtOnce) {
+      const int64_t keys = std::min(kKeysAtOnce, block.keys - first);
+      // Part of the depth of a packed matrix is contiguous only within a panel.
+      const int64_t step = keys == values_.depth ? values_.columns : kPanelColumns;
+      for (int64_t column = 0; column < values_.columns; column += step) {
+        const int64_t columns = std::min(step, values_.columns - column);
+        const float* part =
+            values_.data + column * values_.depth + (block.first_key + first) * round_up(columns, kLanes);
+        kernels::gemm(
+            {.rows = block.rows,
+             .a = {.data = block.scores + first, .stride = block.stride},
+             .b = {.data = part, .depth = keys, .columns = columns},
+             .c = output + column,
+             .c_stride = head_.output_stride,
+             .epilogue = {.residual = first > 0 ? output + column : nullptr, .residual_stride = head_.output_stride}});
+      }
     }
   }
 
+  /// Leaves off the last keys of a block if the mask gives them no weight, and no NaN or infinity would show through.
+  void drop_hidden_keys(ScoreBlock& block) {
+    const int64_t keys = keys_before_hidden(head_, block, kKeyStep);
+    if (keys == block.keys) return;
+    if (!is_moderate_) is_moderate_ = has_moderate_operands();
+    if (*is_moderate_) block.keys = keys;
+  }
+
  private:
+  bool has_moderate_operands() const {
+    const auto magnitude_of = [](const PackedMatrix& matrix) HWY_ATTR {
+      return sum_of_lanes(magnitudes(matrix.data, matrix.depth * round_up(matrix.columns, kLanes)));
+    };
+    Vector queries = zeros();
+    for (int64_t row = 0; row < head_.rows; ++row)
+      queries += magnitudes(head_.queries + row * head_.query_stride, keys_.depth);
+    const float bound = sum_of_lanes(queries) * magnitude_of(keys_) * (1 + std::abs(head_.scale));
+    return bound < kModerate && std::isfinite(magnitude_of(values_));
+  }
+
   static PackedMatrix pack(const StridedMatrix& matrix, Scratch& scratch) {
     return kernels::pack_matrix(matrix, scratch.take<float>(packed_size(matrix.depth, matrix.columns)));
   }
@@ -145,6 +200,7 @@ class PackedProducts {
   const AttentionHead& head_;
   PackedMatrix keys_;
   PackedMatrix values_;
+  std::optional<bool> is_moderate_;
 };
 
 /// The two products for decoding, which read each key and value once, where it lies. Features must be adjacent.
@@ -189,7 +245,7 @@ struct StreamedProducts {
 };
 
 template <class Products>
-void attend_in_blocks(const AttentionHead& head, const Products& products, Scratch& scratch) {
+void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scratch) {
   const int64_t keys = head.keys.columns;
   // The padding of a band may start in the middle of a vector, and so end one further.
   const int64_t stride = round_up(keys, kLanes) + kLanes;
@@ -200,9 +256,10 @@ void attend_in_blocks(const AttentionHead& head, const Products& products, Scrat
     const int64_t begin = head.band.first_key(first, keys) / Products::kKeyStep * Products::kKeyStep;
     const int64_t end =
         std::clamp(round_up(head.band.end_key(first + rows - 1, keys), Products::kKeyStep), begin, keys);
-    const ScoreBlock block{
+    ScoreBlock block{
         .first_row = first, .rows = rows, .first_key = begin, .keys = end - begin, .scores = scores, .stride = stride};
     float* output = head.output + first * head.output_stride;
+    if constexpr (std::is_same_v<Products, PackedProducts>) products.drop_hidden_keys(block);
     products.score(block);
     weigh_keys(head, block, factors);
     products.mix(block, output);

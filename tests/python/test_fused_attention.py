@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from conftest import check, make_model, node, optimized_ops, random
+from conftest import assert_close, check, make_model, node, optimized_ops, random, run
 
 BATCH, LENGTH, HEADS, FEATURES = 2, 13, 4, 16
 WIDTH = HEADS * FEATURES
@@ -202,3 +202,29 @@ def test_grouped_heads_with_a_cache(shared, repeat_axis, in_place, rows):
     check(model, inputs)
     ops = optimized_ops(model)
     assert "FusedAttention" in ops and ("Expand" not in ops) == in_place
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+@pytest.mark.parametrize(
+    "oddity", [None, "NaN key", "infinite key", "NaN value", "large value", "NaN mask", "hidden row"]
+)
+def test_keys_under_a_causal_mask_count_as_in_the_plain_graph(hidden, oddity):
+    model, inputs = bare_attention((1, 200, 8), (1, 8, 200), (1, 200, 20), (200, 200))
+    inputs["mask"][np.triu_indices(200, 1)] = hidden
+    if oddity:
+        name, place, value = {
+            "NaN key": ("k", (0, 3, 199), np.nan),
+            "infinite key": ("k", (0, 3, 199), np.inf),
+            "NaN value": ("v", (0, 199, 19), np.nan),
+            "large value": ("v", (0, 199, 19), 1e35),
+            "NaN mask": ("mask", (5, 170), np.nan),
+            "hidden row": ("mask", 5, hidden),
+        }[oddity]
+        inputs[name][place] = value
+    assert_close(run(model, inputs)["y"], run(model, inputs, "--no-optimize")["y"])
+
+
+def test_skipping_hidden_keys_keeps_the_bits_on_any_threads():
+    model, inputs = bare_attention((1, 1000, 8), (1, 8, 1000), (1, 1000, 70), (1000, 1000))
+    inputs["mask"][np.triu_indices(1000, 1)] = -np.inf
+    np.testing.assert_array_equal(check(model, inputs)["y"], run(model, inputs, "--threads", 3)["y"])
