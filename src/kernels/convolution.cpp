@@ -6,6 +6,7 @@
 #include "kernels/depthwise.hpp"
 #include "kernels/gemm_narrow.hpp"
 #include "kernels/gemm_weights.hpp"
+#include "kernels/grouped.hpp"
 #include "kernels/planar.hpp"
 #include "kernels/plane_products.hpp"
 #include "kernels/winograd.hpp"
@@ -65,7 +66,8 @@ void convolve_groups(const Convolution& conv, int64_t first, int64_t count, Inte
   const int64_t entries = rows.table ? count * rows.segments : 0;
   const float** shifted = scratch.take<const float*>(entries);
   // A group reads a part of each pixel, and a stride skips pixels: the CPU does not foresee such accesses.
-  for (int64_t i = 0; conv.filter.groups > 1 && conv.window.width().stride > 1 && i < entries; ++i) {
+  const bool is_scattered = conv.window.width().stride > 1 && (conv.filter.groups > 1 || conv.filter.taps == 1);
+  for (int64_t i = 0; is_scattered && i < entries; ++i) {
     for (int64_t at = groups.begin * conv.filter.inputs; at < groups.end * conv.filter.inputs;
          at += kAlignment / sizeof(float)) {
       __builtin_prefetch(rows.table[i] + at, 0, 2);
@@ -247,6 +249,7 @@ void convolve(const Convolution& conv, ThreadPool& pool) {
   const Scratch::Frame frame(pool.scratch());
   if (conv.filter.reads_planes) return convolve_stem(conv, pool);
   if (conv.filter.is_depthwise()) return depthwise(conv, pool);
+  if (has_narrow_groups(conv)) return convolve_grouped(conv, pool);
   if (suits_winograd(conv)) return convolve_by_winograd(conv, pool);
   if (has_narrow_pixels(conv)) return convolve_by_lines(conv, pool);
   convolve_direct(conv, pool);

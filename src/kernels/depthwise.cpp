@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>  // Before any -inl.hpp header.
 
 #include "kernels/epilogue-inl.hpp"
+#include "kernels/sliding_line-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
@@ -33,24 +34,6 @@ struct DepthwisePatch {
   int64_t first_column;
   int64_t columns;
 };
-
-/// Adds one line of the window to a tile's sums, for one vector of channels.
-template <int kKernel, int kStride, int kTile, class Read>
-HWY_INLINE void add_depthwise_line(const float* const* sources, const Read& read, const float* weights,
-                                   int64_t tap_stride, Vector (&sums)[kTile]) {
-  Vector taps[kKernel];
-  TINFER_UNROLL
-  for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * tap_stride);
-  TINFER_UNROLL
-  for (int x = 0; x < (kTile - 1) * kStride + kKernel; ++x) {
-    const Vector value = read(sources[x]);
-    TINFER_UNROLL
-    for (int pixel = 0; pixel < kTile; ++pixel) {
-      const int tap = x - pixel * kStride;
-      if (tap >= 0 && tap < kKernel) sums[pixel] = hn::MulAdd(value, taps[tap], sums[pixel]);
-    }
-  }
-}
 
 /// The order that puts lane `i ^ mask` in lane `i`.
 HWY_INLINE auto exchanging_lanes(int64_t mask) {
@@ -116,7 +99,8 @@ void compute_depthwise_patch(const Convolution& convolution, const DepthwisePatc
           };
           for (int64_t line = 0; line < patch.lines; ++line, weights += kKernel * tap_stride) {
             const float* const* sources = patch.sources[row * patch.lines + line] + x * kStride;
-            add_depthwise_line<kKernel, kStride>(sources, read, weights, tap_stride, sums);
+            add_sliding_line<kKernel, kStride>([&](int at) TINFER_INLINE_LAMBDA { return read(sources[at]); }, weights,
+                                               tap_stride, sums);
           }
         }
         const int64_t output_row = patch.first_row + row;

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "kernels/planar.hpp"
+#include "ops/image/resize.hpp"
+#include "ops/shape/arguments.hpp"
 #include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/pool.hpp"
@@ -78,6 +80,23 @@ void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
   patch.replace(transpose.output(), repacked(patch, *node, conv, *planes));
 }
 
+/// Moves a transpose ahead of a Resize, where the image is smaller. A size that is left open is taken to grow.
+void resize_planes(Patch& patch, const Node& transpose, ValueId image) {
+  const Graph& graph = patch.graph();
+  const Node* node = graph.producer(image);
+  if (!node || !node->as<Resize>() || graph.use_count(image) != 1) return;
+  const int rank = graph.fact(image).rank();
+  const auto before = graph.fact(node->input(Resize::kX)).dim(1).range().high;
+  if (graph.fact(image).dim(1).range().high < before) return;
+  Resize resize = *node->as<Resize>();
+  const Ints perm = transpose.as<Transpose>()->perm(rank);
+  if (resize.axes.empty()) resize.axes = leading_axes(rank);
+  for (int64_t& axis : resize.axes) axis = std::ranges::find(perm, normalize_axis(axis, rank)) - perm.begin();
+  std::vector<ValueId> inputs = node->inputs;
+  inputs[Resize::kX] = patch.add(transpose.op, {inputs[Resize::kX]});
+  patch.replace(transpose.output(), patch.add(make_op<Resize>(resize), inputs));
+}
+
 void pool_in_stem(Patch& patch, const Node& node, const Pool& pool) {
   const Node* producer = patch.graph().producer(node.input(0));
   const auto* stem = producer ? producer->as<PackedConv>() : nullptr;
@@ -93,7 +112,9 @@ void read_planes(Patch& patch, const Node& node) {
   if (const auto* conv = node.as<PackedConv>()) return make_stem(patch, node, *conv);
   if (const auto* pool = node.as<Pool>()) return pool_in_stem(patch, node, *pool);
   const auto image = before_moving_channels(patch.graph(), &node, DataFormat::nchw);
-  if (image) keep_in_planes(patch, node, *image);
+  if (!image) return;
+  keep_in_planes(patch, node, *image);
+  resize_planes(patch, node, *image);
 }
 
 }  // namespace tinfer

@@ -185,3 +185,27 @@ def test_convolutions_write_into_a_concatenation(parts, outputs, left):
     ]
     ops = plan_of(nodes, random(2, 20, 13, 17), weights, outputs)
     assert [op for op in ops if op != "Transpose"] == [*left, "JoinedConv"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups", "outputs", "attributes"),
+    [
+        ((2, 48, 9, 20), 3, 16, {"pads": [1] * 4}),
+        ((1, 48, 12, 55), 2, 24, {"strides": [2, 2], "pads": [1] * 4}),
+        ((3, 35, 7, 7), 5, 3, {"strides": [2, 1], "pads": [0, 2, 3, 0]}),
+        ((2, 80, 5, 31), 2, 32, {"strides": [1, 2]}),
+        ((1, 32, 1, 1), 2, 16, {"auto_pad": "SAME_UPPER"}),
+    ],
+)
+def test_narrow_groups(shape, groups, outputs, attributes):
+    weights = {"w": random(groups * outputs, shape[1] // groups, 3, 3), "b": random(groups * outputs)}
+    plan_of([node("Conv", "x w b", "c", group=groups, **attributes), node("Relu", "c")], random(*shape), weights)
+
+
+@pytest.mark.parametrize(("scale", "shared", "moves"), [(2.5, False, True), (2.5, True, False), (0.5, False, False)])
+def test_a_last_resize_enlarges_planes(scale, shared, moves):
+    weights = {"w": random(5, 17, 3, 3), "scales": np.float32([1, 1, scale, 2 * scale])}
+    nodes = [node("Conv", "x w", "c"), node("Resize", ["c", "", "scales"], "r", mode="linear")]
+    nodes += [node("GlobalAveragePool", "r", "a")] * shared
+    ops = plan_of(nodes, random(2, 17, 10, 12), weights, ["r", "a"] if shared else None)
+    assert (ops[-2:] == ["Transpose", "Resize"]) == moves
