@@ -8,6 +8,8 @@ target_compile_options(tinfer_options INTERFACE
   # Only the fused multiply-adds that the source asks for, so that a loop's body and its tail give the same bits.
   -ffp-contract=off
   -fno-math-errno
+  # An exported function may be inlined like any other.
+  -fno-semantic-interposition
   # GCC 12 reports these inside its own standard library and intrinsics headers.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-psabi>
   # At -O2, GCC vectorises only loops whose length it knows.

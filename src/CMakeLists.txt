@@ -50,6 +50,8 @@ add_library(tinfer::tinfer ALIAS tinfer)
 target_link_libraries(tinfer PRIVATE ${layers})
 target_include_directories(tinfer PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(tinfer PUBLIC cxx_std_20)
+# Operators call exported functions all the time, and should not go through the PLT to do so.
+target_link_options(tinfer PRIVATE LINKER:-Bsymbolic-functions)
 
 if(TINFER_BUILD_CLI)
   add_subdirectory(cli)

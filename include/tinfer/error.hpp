@@ -15,6 +15,7 @@ enum class ErrorCode {
   invalid = 3,      ///< A bad model, input or file.
   unsupported = 4,  ///< Valid, but not something that tinfer implements.
   limit = 5,        ///< Past a stated limit.
+  cancelled = 6,    ///< A run that the application stopped.
 };
 
 /// The one exception type of the library. Its message runs from the file through the node to the cause.

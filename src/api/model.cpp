@@ -5,6 +5,7 @@
 
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
+#include "core/error.hpp"
 #include "graph/provenance.hpp"
 
 namespace tinfer {

@@ -6,6 +6,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "core/error.hpp"
 #include "graph/analysis.hpp"
 #include "graph/assumptions.hpp"
 #include "inference/symbol_name.hpp"

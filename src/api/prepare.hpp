@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "loaders/load.hpp"
+#include "tinfer/error.hpp"
 #include "tinfer/model.hpp"
 
 namespace tinfer {

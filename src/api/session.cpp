@@ -5,6 +5,7 @@
 
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
+#include "core/error.hpp"
 #include "core/float_mode.hpp"
 #include "runtime/executor.hpp"
 

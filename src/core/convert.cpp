@@ -12,9 +12,10 @@
 #include <limits>
 #include <string>
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
 #include "core/minifloat.hpp"
 #include "core/vectorized.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {

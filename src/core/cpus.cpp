@@ -6,7 +6,7 @@
 #include <limits>
 #include <thread>
 
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 namespace {

@@ -1,6 +1,8 @@
-#include "core/dtypes.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 #include <array>
+
+#include "core/error.hpp"
 
 namespace tinfer {
 namespace {
@@ -43,6 +45,8 @@ constexpr std::array<Description, static_cast<size_t>(kLastDType) + 1> kDescript
 }};
 
 }  // namespace
+
+void fail_without_kernel(DType dtype) { fail(ErrorCode::unsupported, "there is no kernel for {}", dtype); }
 
 int bits_of(DType dtype) { return kDescriptions[static_cast<size_t>(dtype)].bits; }
 

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/memory.hpp"
 #include "core/relax_cpu.hpp"
 
 namespace tinfer {

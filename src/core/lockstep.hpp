@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "core/error.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer {
 namespace {

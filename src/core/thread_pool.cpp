@@ -1,4 +1,4 @@
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 #include <unistd.h>
 
@@ -16,6 +16,7 @@
 #include "core/arithmetic.hpp"
 #include "core/cpus.hpp"
 #include "core/float_mode.hpp"
+#include "core/memory.hpp"
 #include "core/relax_cpu.hpp"
 
 namespace tinfer {

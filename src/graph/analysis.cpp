@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "core/error.hpp"
 #include "graph/infer_node.hpp"
 #include "inference/requirements.hpp"
 
@@ -151,7 +152,7 @@ class Analysis {
   void name_output_sizes(const Node& node, ValueId id) {
     // Past a node that cannot run, the exporter's word is the best there is.
     const Edge& edge = graph_.edge(id);
-    if (states_[edge.producer] == State::failed || !has_rules(node)) take_hint(id);
+    if (states_[edge.producer] == State::failed || !node.op->has_rules()) take_hint(id);
     name_sizes(id, [&](int) {
       return graph_.solver.data_symbol(format("{}_{}", identifier_from(node.op->name()), ++data_symbols_));
     });
@@ -284,8 +285,6 @@ History analyze_with_history(Graph& graph) {
   complete(analysis, graph);
   return history;
 }
-
-bool has_rules(const Node& node) { return node.op->is_pure() || node.op->details() != "unsupported"; }
 
 std::vector<Error> analyze(Graph& graph, const Facts& inputs) {
   Analysis analysis(graph);

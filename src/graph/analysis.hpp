@@ -6,6 +6,7 @@
 
 #include "graph/graph.hpp"
 #include "graph/history.hpp"
+#include "tinfer/error.hpp"
 
 namespace tinfer {
 
@@ -15,9 +16,6 @@ std::vector<Error> analyze(Graph& graph);
 
 /// The same, with a record of how each fact was found. Sizes stay as the rules gave them.
 History analyze_with_history(Graph& graph);
-
-/// Whether tinfer knows the node's operator.
-bool has_rules(const Node& node);
 
 /// As `analyze`, for a subgraph that is to be compiled. `inputs` are in the enclosing graph's symbols, for which the
 /// subgraph gets symbols of its own.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "graph/infer_node.hpp"
 
 namespace tinfer {

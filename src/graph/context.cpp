@@ -1,9 +1,11 @@
-#include "graph/context.hpp"
+#include "tinfer/op/context.hpp"
 
 #include <algorithm>
 
 #include "core/convert.hpp"
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
+#include "core/memory.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {
@@ -39,7 +41,7 @@ Tensor& Context::allocate(int index, const Shape& shape) {
   if (value.is_none()) {
     const DType dtype = output_facts_[index].dtype;
     require(dtype != DType::undefined, "the dtype of output {} cannot be found from these inputs", index);
-    value = Tensor(dtype, shape);
+    value = environment_.make_tensor(dtype, shape);
   }
   require(value.tensor().shape() == shape, "output {} has the shape {}, but the nodes that use it need {}", index,
           shape, value.tensor().shape());

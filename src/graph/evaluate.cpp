@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "inference/solver.hpp"
+
 namespace tinfer {
 namespace {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/op.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

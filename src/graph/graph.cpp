@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/error.hpp"
+
 namespace tinfer {
 
 std::string to_string(const Node& node) { return format("node '{}' ({})", node.name, node.op->name()); }

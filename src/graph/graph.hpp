@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "graph/op.hpp"
+#include "inference/solver.hpp"
+#include "tinfer/error.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

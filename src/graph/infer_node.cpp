@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "graph/analysis.hpp"
 #include "graph/evaluate.hpp"
 

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "core/error.hpp"
 #include "graph/analysis.hpp"
 #include "graph/causes.hpp"
 #include "inference/requirements.hpp"
@@ -237,12 +238,13 @@ class Provenance {
     return std::nullopt;
   }
 
-  bool is_analysable(NodeId id) const { return has_rules(graph_.node(id)) && !history_.conflicts.contains(id); }
+  bool is_analysable(NodeId id) const { return graph_.node(id).op->has_rules() && !history_.conflicts.contains(id); }
 
   /// Why a node's rules leave something about its outputs open.
   std::string obstacle(NodeId id) const {
     const Node& node = graph_.node(id);
-    if (!is_analysable(id)) return format("{} {}", node, has_rules(node) ? "has a conflict" : "is not supported");
+    if (!is_analysable(id))
+      return format("{} {}", node, graph_.node(id).op->has_rules() ? "has a conflict" : "is not supported");
     if (!node.subgraphs.empty()) return format("{} depends on how its subgraphs run", node);
     ValueId data = kNoValue;
     for (const ValueId input : node.inputs) {

@@ -1,5 +1,5 @@
 // The symbols of an expression: finding, evaluating and replacing them.
-#include "inference/dim.hpp"
+#include "tinfer/op/dim.hpp"
 
 #include <algorithm>
 #include <numeric>

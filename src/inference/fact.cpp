@@ -1,6 +1,7 @@
-#include "inference/fact.hpp"
+#include "tinfer/op/fact.hpp"
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {

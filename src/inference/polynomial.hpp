@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "inference/dim.hpp"
+#include "tinfer/op/dim.hpp"
 
 namespace tinfer {
 

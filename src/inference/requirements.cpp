@@ -10,7 +10,6 @@
 namespace tinfer {
 namespace {
 
-using Relation = Condition::Relation;
 using Requirements = std::vector<Requirement>;
 
 /// Conditions that repeat are tried on each value of one period.

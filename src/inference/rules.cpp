@@ -1,10 +1,13 @@
-#include "inference/rules.hpp"
+#include "tinfer/op/rules.hpp"
 
 #include <algorithm>
 
+#include "core/error.hpp"
+#include "inference/solver.hpp"
+
 namespace tinfer {
 
-using Relation = Condition::Relation;
+bool Rules::is_plannable(const Dims& dims) const { return solver_.is_plannable(dims); }
 
 void Rules::expect_inputs(int least, int most) const {
   require(input_count() <= most, "takes at most {} inputs, but has {}", most, input_count());

@@ -36,7 +36,7 @@ int64_t first_passing(int64_t low, int64_t high, FunctionRef<bool(int64_t)> pass
 
 bool is_bound(const Condition& condition) {
   const auto& [relation, left, right] = condition;
-  return relation == Condition::Relation::at_most &&
+  return relation == Relation::at_most &&
          ((left.is_constant() && right.as_symbol() != nullptr) || (left.as_symbol() != nullptr && right.is_constant()));
 }
 
@@ -48,8 +48,8 @@ bool is_tighter_bound(const Condition& bound, const Condition& other) {
 
 std::string relation_text(const Condition& condition) {
   const auto& [relation, left, right] = condition;
-  if (relation == Condition::Relation::broadcasts_to) return format("{} in (1, {})", left, right);
-  const bool equal = relation == Condition::Relation::equal;
+  if (relation == Relation::broadcasts_to) return format("{} in (1, {})", left, right);
+  const bool equal = relation == Relation::equal;
   if (left.is_constant() && !right.is_constant()) return format("{} {} {}", right, equal ? "==" : ">=", left);
   return format("{} {} {}", left, equal ? "==" : "<=", right);
 }
@@ -130,7 +130,7 @@ bool Solver::resolve(Fact& fact) {
 }
 
 Solver::Verdict Solver::impose(Condition condition, FunctionRef<std::string()> origin, bool assumed) {
-  using enum Condition::Relation;
+  using enum Relation;
   condition.left = resolve(condition.left);
   condition.right = resolve(condition.right);
   auto& [relation, left, right] = condition;
@@ -208,10 +208,10 @@ std::vector<Condition> Solver::tighten_symbol(const Condition& condition) {
   ++revision_;
 
   if (truth_within(range.low, range.high) != true) return {condition};
-  if (entry.bound) return {{Condition::Relation::equal, Dim(symbol), range.low}};
+  if (entry.bound) return {{Relation::equal, Dim(symbol), range.low}};
   std::vector<Condition> bounds;
-  if (range.low != old.low) bounds.push_back({Condition::Relation::at_most, range.low, Dim(symbol)});
-  if (range.high != old.high) bounds.push_back({Condition::Relation::at_most, Dim(symbol), range.high});
+  if (range.low != old.low) bounds.push_back({Relation::at_most, range.low, Dim(symbol)});
+  if (range.high != old.high) bounds.push_back({Relation::at_most, Dim(symbol), range.high});
   return bounds;
 }
 

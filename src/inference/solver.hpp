@@ -5,14 +5,14 @@
 #include <unordered_set>
 #include <vector>
 
-#include "inference/fact.hpp"
+#include "tinfer/op/fact.hpp"
 
 namespace tinfer {
 
+enum class Relation : uint8_t { equal, at_most, broadcasts_to };
+
 /// A relation between two sizes.
 struct Condition {
-  enum class Relation : uint8_t { equal, at_most, broadcasts_to };
-
   Relation relation = Relation::equal;
   Dim left;
   Dim right;

@@ -1,4 +1,4 @@
-#include "inference/terms.hpp"
+#include "tinfer/op/terms.hpp"
 
 #include "core/error.hpp"
 

@@ -4,9 +4,10 @@
 #include <string>
 
 #include "core/convert.hpp"
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
 #include "kernels/blocks.hpp"
 #include "kernels/wrapping.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer::kernels {
 namespace {

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "core/convert.hpp"
-#include "core/dtypes.hpp"
+#include "core/memory.hpp"
 #include "core/strided.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer::kernels {
 namespace {

@@ -7,9 +7,9 @@
 #include <initializer_list>
 #include <utility>
 
-#include "core/function_ref.hpp"
-#include "core/thread_pool.hpp"
 #include "core/vectorized.hpp"
+#include "tinfer/op/function_ref.hpp"
+#include "tinfer/op/thread_pool.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer::kernels {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/memory.hpp"
 #include "kernels/depthwise.hpp"
 #include "kernels/gemm_narrow.hpp"
 #include "kernels/gemm_weights.hpp"

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "core/thread_pool.hpp"
 #include "kernels/activation.hpp"
 #include "kernels/window.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

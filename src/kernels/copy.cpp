@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "core/arithmetic.hpp"
-#include "core/dtypes.hpp"
 #include "core/vectorized.hpp"
 #include "kernels/transpose.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer::kernels {
 namespace {

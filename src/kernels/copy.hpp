@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/strided.hpp"
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer::kernels {

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "core/arithmetic.hpp"
-#include "core/thread_pool.hpp"
 #include "kernels/activation.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

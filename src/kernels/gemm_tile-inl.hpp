@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/memory.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/math-inl.hpp"
 #include "kernels/simd-inl.hpp"

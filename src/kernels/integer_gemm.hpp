@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "core/arithmetic.hpp"
-#include "core/thread_pool.hpp"
 #include "kernels/quantize.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

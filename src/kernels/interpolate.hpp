@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "core/error.hpp"
-#include "core/memory.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer::kernels {
 

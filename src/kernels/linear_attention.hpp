@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/memory.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer::kernels {
 

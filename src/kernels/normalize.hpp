@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/thread_pool.hpp"
 #include "kernels/activation.hpp"
 #include "kernels/axis.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

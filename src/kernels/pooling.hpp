@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "core/thread_pool.hpp"
 #include "kernels/convolution.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

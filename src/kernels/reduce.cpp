@@ -5,11 +5,11 @@
 
 #include "core/arithmetic.hpp"
 #include "core/convert.hpp"
-#include "core/dtypes.hpp"
 #include "kernels/binary.hpp"
 #include "kernels/find.hpp"
 #include "kernels/fold.hpp"
 #include "kernels/unary.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer::kernels {
 namespace {

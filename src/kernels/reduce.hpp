@@ -5,8 +5,8 @@
 #include <bitset>
 #include <cstdint>
 
-#include "core/thread_pool.hpp"
 #include "kernels/axis.hpp"
+#include "tinfer/op/thread_pool.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer::kernels {

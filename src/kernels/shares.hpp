@@ -2,7 +2,7 @@
 // cache.
 #pragma once
 
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/thread_pool.hpp"
 #include "kernels/axis.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 

@@ -3,9 +3,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
 #include "kernels/blocks.hpp"
 #include "kernels/wrapping.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer::kernels {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/thread_pool.hpp"
 #include "kernels/activation.hpp"
+#include "tinfer/op/thread_pool.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer::kernels {

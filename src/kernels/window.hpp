@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/memory.hpp"
+#include "tinfer/op/scratch.hpp"
 #include "tinfer/shape.hpp"
 
 namespace tinfer::kernels {

@@ -1,5 +1,6 @@
 #include "loaders/builder.hpp"
 
+#include "core/error.hpp"
 #include "ops/constant.hpp"
 #include "ops/registry.hpp"
 
@@ -15,6 +16,7 @@ class UnsupportedOp final : public Op {
   void rules(Rules& /*r*/) const override {}
   void eval(Context& /*c*/) const override { fail(ErrorCode::unsupported, "the operator {} is not supported", name_); }
   bool is_pure() const override { return false; }
+  bool has_rules() const override { return false; }
 
  private:
   std::string name_;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/graph.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
 
 namespace tinfer {
 

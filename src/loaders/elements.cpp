@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/dtypes.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 

@@ -1,9 +1,10 @@
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 
@@ -63,6 +64,8 @@ std::optional<DType> Attributes::find(std::string_view name) const {
   }
   return static_cast<DType>(*number);
 }
+
+void Attributes::fail_missing(std::string_view name) { fail("the attribute '{}' is missing", name); }
 
 int Attributes::choice_index(std::string_view name, std::initializer_list<std::string_view> choices) const {
   const auto value = find<std::string>(name);

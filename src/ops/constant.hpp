@@ -4,7 +4,8 @@
 #include <functional>
 #include <utility>
 
-#include "graph/op.hpp"
+#include "core/error.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

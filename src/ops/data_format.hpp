@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
 
 namespace tinfer {
 

@@ -1,5 +1,6 @@
 #include "ops/registry.hpp"
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {
@@ -85,7 +86,7 @@ const Registry& Registry::builtin() {
   return kBuiltin;
 }
 
-void Registry::add(std::string_view name, Factory factory) { factories_[std::string(name)] = std::move(factory); }
+void Registry::add(std::string_view name, OpFactory factory) { factories_[std::string(name)] = std::move(factory); }
 
 OpPtr Registry::create(std::string_view name, const Attributes& attributes) const {
   const auto entry = factories_.find(name);

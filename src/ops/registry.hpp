@@ -4,39 +4,24 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <type_traits>
 
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/factory.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 
-/// A new operator. Unlike std::make_shared, this does not compile a control block for every class.
-OpPtr own(const Op* op);
-template <class T, class... Arguments>
-OpPtr make_op(Arguments&&... arguments) {
-  return own(new T(std::forward<Arguments>(arguments)...));
-}
-
 class Registry {
  public:
-  using Factory = std::function<OpPtr(const Attributes&)>;
-
   /// Every operator that tinfer has.
   static const Registry& builtin();
 
-  void add(std::string_view name, Factory factory);
+  void add(std::string_view name, OpFactory factory);
 
   /// Registers `T`, built from `arguments` followed by the attributes, if it takes any.
   template <class T, class... Arguments>
   void add(std::string_view name, Arguments... arguments) {
-    add(name, Factory([=]([[maybe_unused]] const Attributes& attributes) {
-          if constexpr (std::is_constructible_v<T, const Arguments&..., const Attributes&>) {
-            return make_op<T>(arguments..., attributes);
-          } else {
-            return make_op<T>(arguments...);
-          }
-        }));
+    add(name, factory_of<T>(arguments...));
   }
 
   bool contains(std::string_view name) const { return factories_.contains(name); }
@@ -44,7 +29,7 @@ class Registry {
   Strings names() const;
 
  private:
-  std::map<std::string, Factory, std::less<>> factories_;
+  std::map<std::string, OpFactory, std::less<>> factories_;
 };
 
 }  // namespace tinfer

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/error.hpp"
 #include "graph/assumptions.hpp"
 #include "optimizer/passes.hpp"
 

@@ -1,5 +1,6 @@
 #include "optimizer/patch.hpp"
 
+#include "core/error.hpp"
 #include "graph/infer_node.hpp"
 #include "ops/constant.hpp"
 

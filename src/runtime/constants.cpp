@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/arithmetic.hpp"
+#include "core/memory.hpp"
 #include "graph/evaluate.hpp"
 
 namespace tinfer {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
+#include "core/memory.hpp"
 #include "graph/evaluate.hpp"
 
 namespace tinfer {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/error.hpp"
 #include "graph/assumptions.hpp"
 #include "runtime/arena_layout.hpp"
 

@@ -1,4 +1,5 @@
 #include "core/convert.hpp"
+#include "tinfer/error.hpp"
 
 #include <doctest/doctest.h>
 
@@ -6,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/dtypes.hpp"
+#include "tinfer/op/dtypes.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer {

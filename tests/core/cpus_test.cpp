@@ -7,8 +7,8 @@
 #include <semaphore>
 #include <thread>
 
-#include "core/thread_pool.hpp"
 #include "support/temporary_folder.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 namespace {

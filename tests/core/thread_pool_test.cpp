@@ -1,4 +1,4 @@
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/wait.h>

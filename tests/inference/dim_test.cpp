@@ -1,4 +1,4 @@
-#include "inference/dim.hpp"
+#include "tinfer/op/dim.hpp"
 
 #include <doctest/doctest.h>
 

@@ -3,8 +3,8 @@
 #include <doctest/doctest.h>
 #include <tinfer_onnx.pb.h>
 
-#include "ops/attributes.hpp"
 #include "ops/constant.hpp"
+#include "tinfer/op/attributes.hpp"
 
 namespace tinfer {
 namespace {

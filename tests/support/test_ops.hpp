@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/error.hpp"
 #include "graph/graph.hpp"
 #include "ops/registry.hpp"
 

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
 #include "core/strided.hpp"
 #include "core/text.hpp"
 #include "loaders/arrays/npy_header.hpp"
 #include "loaders/elements.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {

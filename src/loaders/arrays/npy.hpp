@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/function_ref.hpp"
+#include "tinfer/op/function_ref.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/file.hpp"
-#include "core/function_ref.hpp"
 #include "tinfer/arrays.hpp"
+#include "tinfer/op/function_ref.hpp"
 
 namespace tinfer {
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <unordered_map>
 
+#include "core/error.hpp"
 #include "loaders/onnx/declarations.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/onnx/writer.hpp"

@@ -2,6 +2,7 @@
 
 #include <tinfer_onnx.pb.h>
 
+#include "core/error.hpp"
 #include "inference/symbol_name.hpp"
 
 namespace tinfer {

@@ -1,5 +1,6 @@
 // Operators that are built from others. To add one, write its function and give it a line in the table.
 
+#include "core/error.hpp"
 #include "loaders/onnx/translation.hpp"
 
 namespace tinfer {

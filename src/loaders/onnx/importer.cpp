@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "core/error.hpp"
 #include "loaders/elements.hpp"
 #include "loaders/onnx/declarations.hpp"
 #include "loaders/onnx/node_order.hpp"

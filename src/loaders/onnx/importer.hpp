@@ -5,7 +5,7 @@
 
 #include "loaders/load.hpp"
 #include "loaders/onnx/tensors.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
 
 namespace tinfer {
 

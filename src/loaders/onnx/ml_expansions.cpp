@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/error.hpp"
 #include "loaders/onnx/translation.hpp"
 #include "loaders/onnx/trees.hpp"
 #include "ops/ml/key_index.hpp"

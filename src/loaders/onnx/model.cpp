@@ -2,6 +2,7 @@
 
 #include <tinfer_onnx.pb.h>
 
+#include "core/error.hpp"
 #include "loaders/onnx/importer.hpp"
 #include "loaders/onnx/skeleton.hpp"
 

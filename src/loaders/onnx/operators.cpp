@@ -1,7 +1,7 @@
 #include "tinfer/operators.hpp"
 
-#include "core/dtypes.hpp"
 #include "loaders/onnx/translation.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 

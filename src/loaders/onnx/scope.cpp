@@ -1,5 +1,7 @@
 #include "loaders/onnx/scope.hpp"
 
+#include "core/error.hpp"
+
 namespace tinfer {
 
 void Scope::define(std::string_view name, ValueId value) {

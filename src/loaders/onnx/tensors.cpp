@@ -5,9 +5,10 @@
 #include <charconv>
 #include <cstring>
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
 #include "loaders/elements.hpp"
 #include "loaders/onnx/external_data.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {

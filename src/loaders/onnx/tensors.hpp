@@ -8,8 +8,8 @@
 #include <string>
 
 #include "core/file.hpp"
-#include "core/thread_pool.hpp"
 #include "loaders/onnx/schema_fwd.hpp"
+#include "tinfer/op/thread_pool.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer {

@@ -1,5 +1,6 @@
 #include "loaders/onnx/translation.hpp"
 
+#include "core/error.hpp"
 #include "ops/registry.hpp"
 
 namespace tinfer {

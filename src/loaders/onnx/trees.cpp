@@ -5,6 +5,8 @@
 #include <cmath>
 #include <set>
 
+#include "core/error.hpp"
+
 namespace tinfer {
 namespace {
 

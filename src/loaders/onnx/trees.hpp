@@ -1,8 +1,8 @@
 // ONNX's two encodings of decision trees.
 #pragma once
 
-#include "ops/attributes.hpp"
 #include "ops/ml/forest.hpp"
+#include "tinfer/op/attributes.hpp"
 
 namespace tinfer {
 

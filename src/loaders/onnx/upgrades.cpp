@@ -3,6 +3,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "core/error.hpp"
 #include "loaders/onnx/translation.hpp"
 
 namespace tinfer {

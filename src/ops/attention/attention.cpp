@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/error.hpp"
 #include "kernels/softmax.hpp"
 #include "ops/attention/heads.hpp"
 #include "ops/families.hpp"

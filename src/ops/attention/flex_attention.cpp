@@ -1,3 +1,4 @@
+#include "core/error.hpp"
 #include "graph/evaluate.hpp"
 #include "ops/attention/heads.hpp"
 #include "ops/families.hpp"

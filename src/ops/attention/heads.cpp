@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/error.hpp"
 #include "graph/evaluate.hpp"
 #include "ops/linear/matmul.hpp"
 

@@ -1,5 +1,6 @@
 #include "kernels/linear_attention.hpp"
 
+#include "core/error.hpp"
 #include "kernels/unary.hpp"
 #include "ops/attention/heads.hpp"
 #include "ops/families.hpp"

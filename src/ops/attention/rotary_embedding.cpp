@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "ops/attention/heads.hpp"
 #include "ops/families.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/error.hpp"
 #include "graph/evaluate.hpp"
 #include "ops/shape/transpose.hpp"
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

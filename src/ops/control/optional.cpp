@@ -1,5 +1,6 @@
 // At run time an optional that has an element is that element, so these only pass values on.
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {

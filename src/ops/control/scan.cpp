@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "kernels/copy.hpp"
 #include "ops/control/body.hpp"
 #include "ops/families.hpp"

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 
 namespace tinfer {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <limits>
 
-#include "core/dtypes.hpp"
 #include "kernels/axis.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/interpolate.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {

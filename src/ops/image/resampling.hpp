@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "core/thread_pool.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 

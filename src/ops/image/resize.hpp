@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
 #include "ops/image/resampling.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

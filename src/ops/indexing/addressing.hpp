@@ -4,9 +4,10 @@
 #include <cstdint>
 #include <span>
 
-#include "core/memory.hpp"
+#include "core/error.hpp"
 #include "core/strided.hpp"
-#include "inference/rules.hpp"
+#include "tinfer/op/rules.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer {
 

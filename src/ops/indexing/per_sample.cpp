@@ -1,6 +1,7 @@
 // The operators that move the steps of each sequence in a batch by a number of its own.
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "kernels/copy.hpp"
 #include "ops/families.hpp"
 

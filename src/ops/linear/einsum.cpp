@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/error.hpp"
 #include "graph/evaluate.hpp"
 #include "ops/families.hpp"
 

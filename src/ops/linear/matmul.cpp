@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "kernels/gemm.hpp"
 #include "kernels/gemm_double.hpp"
 #include "ops/families.hpp"

@@ -1,5 +1,6 @@
 #include "ops/linear/packed_matmul.hpp"
 
+#include "core/error.hpp"
 #include "kernels/gemm_weights.hpp"
 
 namespace tinfer {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/op.hpp"
 #include "kernels/binary.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

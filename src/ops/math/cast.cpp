@@ -1,5 +1,6 @@
 #include "ops/math/cast.hpp"
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 #include "ops/math/symbolic.hpp"
 

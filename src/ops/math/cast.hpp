@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "core/convert.hpp"
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/error.hpp"
 #include "kernels/axis.hpp"
 #include "ops/families.hpp"
 

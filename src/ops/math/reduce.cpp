@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "core/strided.hpp"
 #include "ops/families.hpp"
 #include "ops/math/symbolic.hpp"

@@ -3,9 +3,9 @@
 #include <optional>
 #include <span>
 
-#include "graph/op.hpp"
 #include "kernels/reduce.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

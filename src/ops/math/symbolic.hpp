@@ -5,9 +5,9 @@
 #include <optional>
 #include <span>
 
-#include "core/function_ref.hpp"
-#include "inference/rules.hpp"
 #include "kernels/binary.hpp"
+#include "tinfer/op/function_ref.hpp"
+#include "tinfer/op/rules.hpp"
 
 namespace tinfer {
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/error.hpp"
 #include "kernels/binary.hpp"
 #include "ops/families.hpp"
 #include "ops/math/symbolic.hpp"

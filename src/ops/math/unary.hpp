@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "graph/op.hpp"
 #include "kernels/unary.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

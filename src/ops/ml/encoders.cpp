@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 #include "ops/ml/key_index.hpp"
 

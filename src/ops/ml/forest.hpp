@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/thread_pool.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 

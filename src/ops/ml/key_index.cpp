@@ -4,7 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "core/dtypes.hpp"
+#include "core/error.hpp"
+#include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
 namespace {

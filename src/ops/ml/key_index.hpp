@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/thread_pool.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 

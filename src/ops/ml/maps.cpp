@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 #include "ops/ml/key_index.hpp"
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/error.hpp"
 #include "ops/ml/models.hpp"
 
 namespace tinfer {

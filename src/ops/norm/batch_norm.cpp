@@ -1,5 +1,6 @@
 #include "ops/norm/batch_norm.hpp"
 
+#include "core/error.hpp"
 #include "kernels/normalize.hpp"
 #include "ops/families.hpp"
 #include "ops/norm/parameters.hpp"

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/op.hpp"
 #include "kernels/activation.hpp"
 #include "ops/data_format.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

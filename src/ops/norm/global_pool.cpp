@@ -1,5 +1,6 @@
 #include "ops/norm/global_pool.hpp"
 
+#include "core/error.hpp"
 #include "kernels/binary.hpp"
 #include "kernels/reduce.hpp"
 #include "kernels/unary.hpp"

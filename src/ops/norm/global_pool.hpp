@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/op.hpp"
 #include "ops/data_format.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

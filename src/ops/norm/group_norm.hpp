@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "graph/op.hpp"
 #include "ops/data_format.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

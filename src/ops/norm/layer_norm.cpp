@@ -1,5 +1,6 @@
 #include "ops/norm/layer_norm.hpp"
 
+#include "core/error.hpp"
 #include "kernels/binary.hpp"
 #include "kernels/normalize.hpp"
 #include "ops/families.hpp"

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "kernels/binary.hpp"
 #include "kernels/reduce.hpp"
 #include "ops/families.hpp"

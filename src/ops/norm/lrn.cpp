@@ -2,6 +2,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "core/error.hpp"
 #include "kernels/response_norm.hpp"
 #include "ops/families.hpp"
 

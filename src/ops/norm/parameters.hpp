@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/convert.hpp"
-#include "core/dtypes.hpp"
-#include "core/memory.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/dtypes.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer {
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/convert.hpp"
-#include "core/dtypes.hpp"
-#include "core/memory.hpp"
 #include "kernels/quantize.hpp"
+#include "tinfer/op/dtypes.hpp"
+#include "tinfer/op/scratch.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer {

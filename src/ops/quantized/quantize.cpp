@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/arithmetic.hpp"
+#include "core/error.hpp"
 #include "kernels/axis.hpp"
 #include "kernels/fold.hpp"
 #include "ops/families.hpp"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/convert.hpp"
+#include "core/error.hpp"
 #include "ops/families.hpp"
 #include "ops/random/generator.hpp"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/activation.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
 
 namespace tinfer {
 

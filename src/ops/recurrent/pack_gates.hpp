@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/op.hpp"
 #include "kernels/gemm_weights.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -1,5 +1,6 @@
 #include "ops/recurrent/recurrent.hpp"
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 #include "ops/recurrent/sweep.hpp"
 

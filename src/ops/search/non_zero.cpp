@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/error.hpp"
 #include "kernels/axis.hpp"
 #include "kernels/copy.hpp"
 #include "ops/families.hpp"

@@ -4,7 +4,8 @@
 #include <bitset>
 #include <cstdint>
 
-#include "inference/rules.hpp"
+#include "core/error.hpp"
+#include "tinfer/op/rules.hpp"
 
 namespace tinfer {
 

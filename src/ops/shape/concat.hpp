@@ -3,8 +3,9 @@
 
 #include <optional>
 
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
+#include "core/error.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "graph/op.hpp"
 #include "kernels/select_channels.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/op.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "graph/op.hpp"
-#include "ops/attributes.hpp"
+#include "tinfer/op/attributes.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

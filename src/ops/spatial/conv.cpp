@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "kernels/planar.hpp"
 #include "kernels/plane_products.hpp"
 #include "ops/families.hpp"

@@ -3,9 +3,9 @@
 
 #include <utility>
 
-#include "graph/op.hpp"
 #include "kernels/convolution.hpp"
 #include "ops/spatial/geometry.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

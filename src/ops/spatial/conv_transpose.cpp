@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "kernels/transposed_convolution.hpp"
 #include "ops/families.hpp"
 #include "ops/spatial/conv.hpp"

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "core/arithmetic.hpp"
-#include "graph/op.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/wrapping.hpp"
 #include "ops/spatial/geometry.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/error.hpp"
 
 namespace tinfer {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <string>
 
-#include "core/thread_pool.hpp"
-#include "inference/rules.hpp"
 #include "kernels/window.hpp"
 #include "ops/data_format.hpp"
+#include "tinfer/op/rules.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 

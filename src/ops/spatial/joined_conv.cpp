@@ -1,5 +1,6 @@
 #include "ops/spatial/joined_conv.hpp"
 
+#include "core/error.hpp"
 #include "kernels/copy.hpp"
 
 namespace tinfer {

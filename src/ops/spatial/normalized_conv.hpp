@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/error.hpp"
 #include "ops/spatial/conv.hpp"
 
 namespace tinfer {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/error.hpp"
 #include "kernels/pooling.hpp"
 #include "ops/families.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "graph/op.hpp"
 #include "ops/spatial/geometry.hpp"
+#include "tinfer/op/op.hpp"
 
 namespace tinfer {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/error.hpp"
 #include "ops/spatial/conv.hpp"
 
 namespace tinfer {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/error.hpp"
 #include "kernels/separable.hpp"
 
 namespace tinfer {

@@ -1,6 +1,7 @@
 // The operators that cut each string into pieces, which they lay along a new last axis.
 #include <algorithm>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
 #include "ops/families.hpp"
 #include "ops/text/pattern.hpp"

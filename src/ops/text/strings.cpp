@@ -6,6 +6,7 @@
 #include <new>
 #include <unordered_set>
 
+#include "core/error.hpp"
 #include "core/strided.hpp"
 #include "ops/families.hpp"
 #include "ops/text/pattern.hpp"

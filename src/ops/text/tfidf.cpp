@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/error.hpp"
 #include "ops/families.hpp"
 #include "ops/ml/key_index.hpp"
 

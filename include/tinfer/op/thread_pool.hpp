@@ -3,18 +3,18 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/function_ref.hpp"
-#include "core/memory.hpp"
+#include "tinfer/op/function_ref.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer {
 
 /// The number of CPUs that this process may use, under its affinity mask and its container's quota.
-int default_thread_count();
+TINFER_API int default_thread_count();
 
 /// Runs loops on the calling thread and on workers that start at first use and sleep when idle.
 /// One thread at a time may use a pool. A loop started inside another runs on the thread that started it.
 /// An exception from a body reaches the caller. Workers take on the caller's floating-point mode.
-class ThreadPool {
+class TINFER_API ThreadPool {
  public:
   explicit ThreadPool(int threads = 1);
   ThreadPool(const ThreadPool&) = delete;

@@ -9,8 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/error.hpp"
-#include "inference/fact.hpp"
+#include "tinfer/op/fact.hpp"
 
 namespace tinfer {
 
@@ -19,7 +18,7 @@ using Strings = std::vector<std::string>;
 using Attribute = std::variant<int64_t, float, std::string, Tensor, Ints, Floats, Strings>;
 
 /// It remembers which attributes were read, so that a loader can refuse one that would be silently ignored.
-class Attributes {
+class TINFER_API Attributes {
  public:
   Attributes() = default;
   Attributes(std::initializer_list<std::pair<std::string_view, Attribute>> attributes);
@@ -30,7 +29,7 @@ class Attributes {
 
   /// `T` is one of the types of Attribute, bool or DType. Throws if the attribute has another type.
   template <class T>
-  std::optional<T> find(std::string_view name) const;
+  TINFER_API std::optional<T> find(std::string_view name) const;
 
   template <class T>
   T get(std::string_view name, std::type_identity_t<T> fallback) const {
@@ -41,7 +40,7 @@ class Attributes {
   template <class T>
   T get(std::string_view name) const {
     auto value = find<T>(name);
-    if (!value) fail("the attribute '{}' is missing", name);
+    if (!value) fail_missing(name);
     return *std::move(value);
   }
 
@@ -60,6 +59,7 @@ class Attributes {
     mutable bool read = false;
   };
 
+  [[noreturn]] static void fail_missing(std::string_view name);
   int choice_index(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
   std::vector<Entry> entries_;

@@ -12,13 +12,15 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/dtypes.hpp"
-#include "inference/solver.hpp"
-#include "inference/terms.hpp"
+#include "tinfer/op/dtypes.hpp"
+#include "tinfer/op/terms.hpp"
 
 namespace tinfer {
 
-class Rules {
+class Solver;
+enum class Relation : uint8_t;
+
+class TINFER_API Rules {
  public:
   /// The node whose rules are running.
   class Host {
@@ -125,13 +127,14 @@ class Rules {
     auto value = term.get();
     if (!value && term.slot->fact != nullptr) pending_ = true;
     if constexpr (std::is_same_v<AnyTerm, ContentTerm<Dims>>) {
-      if (value && !solver_.is_plannable(*value)) pending_ = true;
+      if (value && !is_plannable(*value)) pending_ = true;
     }
     return value;
   }
 
+  bool is_plannable(const Dims& dims) const;
   void expect_inputs(int least, int most) const;
-  bool impose(Condition::Relation relation, const Dim& a, const Dim& b, bool assumed = false);
+  bool impose(Relation relation, const Dim& a, const Dim& b, bool assumed = false);
   void fill(const DimTerm& term, const Dim& size);
 
   Solver& solver_;
@@ -143,6 +146,6 @@ class Rules {
 };
 
 /// An axis as a position from the front. Throws unless `-rank <= axis < rank`.
-int normalize_axis(int64_t axis, int64_t rank);
+TINFER_API int normalize_axis(int64_t axis, int64_t rank);
 
 }  // namespace tinfer

@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "core/function_ref.hpp"
+#include "tinfer/export.h"
+#include "tinfer/op/function_ref.hpp"
 
 namespace tinfer {
 
@@ -31,7 +32,7 @@ struct Symbol {
 
 /// An integer, an expression over symbols, or unknown. Expressions are kept in a canonical form, so that those equal
 /// by the usual identities compare equal. Arithmetic on an unknown, or past int64 or the size cap, gives an unknown.
-class Dim {
+class TINFER_API Dim {
  public:
   /// Unknown.
   Dim() = default;
@@ -61,7 +62,7 @@ class Dim {
   Dim solve_for(const Symbol& symbol) const;
 
   /// Whether both are the same expression, or both unknown. `false` does not mean that the values differ.
-  friend bool operator==(const Dim& a, const Dim& b);
+  friend TINFER_API bool operator==(const Dim& a, const Dim& b);
 
  private:
   struct Terms;
@@ -74,27 +75,27 @@ class Dim {
 
 using Dims = std::vector<Dim>;
 
-Dim operator+(const Dim& a, const Dim& b);
-Dim operator-(const Dim& a, const Dim& b);
-Dim operator-(const Dim& a);
-Dim operator*(const Dim& a, const Dim& b);
+TINFER_API Dim operator+(const Dim& a, const Dim& b);
+TINFER_API Dim operator-(const Dim& a, const Dim& b);
+TINFER_API Dim operator-(const Dim& a);
+TINFER_API Dim operator*(const Dim& a, const Dim& b);
 /// Python's `//` and `%`, except that `a // 0` is 0.
-Dim floor_div(const Dim& a, const Dim& b);
-Dim operator%(const Dim& a, const Dim& b);
-Dim ceil_div(const Dim& a, const Dim& b);
-Dim min(const Dim& a, const Dim& b);
-Dim max(const Dim& a, const Dim& b);
+TINFER_API Dim floor_div(const Dim& a, const Dim& b);
+TINFER_API Dim operator%(const Dim& a, const Dim& b);
+TINFER_API Dim ceil_div(const Dim& a, const Dim& b);
+TINFER_API Dim min(const Dim& a, const Dim& b);
+TINFER_API Dim max(const Dim& a, const Dim& b);
 
 /// The size that NumPy's broadcasting gives, provided that `a` and `b` are equal or one of them is 1.
-Dim broadcast(const Dim& a, const Dim& b);
+TINFER_API Dim broadcast(const Dim& a, const Dim& b);
 
-Dim product(std::span<const Dim> dims);
+TINFER_API Dim product(std::span<const Dim> dims);
 
 /// The truth of `a <= b` or `a == b`, if it is the same for all values of the symbols.
-std::optional<bool> decide_at_most(const Dim& a, const Dim& b);
-std::optional<bool> decide_equal(const Dim& a, const Dim& b);
+TINFER_API std::optional<bool> decide_at_most(const Dim& a, const Dim& b);
+TINFER_API std::optional<bool> decide_equal(const Dim& a, const Dim& b);
 
 /// A Python expression with `+ - * // % min max`, or "?".
-std::string to_string(const Dim& dim);
+TINFER_API std::string to_string(const Dim& dim);
 
 }  // namespace tinfer

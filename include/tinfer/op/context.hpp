@@ -1,20 +1,23 @@
 // What an operator sees while it is evaluated.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "core/thread_pool.hpp"
-#include "inference/fact.hpp"
+#include "tinfer/op/fact.hpp"
+#include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
+
+class Backend;
 
 using ValueId = int;
 /// In place of an optional input that is absent.
 inline constexpr ValueId kNoValue = -1;
 
 /// The services of the run that an operator is part of.
-class Environment {
+class TINFER_API Environment {
  public:
   explicit Environment(ThreadPool& pool) : pool_(pool) {}
   Environment(const Environment&) = delete;
@@ -24,13 +27,16 @@ class Environment {
   ThreadPool& pool() const { return pool_; }
   virtual std::span<const int64_t> symbol_values() const { return {}; }
   virtual void run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs);
+  /// Makes each output whose memory was not planned.
+  virtual Tensor make_tensor(DType dtype, const Shape& shape) { return {dtype, shape}; }
+  virtual std::span<const std::shared_ptr<const Backend>> backends() const { return {}; }
 
  private:
   ThreadPool& pool_;
 };
 
 /// By the time `eval` is called the operator's rules hold for the real inputs, and not all outputs are empty.
-class Context {
+class TINFER_API Context {
  public:
   /// `inputs` and `outputs` index `values`. An output either holds a tensor to be filled, or is none; then
   /// `output_facts` says what the rules know of it.
@@ -58,6 +64,8 @@ class Context {
   const Fact& output_fact(int index) const { return output_facts_[index]; }
 
   ThreadPool& pool() const { return environment_.pool(); }
+  /// The chain that the model was loaded with, for an operator that has tasks of its own to offer.
+  std::span<const std::shared_ptr<const Backend>> backends() const { return environment_.backends(); }
   /// Runs one of the node's subgraphs, replacing the contents of `outputs`.
   void run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) const {
     environment_.run_subgraph(index, inputs, outputs);

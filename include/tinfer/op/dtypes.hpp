@@ -5,7 +5,6 @@
 #include <initializer_list>
 #include <string>
 
-#include "core/error.hpp"
 #include "tinfer/dtype.hpp"
 
 namespace tinfer {
@@ -30,7 +29,7 @@ class DTypeSet {
 };
 
 /// The members, as "float32, float64".
-std::string to_string(DTypeSet dtypes);
+TINFER_API std::string to_string(DTypeSet dtypes);
 
 inline constexpr DTypeSet kHalfFloats{DType::float16, DType::bfloat16};
 inline constexpr DTypeSet kNativeFloats{DType::float32, DType::float64};
@@ -47,14 +46,16 @@ inline constexpr DTypeSet kTinyFloats{DType::float8_e4m3fn,   DType::float8_e4m3
 inline constexpr DTypeSet kTinyIntegers{DType::uint4, DType::int4, DType::uint2, DType::int2};
 
 /// The bits that one element takes when packed, as in a model file.
-int bits_of(DType dtype);
+TINFER_API int bits_of(DType dtype);
+
+[[noreturn, gnu::cold]] TINFER_API void fail_without_kernel(DType dtype);
 
 /// Calls `body.operator()<T>()` for the one of `Types` that stores `dtype`:
 ///     dispatch<float, double>(x.dtype(), [&]<class T>() { ... x.data<T>() ... });
 template <class... Types, class Body>
 void dispatch(DType dtype, const Body& body) {
   const bool found = ((dtype == dtype_of<Types> && (body.template operator()<Types>(), true)) || ...);
-  if (!found) fail(ErrorCode::unsupported, "there is no kernel for {}", dtype);
+  if (!found) fail_without_kernel(dtype);
 }
 
 template <class Body>

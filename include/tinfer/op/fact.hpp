@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "inference/dim.hpp"
+#include "tinfer/op/dim.hpp"
 #include "tinfer/value.hpp"
 
 namespace tinfer {
@@ -16,7 +16,7 @@ using Ints = std::vector<int64_t>;
 inline constexpr int64_t kMaxSymbolicElements = 64;
 
 /// Facts only ever gain detail. For a sequence, `dtype` and `shape` are what holds of every item.
-struct Fact {
+struct TINFER_API Fact {
   Value::Kind kind = Value::Kind::tensor;
   bool optional = false;  ///< Whether the value may be absent at run time.
   DType dtype = DType::undefined;
@@ -53,16 +53,16 @@ struct Fact {
 using Facts = std::vector<Fact>;
 
 /// Whether both say the same. Constants whose elements are not tracked must share their memory.
-bool operator==(const Fact& a, const Fact& b);
+TINFER_API bool operator==(const Fact& a, const Fact& b);
 
 /// What holds of a value that may be either `a` or `b`, such as the result of two branches.
-Fact either(const Fact& a, const Fact& b);
+TINFER_API Fact either(const Fact& a, const Fact& b);
 
 /// The integers, if each of `dims` is one.
-std::optional<Ints> constants_of(const Dims& dims);
+TINFER_API std::optional<Ints> constants_of(const Dims& dims);
 
 /// As "float32[N,3,?]" or "sequence of int64[...]".
-std::string to_string(const Fact& fact);
+TINFER_API std::string to_string(const Fact& fact);
 std::string describe_type(Value::Kind kind, bool optional, DType dtype, const std::optional<std::string>& shape);
 
 }  // namespace tinfer

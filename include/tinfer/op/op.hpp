@@ -5,13 +5,14 @@
 #include <string>
 #include <string_view>
 
-#include "graph/context.hpp"
-#include "inference/rules.hpp"
+#include "tinfer/op/context.hpp"
+#include "tinfer/op/factory.hpp"
+#include "tinfer/op/rules.hpp"
 
 namespace tinfer {
 
 /// An operator: its attributes, its rules and its evaluation. It is immutable, and may run on many threads at once.
-class Op {
+class TINFER_API Op {
  public:
   virtual ~Op() = default;
 
@@ -37,12 +38,13 @@ class Op {
 
   /// Whether the same inputs always give the same outputs, so that they may be computed ahead.
   virtual bool is_pure() const { return true; }
+
+  /// False for a stand-in whose outputs are unknown. Analysis then believes the shapes that the model's file declares.
+  virtual bool has_rules() const { return true; }
 };
 
-using OpPtr = std::shared_ptr<const Op>;
-
 /// An operator that only gives its first input another shape.
-class ViewOp : public Op {
+class TINFER_API ViewOp : public Op {
  public:
   void eval(Context& c) const override { c.output().assign(c.input(0)); }
   bool moves(int input) const override { return input == 0; }
@@ -50,7 +52,7 @@ class ViewOp : public Op {
 };
 
 /// An operator that computes float16 and bfloat16 in float32, so that `compute` never meets them.
-class WideningOp : public Op {
+class TINFER_API WideningOp : public Op {
  public:
   void eval(Context& c) const final {
     c.widened([this](Context& wide) { compute(wide); });

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "inference/fact.hpp"
+#include "tinfer/op/fact.hpp"
 
 namespace tinfer {
 
@@ -16,13 +16,13 @@ struct Slot {
   bool changed = false;
 };
 
-struct DTypeTerm {
+struct TINFER_API DTypeTerm {
   Slot* slot;
 
   std::optional<DType> get() const;
 };
 
-struct RankTerm {
+struct TINFER_API RankTerm {
   Slot* slot;
   int offset = 0;
 
@@ -32,13 +32,13 @@ struct RankTerm {
 };
 
 /// The size of one axis. It is a Dim for arithmetic, and `Rules::equal` can also fill it in.
-struct DimTerm : Dim {
+struct TINFER_API DimTerm : Dim {
   Slot* slot;
   int64_t axis;
 };
 
 /// Known once the rank is; single sizes may still be unknown then.
-struct ShapeTerm {
+struct TINFER_API ShapeTerm {
   Slot* slot;
 
   std::optional<Dims> get() const;
@@ -48,7 +48,7 @@ struct ShapeTerm {
 
 /// The contents of a tensor, as `Dims`, `Ints` or a `Tensor`.
 template <class T>
-struct ContentTerm {
+struct TINFER_API ContentTerm {
   Slot* slot;
   std::optional<T> fallback;
 
@@ -65,7 +65,7 @@ template <>
 std::optional<Tensor> ContentTerm<Tensor>::get() const;
 
 /// Rules about an absent input or output do nothing.
-struct Term {
+struct TINFER_API Term {
   explicit Term(Slot* slot) : dtype{slot}, rank{slot}, shape{slot}, slot(slot) {}
 
   /// Whether the input or output is present.
