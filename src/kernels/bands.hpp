@@ -9,13 +9,17 @@
 
 namespace tinfer::kernels {
 
-/// The output rows in a band, for a 2-D window. The number is even, because the depthwise kernel takes rows in pairs.
+/// Bands have a multiple of this many rows, because the depthwise kernel pairs rows that lie a small dilation apart.
+inline int64_t band_step(const Window& window) { return 2 * std::min<int64_t>(window.axes[0].dilation, 4); }
+
+/// The output rows in a band, for a 2-D window.
 inline int64_t band_rows(const Window& window, int64_t channels) {
   // They stay in the second-level cache along with the weights.
   constexpr int64_t kBandFloats = 96 << 10;
   const WindowAxis& height = window.axes[0];
   const int64_t row_floats = (height.stride * window.width().input + window.width().output) * channels;
-  return round_up(std::clamp<int64_t>(kBandFloats / std::max<int64_t>(row_floats, 1), 1, height.output), 2);
+  return round_up(std::clamp<int64_t>(kBandFloats / std::max<int64_t>(row_floats, 1), 1, height.output),
+                  band_step(window));
 }
 
 /// Calls `body(begin, end)` in order on bands of at most `band` of these output rows, each within one image.
@@ -23,7 +27,7 @@ void for_each_band(const Window& window, int64_t band, int64_t begin, int64_t en
   const int64_t height = window.axes[0].output;
   while (begin < end) {
     const int64_t left = std::min(end - begin, height - begin % height);
-    const int64_t count = std::min(left, round_up(ceil_div(left, ceil_div(left, band)), 2));
+    const int64_t count = std::min(left, round_up(ceil_div(left, ceil_div(left, band)), band_step(window)));
     body(begin, begin + count);
     begin += count;
   }

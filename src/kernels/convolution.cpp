@@ -236,6 +236,9 @@ void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratc
     return convolve_stem_rows(conv, begin / conv.window.width().output, end / conv.window.width().output, scratch);
   }
   if (conv.filter.is_depthwise()) return depthwise_pixels(conv, begin, end, scratch);
+  if (has_narrow_groups(conv)) {
+    return convolve_grouped_rows(conv, begin / conv.window.width().output, end / conv.window.width().output, scratch);
+  }
   if (conv.filter.groups == 1 && conv.window.is_pointwise()) {
     Gemm product = product_for(conv, begin, end - begin);
     product.a = rows_for(conv, begin, end - begin, scratch);

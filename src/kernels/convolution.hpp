@@ -61,7 +61,7 @@ Convolution group_of(Convolution conv, int64_t group);
 void convolve(const Convolution& convolution, ThreadPool& pool);
 
 /// Computes the output pixels from `begin` up to `end` on the calling thread, reading only the rows under them.
-/// A stem, or a depthwise filter of two axes, may be given only whole rows.
+/// A stem, narrow groups, or a depthwise filter of two axes, may be given only whole rows.
 void convolve_pixels(const Convolution& convolution, int64_t begin, int64_t end, Scratch& scratch);
 
 }  // namespace tinfer::kernels

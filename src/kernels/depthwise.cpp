@@ -255,7 +255,7 @@ void depthwise(const Convolution& conv, ThreadPool& pool) {
   const int64_t pixels = conv.window.output_pixels();
   const int64_t width = conv.window.width().output;
   int64_t step = conv.row_sums.data ? width : std::min<int64_t>(width, 256);
-  if (suits_sliding_depthwise(conv)) step = 2 * width;
+  if (suits_sliding_depthwise(conv)) step = 2 * conv.window.width().dilation * width;
   const int64_t cost = step * conv.filter.output_channels() * ceil_div(conv.filter.depth(), 4);
   pool.for_ranges(ceil_div(pixels, step), cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
     depthwise_pixels(conv, begin * step, std::min(end * step, pixels), scratch);

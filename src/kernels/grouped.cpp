@@ -30,8 +30,12 @@ class StripedRows {
         strip_size_((conv.window.width().padded_input() + tile * conv.window.width().stride) * kChannels),
         row_size_(ceil_div(conv.filter.input_channels(), kChannels) * strip_size_),
         data_(scratch.take<float>((kGroupedKernel + 1) * row_size_)) {
-    std::fill_n(data_, (kGroupedKernel + 1) * row_size_, 0.0F);
-    held_.fill(kPadding);
+    const WindowAxis& width = conv.window.width();
+    for (float* strip = data_; strip < data_ + kGroupedKernel * row_size_; strip += strip_size_) {
+      std::fill_n(strip, width.pad_before * kChannels, 0.0F);
+      std::fill(strip + (width.pad_before + width.input) * kChannels, strip + strip_size_, 0.0F);
+    }
+    held_.fill(kNoRow);
   }
 
   void move_under(int64_t output_row) {
@@ -51,7 +55,10 @@ class StripedRows {
   }
 
  private:
+  static constexpr int64_t kNoRow = kPadding - 1;
+
   void copy(int64_t row, float* to) const {
+    if (row == kPadding) return std::fill(to, to + row_size_, 0.0F);
     const WindowAxis width = conv_.window.width();
     const int64_t channels = conv_.filter.input_channels();
     const int64_t strip_size = strip_size_;
@@ -68,7 +75,7 @@ class StripedRows {
   int64_t strip_size_;
   int64_t row_size_;
   float* data_;
-  std::array<int64_t, kGroupedKernel + 1> held_;  ///< The row in each slot. The last slot stays zeros.
+  std::array<int64_t, kGroupedKernel + 1> held_;  ///< The row in each slot. The last slot is for the padding.
   std::array<const float*, kGroupedKernel> lines_{};
 };
 

@@ -2,6 +2,7 @@
 
 #include "kernels/bands.hpp"
 #include "kernels/depthwise.hpp"
+#include "kernels/grouped.hpp"
 #include "kernels/shares.hpp"
 
 namespace tinfer::kernels {
@@ -56,7 +57,8 @@ void convolve_stages(const SeparableBlock& block, ThreadPool& pool) {
   const auto weights_of = [](const std::optional<Convolution>& stage) {
     return stage ? stage->filter.packed_size() : 0;
   };
-  if (weights_of(block.expand) + weights_of(block.project) > kMostSharedWeights ||
+  const bool takes_bands = block.depthwise.filter.is_depthwise() || has_narrow_groups(block.depthwise);
+  if (!takes_bands || weights_of(block.expand) + weights_of(block.project) > kMostSharedWeights ||
       rows < kMinThreadRows * pool.threads()) {
     return convolve_whole_stages(block, pool);
   }

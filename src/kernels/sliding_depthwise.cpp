@@ -1,5 +1,6 @@
 // A vector of channels slides along two output rows. Each column of the input is loaded once, and is added to the sums
-// of all the windows that cover it. A column of padding costs no multiplications.
+// of all the windows that cover it. A column of padding costs no multiplications. A dilation makes interleaved
+// images of every few rows and columns, each of which is passed over by itself.
 #include "kernels/sliding_depthwise.hpp"
 
 #include <algorithm>
@@ -45,20 +46,40 @@ struct SlidingWeights {
   Vector padding[kKernel];  ///< What a column of zeros adds: NaN under a weight that is not finite.
 };
 
+/// The output columns that lie a dilation apart from `first` on, and the input columns that they read.
+struct Comb {
+  Comb(const WindowAxis& width, int64_t first)
+      : pad_before(width.pad_before), input(width.input), output(width.output) {
+    if (width.dilation == 1) return;
+    pad_before = ceil_div(std::max<int64_t>(width.pad_before - first, 0), width.dilation);
+    first_input = width.source(first, pad_before);
+    input = ceil_div(std::max<int64_t>(width.input - first_input, 0), width.dilation);
+    output = ceil_div(width.output - first, width.dilation);
+  }
+
+  int64_t first_input = 0;
+  int64_t pad_before;
+  int64_t input;
+  int64_t output;
+};
+
 /// The windows of two output rows that are partly summed.
 template <int kKernel, int kStride>
 class OpenWindows {
  public:
-  HWY_INLINE OpenWindows(const Convolution& conv, int64_t image, int64_t y, bool has_lower, int64_t channel)
-      : x_(-conv.window.axes[1].pad_before), width_(conv.window.axes[1].input) {
+  HWY_INLINE OpenWindows(const Convolution& conv, const Comb& comb, int64_t image, int64_t y, bool has_lower,
+                         int64_t channel)
+      : x_(-comb.pad_before), width_(comb.input) {
     alignas(Vector) static constexpr float kPaddingPixel[kLanes] = {};
     const WindowAxis& height = conv.window.axes[0];
     TINFER_UNROLL
     for (int i = 0; i < kRows; ++i) {
       const int64_t row = height.source(y, i);
       const bool is_read = height.contains(row) && (has_lower || i < kKernel);
-      rows_[i] = is_read ? conv.input[(image * height.input + row) * width_] + channel : kPaddingPixel;
-      steps_[i] = is_read ? conv.input.stride : 0;
+      rows_[i] = is_read
+                     ? conv.input[(image * height.input + row) * conv.window.axes[1].input + comb.first_input] + channel
+                     : kPaddingPixel;
+      steps_[i] = is_read ? conv.input.stride * height.dilation : 0;
     }
     TINFER_UNROLL
     for (RowPair& sums : sums_) sums = {zeros(), zeros()};
@@ -122,24 +143,33 @@ HWY_NOINLINE void slide_vector(const Convolution& conv, ImageRows rows, int64_t 
   const SlidingWeights<kKernel> weights(conv, channel, lanes);
   const int64_t width = conv.window.axes[1].output;
   const int64_t stride = conv.output.stride;
-  for (int64_t y = rows.begin; y < rows.end; y += 2) {
+  const int64_t dilation = conv.window.axes[1].dilation;
+  for (int64_t y = rows.begin, next_pairs = y + dilation; y < rows.end; ++y) {
+    if (y == next_pairs) {  // These rows were the lower ones.
+      y += dilation;
+      next_pairs = y + dilation;
+      if (y >= rows.end) break;
+    }
     const int64_t row = rows.image * conv.window.axes[0].output + y;
     // Without a lower row, what is stored for it is overwritten by the upper one.
-    const int64_t lower = y + 1 < rows.end ? 1 : 0;
-    OpenWindows<kKernel, kStride> windows(conv, rows.image, y, lower, channel);
+    const int64_t lower = y + dilation < rows.end ? dilation : 0;
     RowPair totals{zeros(), zeros()};
-    float* output = conv.output[row * width] + channel;
-    for (int64_t x = -(kKernel - 1) / kStride;;) {
-      windows.template add_column<0>(weights, lanes);
-      if (x++ >= 0) [[likely]] {
-        const RowPair results{activation(windows.closed().upper), activation(windows.closed().lower)};
-        store(results.lower, output + lower * width * stride, lanes);
-        store(results.upper, output, lanes);
-        totals = {totals.upper + results.upper, totals.lower + results.lower};
-        output += stride;
-        if (x == width) break;
+    for (int64_t first = 0; first < std::min(dilation, width); ++first) {
+      const Comb comb(conv.window.axes[1], first);
+      OpenWindows<kKernel, kStride> windows(conv, comb, rows.image, y, lower, channel);
+      float* output = conv.output[row * width + first] + channel;
+      for (int64_t x = -(kKernel - 1) / kStride;;) {
+        windows.template add_column<0>(weights, lanes);
+        if (x++ >= 0) [[likely]] {
+          const RowPair results{activation(windows.closed().upper), activation(windows.closed().lower)};
+          store(results.lower, output + lower * width * stride, lanes);
+          store(results.upper, output, lanes);
+          totals = {totals.upper + results.upper, totals.lower + results.lower};
+          output += stride * dilation;
+          if (x == comb.output) break;
+        }
+        if constexpr (kStride == 2) windows.template add_column<1>(weights, lanes);
       }
-      if constexpr (kStride == 2) windows.template add_column<1>(weights, lanes);
     }
     if (!conv.row_sums.data) continue;
     store(totals.lower, conv.row_sums[row + lower] + channel);
@@ -173,7 +203,7 @@ void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end) {
   const WindowAxis& height = conv.window.axes[0];
   const auto slide = height.kernel == 3 ? (height.stride == 1 ? slide_channels<3, 1> : slide_channels<3, 2>)
                                         : (height.stride == 1 ? slide_channels<5, 1> : slide_channels<5, 2>);
-  const int64_t band = 2 * ceil_div(kBandPixels, 2 * conv.window.width().output);
+  const int64_t band = round_up(ceil_div(kBandPixels, conv.window.width().output), 2 * height.dilation);
   while (begin < end) {
     const int64_t y = begin % height.output;
     const int64_t count = std::min({band, height.output - y, end - begin});
@@ -194,9 +224,13 @@ bool suits_sliding_depthwise(const Convolution& conv) {
   const WindowAxis& height = conv.window.axes[0];
   const WindowAxis& width = conv.window.width();
   const bool is_square = conv.window.rank == 2 && height.kernel == width.kernel && height.stride == width.stride &&
-                         height.dilation == 1 && width.dilation == 1;
-  return is_square && (width.kernel == 3 || width.kernel == 5) && width.stride <= 2 && conv.filter.inputs == 1 &&
-         !conv.residual.data && (kind == none || kind == clip || kind == silu || kind == hard_swish);
+                         height.dilation == width.dilation;
+  // A row must have enough columns a dilation apart to pay for starting on them.
+  const bool slides_far =
+      width.dilation == 1 || (width.stride == 1 && width.dilation <= 4 && width.output >= 7 * width.dilation);
+  return is_square && slides_far && (width.kernel == 3 || width.kernel == 5) && width.stride <= 2 &&
+         conv.filter.inputs == 1 && !conv.residual.data &&
+         (kind == none || kind == clip || kind == silu || kind == hard_swish);
 }
 
 void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end) {

@@ -17,14 +17,21 @@ bool only_feeds(const Graph& graph, const Node& from, const Node& to) {
          to.input(PackedConv::kX) == from.output();
 }
 
+/// Whether it has groups that `kernels::has_narrow_groups` may accept, and reads a larger image than it writes.
+bool shrinks_narrow_groups(const PackedConv& conv) {
+  const Geometry& geometry = conv.geometry;
+  return conv.filter.groups > 1 && conv.filter.outputs <= 32 && conv.filter.inputs == conv.filter.outputs &&
+         geometry.kernel == Ints{3, 3} && geometry.strides == Ints{2, 2} && geometry.format == DataFormat::nhwc;
+}
+
 }  // namespace
 
 void fuse_separable_convolutions(Patch& patch, const Node& node) {
   const Graph& graph = patch.graph();
   const auto* depthwise = node.as<PackedConv>();
-  if (!depthwise || !SeparableConv::can_surround(*depthwise)) return;
+  if (!depthwise || !(SeparableConv::can_surround(*depthwise) || shrinks_narrow_groups(*depthwise))) return;
   const Node* expand = graph.producer(node.input(PackedConv::kX));
-  const Node* project = graph.sole_consumer(node.output());
+  const Node* project = depthwise->filter.is_depthwise() ? graph.sole_consumer(node.output()) : nullptr;
   if (!(is_pointwise_convolution(expand) || is_stem(expand)) || !only_feeds(graph, *expand, node)) expand = nullptr;
   if (!is_pointwise_convolution(project) || !only_feeds(graph, node, *project)) project = nullptr;
   if (!expand && !project) return;

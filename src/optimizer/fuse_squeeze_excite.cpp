@@ -28,7 +28,7 @@ void average_in_depthwise(Patch& patch, const Node& average) {
   if (const auto* conv = producer->as<PackedConv>(); conv && SeparableConv::can_surround(*conv)) {
     op = make_op<SeparableConv>(SeparableConv::Stages{std::nullopt, *conv, std::nullopt});
     inputs = SeparableConv::inputs_for({nullptr, producer, nullptr});
-  } else if (const auto* block = producer->as<SeparableConv>(); !block || block->projects()) {
+  } else if (const auto* block = producer->as<SeparableConv>(); !block || !block->can_average()) {
     return;
   }
   const Node& fused = patch.add_node(op, inputs, 2);

@@ -209,3 +209,35 @@ def test_a_last_resize_enlarges_planes(scale, shared, moves):
     nodes += [node("GlobalAveragePool", "r", "a")] * shared
     ops = plan_of(nodes, random(2, 17, 10, 12), weights, ["r", "a"] if shared else None)
     assert (ops[-2:] == ["Transpose", "Resize"]) == moves
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(("height", "width"), [(61, 130), (9, 8)])
+def test_strided_groups_take_in_the_expansion_before_them(height, width, shared):
+    nodes = [
+        node("Conv", "x u", "e"),
+        node("Conv", "e w", "d", group=9, strides=[2, 2], pads=[1] * 4),
+        node("GlobalAveragePool", "d"),
+    ]
+    weights = {"u": random(144, 8, 1, 1) / 4, "w": random(144, 16, 3, 3) / 8}
+    ops = plan_of(nodes, random(2, 8, height, width), weights, ["y", "d"] + ["e"] * shared)
+    assert ("SeparableConv" in ops) != shared
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "dilation", "pads"),
+    [
+        ((2, 21, 31), 5, 2, [4] * 4),
+        ((1, 70, 150), 3, 3, [1, 8, 2, 0]),
+        ((3, 5, 41), 3, 4, [4, 1, 4, 3]),
+        ((1, 9, 1), 3, 2, [2, 9, 2, 9]),
+    ],
+)
+def test_dilated_depthwise(shape, kernel, dilation, pads):
+    nodes = [
+        node("Conv", "x u", "e"),
+        node("Conv", "e w", "d", group=70, dilations=[dilation] * 2, pads=pads),
+        node("GlobalAveragePool", "d"),
+    ]
+    weights = {"u": random(70, 8, 1, 1), "w": random(70, 1, kernel, kernel)}
+    assert plan_of(nodes, random(shape[0], 8, *shape[1:]), weights, ["y", "d"]).count("SeparableConv") == 1

@@ -8,6 +8,7 @@
 namespace tinfer {
 
 /// A 2-D depthwise PackedConv with a pointwise one or a stem before it, a pointwise one after it, or both.
+/// Narrow groups may take the place of the depthwise stage, and then have no second output.
 /// Inputs: the image, the last stage's residual, and then the weights and the bias of each of the three stages.
 /// Without a projection, an optional second output is the mean pixel of each image of the first.
 class SeparableConv final : public WideningOp {
@@ -32,7 +33,7 @@ class SeparableConv final : public WideningOp {
   void rules(Rules& r) const override;
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
 
-  bool projects() const { return stages_[kProject].has_value(); }
+  bool can_average() const { return !stages_[kProject] && stages_[kDepthwise]->filter.is_depthwise(); }
 
  private:
   void compute(Context& c) const override;
