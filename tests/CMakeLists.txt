@@ -3,6 +3,7 @@ get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
 
 # The tests reach inside the library, so they link its layers rather than the shared object.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/support/plugin.cpp$")
 if(TINFER_KERNELS_ONLY)
   list(FILTER sources INCLUDE REGEX "/tests/(main.cpp|core/[^/]*|kernels/[^/]*)$")
 endif()
@@ -26,6 +27,11 @@ endforeach()
 
 # The Python tests drive the command, with onnx, ONNX Runtime and NumPy as oracles (requirements/test.txt).
 if(TARGET tinfer_cli)
+  # Operators and backends that see only what the shared object exports.
+  add_library(tinfer_test_plugin MODULE support/plugin.cpp)
+  target_link_libraries(tinfer_test_plugin PRIVATE tinfer)
+  target_compile_options(tinfer_test_plugin PRIVATE -O0)
+
   find_package(Python3 REQUIRED COMPONENTS Interpreter)
   file(GLOB python_files CONFIGURE_DEPENDS python/test_*.py)
   foreach(file IN LISTS python_files)

@@ -9,9 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "tinfer/operator_set.hpp"
 #include "tinfer/value.hpp"
 
 namespace tinfer {
+
+class Backend;
 
 /// A size or count: an integer, or an expression over the model's symbols.
 struct Dimension {
@@ -49,6 +52,11 @@ struct LoadOptions {
   std::map<std::string, int64_t> sizes;
   /// Receives a line on each stage of loading.
   std::function<void(const std::string&)> log;
+  /// The application's own operators.
+  OperatorSet operators;
+  /// Each heavy node is offered to these in order, and the CPU takes what all decline (<tinfer/backend.hpp>).
+  /// The plain path, without `optimize`, offers nothing.
+  std::vector<std::shared_ptr<const Backend>> backends;
 };
 
 /// A model that is ready to run. It is immutable, cheap to copy and safe to share between threads, and it does not

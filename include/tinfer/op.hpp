@@ -4,3 +4,4 @@
 #include "tinfer/error.hpp"
 #include "tinfer/op/attributes.hpp"
 #include "tinfer/op/op.hpp"
+#include "tinfer/operator_set.hpp"

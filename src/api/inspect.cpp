@@ -11,7 +11,7 @@ namespace tinfer {
 Inspection inspect(const std::string& path, const LoadOptions& options) {
   Inspection inspection;
   with_errors_in(path, [&] {
-    LoadedModel loaded = load_model(path);
+    LoadedModel loaded = load_model(path, options.operators);
     Graph& graph = loaded.graph;
     inspection.metadata = loaded.metadata;
     apply_options(graph, options);

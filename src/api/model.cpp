@@ -60,19 +60,19 @@ Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const Loa
     log.done("optimised");
 
     ThreadPool pool(thread_count(options.threads));
-    program = Program::compile(graph, pool);
+    program = Program::compile(graph, pool, options.optimize ? options.backends : Backends());
     log.done(format("prepared the weights of {} steps ({} dynamic)", program->steps.size(),
                     std::ranges::count(program->steps, Program::Mode::dynamic, &Program::Step::mode)));
   });
 }
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
-  const auto read = [&] { return load_model(path); };
+  const auto read = [&] { return load_model(path, options.operators); };
   return Model(std::make_shared<const State>(path, read, options));
 }
 
 Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  const auto read = [&] { return load_model(bytes); };
+  const auto read = [&] { return load_model(bytes, options.operators); };
   return Model(std::make_shared<const State>("", read, options));
 }
 

@@ -6,7 +6,7 @@ find_package(spdlog REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tinfer_cli ${sources})
 target_link_libraries(tinfer_cli PRIVATE
-  tinfer tinfer_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)
+  tinfer tinfer_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})
 target_compile_definitions(tinfer_cli PRIVATE TINFER_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and its libraries are slow to compile: so each is compiled once, and for size.
 target_compile_options(tinfer_cli PRIVATE $<$<CONFIG:Release>:-Os>)

@@ -56,6 +56,7 @@ void add_engine_options(CLI::App& app, CommandLine& line) {
   add_choice(app, "--device", "cpu", "cuda", "Where to run");
   app.add_flag("--no-optimize", options.no_optimize, "Keep the graph as written, on the plain operators");
   add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
+  add_list(app, "--plugin", options.plugins, "FILE", "Use the operators and backends of a shared library");
   app.add_flag("--json", options.json, "Print the result as JSON");
   app.add_flag("-v,--verbose", line.verbose, "Log each step to stderr");
 }

@@ -14,6 +14,7 @@ struct CommonOptions {
   std::vector<std::string> symbols;  ///< "N=4"
   std::vector<std::string> shapes;   ///< "x=1,3,H,W"
   std::vector<std::string> skip_passes;
+  std::vector<std::string> plugins;
   int threads = 0;  ///< 0 is as many as the process may use.
   bool no_optimize = false;
   bool json = false;

@@ -1,5 +1,6 @@
 #include "cli/setup.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "cli/log.hpp"
 #include "tinfer/arrays.hpp"
 #include "tinfer/error.hpp"
+#include "tinfer/plugin.hpp"
 
 namespace tinfer::cli {
 namespace {
@@ -148,6 +150,15 @@ Value random_value(const ValueInfo& input, std::mt19937& generator) {
   return tensor.cast(input.dtype);
 }
 
+/// The library stays open for good: models hold its code.
+void apply_plugin(const std::string& path, LoadOptions& options) {
+  // A bare name would be looked for among the system's libraries.
+  void* library = dlopen((std::filesystem::path(".") / path).c_str(), RTLD_NOW);
+  void* entry = library == nullptr ? nullptr : dlsym(library, "tinfer_plugin");
+  if (entry == nullptr) throw Error(ErrorCode::usage, fmt::format("cannot use the plugin {}: {}", path, dlerror()));
+  reinterpret_cast<decltype(&tinfer_plugin)>(entry)(options);
+}
+
 }  // namespace
 
 PbMessage message_of(const ValueInfo& info) {
@@ -167,6 +178,7 @@ LoadOptions load_options(const CommonOptions& common) {
     const auto [input, dimensions] = split_assignment(assignment, "--shape expects INPUT=SIZE,SIZE,...");
     options.shapes[input] = parse_dimensions(dimensions);
   }
+  for (const std::string& path : common.plugins) apply_plugin(path, options);
   return options;
 }
 

@@ -6,19 +6,21 @@
 namespace tinfer {
 namespace {
 
-LoadedModel load_model_file(const std::shared_ptr<const File>& file) {
+LoadedModel load_model_file(const std::shared_ptr<const File>& file, const OperatorSet& operators) {
   Content content = identify(*file);
-  if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file);
+  if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, operators);
   if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
   reject_content(content, "an ONNX model");
 }
 
 }  // namespace
 
-LoadedModel load_model(const std::string& path) { return load_model_file(File::open(path)); }
+LoadedModel load_model(const std::string& path, const OperatorSet& operators) {
+  return load_model_file(File::open(path), operators);
+}
 
-LoadedModel load_model(std::span<const std::byte> bytes) {
-  return load_model_file(File::view({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+LoadedModel load_model(std::span<const std::byte> bytes, const OperatorSet& operators) {
+  return load_model_file(File::view({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), operators);
 }
 
 }  // namespace tinfer

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "tinfer/operator_set.hpp"
 
 namespace tinfer {
 
@@ -36,9 +37,9 @@ struct LoadedModel {
 };
 
 /// Errors name the node and the cause; the caller adds the file.
-LoadedModel load_model(const std::string& path);
+LoadedModel load_model(const std::string& path, const OperatorSet& operators = {});
 
 /// The graph reads its weights from `bytes`, which must outlive it.
-LoadedModel load_model(std::span<const std::byte> bytes);
+LoadedModel load_model(std::span<const std::byte> bytes, const OperatorSet& operators = {});
 
 }  // namespace tinfer

@@ -52,6 +52,10 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge-new-views", each_node<merge_views>},
 });
 
+/// From here on the passes lay out, pack and fuse for tinfer's own kernels, so backends choose their nodes before it.
+constexpr auto kFirstCpuPass = std::ranges::find(kPasses, "move-to-channels-last", &Pass::name);
+static_assert(kFirstCpuPass != kPasses.end());
+
 void check_pass_names(std::span<const std::string> names) {
   for (const std::string& name : names) {
     if (std::ranges::find(kPasses, name, &Pass::name) != kPasses.end()) continue;
@@ -59,8 +63,8 @@ void check_pass_names(std::span<const std::string> names) {
   }
 }
 
-void run_passes(Graph& graph, std::span<const std::string> skipped) {
-  for (const Pass& pass : kPasses) {
+void run_passes(Graph& graph, std::span<const Pass> passes, std::span<const std::string> skipped) {
+  for (const Pass& pass : passes) {
     if (std::ranges::find(skipped, pass.name) != skipped.end()) continue;
     try {
       pass.run(graph);
@@ -89,11 +93,16 @@ void rewrite_each_node(Graph& graph, Rewrite rewrite) {
   }
 }
 
-void optimize(Graph& graph, std::span<const std::string> skipped) {
+void optimize(Graph& graph, std::span<const std::string> skipped,
+              std::span<const std::shared_ptr<const Backend>> backends) {
   check_pass_names(skipped);
   graph.remove_unused();
   const auto assumptions = std::make_shared<Assumptions>(graph);
-  assumptions->watch(graph, [&] { run_passes(graph, skipped); });
+  assumptions->watch(graph, [&] {
+    run_passes(graph, {kPasses.begin(), kFirstCpuPass}, skipped);
+    for (const auto& backend : backends) offer_to_backend(graph, backend);
+    run_passes(graph, {kFirstCpuPass, kPasses.end()}, skipped);
+  });
   graph.assumptions = assumptions;
 }
 

@@ -11,6 +11,10 @@ namespace tinfer {
 std::vector<std::string> pass_names();
 
 /// Rewrites an analysed graph into one that gives the same answers faster, leaving out the passes in `skipped`.
-void optimize(Graph& graph, std::span<const std::string> skipped = {});
+void optimize(Graph& graph, std::span<const std::string> skipped = {},
+              std::span<const std::shared_ptr<const Backend>> backends = {});
+
+/// Gives each node that the backend accepts an operator that calls it.
+void offer_to_backend(Graph& graph, const std::shared_ptr<const Backend>& backend);
 
 }  // namespace tinfer

@@ -31,6 +31,7 @@ class Executor final : public Environment {
 
  private:
   std::span<const int64_t> symbol_values() const override { return plans_.front().symbol_values; }
+  std::span<const std::shared_ptr<const Backend>> backends() const override { return program_->backends; }
   void run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) override;
 
   void choose_plan(std::span<const Value> inputs);

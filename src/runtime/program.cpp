@@ -11,8 +11,10 @@ namespace {
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(Graph& graph, ThreadPool& pool)
-      : graph_(graph), pool_(pool), registers_(graph.value_count(), kNoValue) {}
+  ProgramBuilder(Graph& graph, ThreadPool& pool, const Backends& backends)
+      : graph_(graph), pool_(pool), registers_(graph.value_count(), kNoValue) {
+    program_.backends = backends;
+  }
 
   Program build() && {
     program_.assumptions = graph_.assumptions ? graph_.assumptions : std::make_shared<Assumptions>(graph_);
@@ -71,7 +73,7 @@ class ProgramBuilder {
     if (subgraph.failure) return {.failure = subgraph.failure};
     try {
       Graph graph = *subgraph.graph;
-      return {.program = Program::compile(graph, pool_)};
+      return {.program = Program::compile(graph, pool_, program_.backends)};
     } catch (const Error& error) {
       return {.failure = error};
     }
@@ -124,8 +126,8 @@ class ProgramBuilder {
 
 }  // namespace
 
-std::shared_ptr<const Program> Program::compile(Graph& graph, ThreadPool& pool) {
-  return std::make_shared<const Program>(ProgramBuilder(graph, pool).build());
+std::shared_ptr<const Program> Program::compile(Graph& graph, ThreadPool& pool, const Backends& backends) {
+  return std::make_shared<const Program>(ProgramBuilder(graph, pool, backends).build());
 }
 
 }  // namespace tinfer

@@ -10,6 +10,8 @@
 
 namespace tinfer {
 
+using Backends = std::vector<std::shared_ptr<const Backend>>;
+
 /// Immutable, and shared by all runs. It numbers its values anew, as registers, and keeps nothing of the graph.
 struct Program {
   enum class Storage : uint8_t {
@@ -48,7 +50,7 @@ struct Program {
   };
 
   /// Compiles an analysed graph, and its subgraphs.
-  static std::shared_ptr<const Program> compile(Graph& graph, ThreadPool& pool);
+  static std::shared_ptr<const Program> compile(Graph& graph, ThreadPool& pool, const Backends& backends = {});
 
   std::vector<Register> registers;
   std::vector<std::string> names;  ///< Of the registers.
@@ -61,6 +63,7 @@ struct Program {
   std::vector<Requirement> requirements;        ///< With the assumptions, in the order in which they were found.
   std::vector<Requirement> plain_requirements;  ///< As a dump shows them.
   std::shared_ptr<const Assumptions> assumptions;
+  Backends backends;
 };
 
 }  // namespace tinfer

@@ -86,7 +86,8 @@ int count_outputs(const NodeProto& node, bool has_subgraphs) {
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {
+  Importer(const onnx::ModelProto& model, TensorReader& tensors, const OperatorSet& operators)
+      : model_(model), tensors_(tensors), operators_(operators) {
     for (const FunctionProto& function : model.functions()) {
       const bool is_new = functions_.emplace(function_key(function, function.name()), &function).second;
       require(is_new, "the function {} of domain '{}' is defined twice", function.name(), function.domain());
@@ -165,10 +166,7 @@ class Importer {
     const Graph& graph = around.scope.graph();
     SourceNode source{.name = name_of(node), .op = node.op_type(), .inputs = inputs, .first = graph.node_count()};
     AttributeProtos attributes = resolve_attributes(node, around.arguments);
-    const auto function = functions_.find(function_key(node, node.op_type()));
-    const ValueIds outputs = function != functions_.end()
-                                 ? inline_call(node, *function->second, inputs, std::move(attributes), around)
-                                 : import_operator(node, std::move(inputs), std::move(attributes), around);
+    const ValueIds outputs = add_nodes(node, std::move(inputs), std::move(attributes), around);
     for (int index = 0; index < node.output_size(); ++index) {
       if (node.output(index).empty()) continue;
       require(index < outputs.size(), "expected at most {} outputs, got {}", outputs.size(), node.output_size());
@@ -181,6 +179,28 @@ class Importer {
     // The whole path to a limit on nesting would bury the message.
     if (error.code() == ErrorCode::limit && around.depth > 0) throw;
     throw error.within(format("node '{}' ({})", name_of(node), node.op_type()));
+  }
+
+  ValueIds add_nodes(const NodeProto& node, ValueIds inputs, AttributeProtos attributes, const Surroundings& around) {
+    if (operators_.contains(node.domain(), node.op_type()))
+      return import_custom(node, std::move(inputs), attributes, around);
+    const auto function = functions_.find(function_key(node, node.op_type()));
+    return function != functions_.end() ? inline_call(node, *function->second, inputs, std::move(attributes), around)
+                                        : import_operator(node, std::move(inputs), std::move(attributes), around);
+  }
+
+  ValueIds import_custom(const NodeProto& node, ValueIds inputs, const AttributeProtos& protos,
+                         const Surroundings& around) {
+    require(node.output_size() > 0, "it has no outputs");
+    Attributes attributes;
+    for (const auto& [name, proto] : protos) attributes.set(name, decode(*proto));
+    OpPtr op = operators_.create(node.domain(), node.op_type(), attributes);
+    expect_all_read(attributes);
+    while (!inputs.empty() && inputs.back() == kNoValue) inputs.pop_back();
+    Graph& graph = around.scope.graph();
+    const int output_count = count_outputs(node, false);
+    return graph.node(graph.add_node(around.prefix + name_of(node), std::move(op), std::move(inputs), output_count))
+        .outputs;
   }
 
   ValueIds inline_call(const NodeProto& call, const FunctionProto& function, const ValueIds& inputs,
@@ -298,6 +318,7 @@ class Importer {
 
   const onnx::ModelProto& model_;
   TensorReader& tensors_;
+  const OperatorSet& operators_;
   DeclarationReader declarations_;
   std::map<FunctionKey, const FunctionProto*> functions_;
   std::unordered_map<const onnx::TensorProto*, OpPtr> constants_;
@@ -308,6 +329,8 @@ class Importer {
 
 }  // namespace
 
-LoadedModel import_onnx(const onnx::ModelProto& model, TensorReader& tensors) { return Importer(model, tensors).run(); }
+LoadedModel import_onnx(const onnx::ModelProto& model, TensorReader& tensors, const OperatorSet& operators) {
+  return Importer(model, tensors, operators).run();
+}
 
 }  // namespace tinfer

@@ -13,6 +13,6 @@ namespace tinfer {
 constexpr std::string_view canonical_domain(std::string_view domain) { return domain.empty() ? "ai.onnx" : domain; }
 
 /// Fills in all but the metadata. The result does not refer to `model`.
-LoadedModel import_onnx(const onnx::ModelProto& model, TensorReader& tensors);
+LoadedModel import_onnx(const onnx::ModelProto& model, TensorReader& tensors, const OperatorSet& operators);
 
 }  // namespace tinfer

@@ -38,12 +38,12 @@ void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
   throw error.within(starts_as_model ? "this ONNX model is truncated or damaged" : "this file is not an ONNX model");
 }
 
-LoadedModel load_onnx_model(const std::shared_ptr<const File>& file) {
+LoadedModel load_onnx_model(const std::shared_ptr<const File>& file, const OperatorSet& operators) {
   google::protobuf::Arena arena;
   onnx::ModelProto& model = *onnx::ModelProto::default_instance().New(&arena);
   parse_onnx_model(*file, model);
   TensorReader tensors(file);
-  LoadedModel loaded = import_onnx(model, tensors);
+  LoadedModel loaded = import_onnx(model, tensors, operators);
   loaded.metadata = onnx_metadata(model);
   return loaded;
 }

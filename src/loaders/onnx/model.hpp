@@ -12,6 +12,6 @@ namespace tinfer {
 void parse_onnx_model(const File& file, onnx::ModelProto& model);
 
 /// The graph keeps the file open, and reads large weights from it when they are evaluated.
-LoadedModel load_onnx_model(const std::shared_ptr<const File>& file);
+LoadedModel load_onnx_model(const std::shared_ptr<const File>& file, const OperatorSet& operators);
 
 }  // namespace tinfer
