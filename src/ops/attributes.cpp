@@ -7,6 +7,12 @@
 #include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
+namespace {
+
+constexpr std::array kAttributeTypeNames{"an integer",         "a float",          "a string",         "a tensor",
+                                         "a list of integers", "a list of floats", "a list of strings"};
+
+}  // namespace
 
 Attributes::Attributes(std::initializer_list<std::pair<std::string_view, Attribute>> attributes) {
   for (const auto& [name, value] : attributes) set(name, value);
@@ -31,14 +37,12 @@ bool Attributes::has(std::string_view name) const {
 
 template <class T>
 std::optional<T> Attributes::find(std::string_view name) const {
-  static constexpr std::array kTypeNames{"an integer",         "a float",          "a string",         "a tensor",
-                                         "a list of integers", "a list of floats", "a list of strings"};
   const auto entry = std::ranges::find(entries_, name, &Entry::name);
   if (entry == entries_.end()) return std::nullopt;
   entry->read = true;
   if (const T* value = std::get_if<T>(&entry->value)) return *value;
-  fail("the attribute '{}' is {}, expected {}", name, kTypeNames[entry->value.index()],
-       kTypeNames[Attribute(T{}).index()]);
+  fail("the attribute '{}' is {}, expected {}", name, kAttributeTypeNames[entry->value.index()],
+       kAttributeTypeNames[Attribute(T{}).index()]);
 }
 
 template std::optional<int64_t> Attributes::find(std::string_view) const;
@@ -55,8 +59,9 @@ std::optional<bool> Attributes::find(std::string_view name) const {
   return number ? std::optional(*number != 0) : std::nullopt;
 }
 
+// Clang would give it the visibility of DType.
 template <>
-std::optional<DType> Attributes::find(std::string_view name) const {
+TINFER_API std::optional<DType> Attributes::find(std::string_view name) const {
   const auto number = find<int64_t>(name);
   if (!number || *number == 0) return std::nullopt;
   if (*number < 0 || *number > static_cast<int64_t>(kLastDType)) {
