@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tinfer/error.hpp"
@@ -41,7 +43,7 @@ struct NodeInfo {
 };
 
 /// All that can be told of a model without running it.
-struct Inspection {
+struct TINFER_API Inspection {
   std::map<std::string, std::string> metadata;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
@@ -55,11 +57,15 @@ struct Inspection {
   std::vector<std::string> requirements;
   /// Unsupported operators and contradictions. The model can run only if there are none.
   std::vector<Error> problems;
+
+  /// The value of that name, in the graph or else in a subgraph. Throws if there is none.
+  const EdgeInfo& value(std::string_view name) const;
 };
 
 /// Infers the type and shape of every value, without reading large weights. It describes the optimised graph if
 /// `options.optimize` is set, and otherwise the graph as written.
 TINFER_API Inspection inspect(const std::string& path, const LoadOptions& options = {.optimize = false});
+TINFER_API Inspection inspect(std::span<const std::byte> bytes, const LoadOptions& options = {.optimize = false});
 
 /// Copies the ONNX model at `source` to `destination`, with the types of `graph`, from an inspection of it as written.
 /// External weights that would be out of reach from there are copied to `destination` + ".data".

@@ -44,7 +44,8 @@ struct LoadOptions {
   std::vector<std::string> skip_passes;
   /// Threads that read and pack the weights; 0 for all that the process may use.
   int threads = 0;
-  /// Any values of the model, by name, to compute in place of its own outputs.
+  /// Any values of the model, by name, to compute in place of its own outputs: the way to an intermediate tensor.
+  /// What they do not depend on is neither loaded nor run.
   std::vector<std::string> outputs;
   /// Shapes that replace the declared ones of inputs. Each size is an integer or a symbol's name.
   std::map<std::string, std::vector<std::string>> shapes;
@@ -63,13 +64,22 @@ struct LoadOptions {
 /// need its file once it is loaded.
 class TINFER_API Model {
  public:
+  /// Reads, checks and optimises a model. Like all of this interface, it reports any failure by throwing Error.
   static Model load(const std::string& path, const LoadOptions& options = {});
+  /// The bytes are needed only during the call. They cannot refer to external weights.
   static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
+  /// Names, dtypes and inferred shapes. `inspect` gives the same for every other tensor.
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   /// The format, producer, opsets and the model's own key-value pairs.
   const std::map<std::string, std::string>& metadata() const;
+  /// What the inputs' sizes must satisfy, as Python expressions such as "S <= 512". Each run checks them.
+  std::vector<std::string> requirements() const;
+
+  /// The shapes that the outputs have for such inputs, without a run. No element is read, so the inputs may be views
+  /// of null. There is no shape for an output that is not a tensor, or whose shape only a run can tell.
+  std::vector<std::optional<Shape>> output_shapes(std::span<const Value> inputs) const;
 
  private:
   friend class Session;

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
+#include "tinfer/error.hpp"
 #include "tinfer/model.hpp"
 
 namespace tinfer {
@@ -14,6 +18,21 @@ namespace tinfer {
 struct SessionOptions {
   /// 0 for all that the process may use. Results do not depend on it.
   int threads = 0;
+  /// The most bytes of working memory, or 0 for no cap. It covers the intermediate tensors, the kernels' scratch space
+  /// and the outputs of the run in progress, but not the weights, the caller's buffers or the text of strings.
+  /// A run that needs more fails with `ErrorCode::limit` before it takes that memory.
+  size_t memory_limit = 0;
+  /// Receives a line, on the thread that runs, whenever new input shapes have been planned for.
+  std::function<void(const std::string&)> log;
+};
+
+/// The code of the Error that ends a cancelled run.
+inline constexpr ErrorCode kCancelled{6};
+
+struct RunOptions {
+  /// Cancels the run, from any thread, through its `std::stop_source` or `std::jthread`. The run looks at it before
+  /// each node, in subgraphs too, and on each trip of a loop.
+  std::stop_token stop;
 };
 
 /// The time that one node took in one run.
@@ -27,9 +46,11 @@ struct NodeTiming {
   int64_t flops = 0;
 };
 
-/// Runs a model. It owns the working memory and threads, so use one session for each thread that calls `run`.
+/// Runs a model. It owns the working memory and threads, so use one session for each thread that calls `run`: a call
+/// while another is in progress fails with `ErrorCode::usage`. After any error the session can be used again.
 class TINFER_API Session {
  public:
+  /// The session keeps the model alive.
   explicit Session(const Model& model, const SessionOptions& options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
@@ -38,15 +59,37 @@ class TINFER_API Session {
   int threads() const;
 
   /// Takes the inputs in the order of `Model::inputs`, and gives the outputs in that of `Model::outputs`.
-  /// The outputs own their memory. After an error the session can be used again.
-  std::vector<Value> run(std::span<const Value> inputs);
-  std::vector<Value> run(std::initializer_list<Value> inputs) { return run(std::span(inputs.begin(), inputs.size())); }
+  /// Inputs are read in place and never written; `Tensor::view` makes one over the caller's memory.
+  /// The outputs own their memory.
+  std::vector<Value> run(std::span<const Value> inputs, const RunOptions& options = {});
+  std::vector<Value> run(std::initializer_list<Value> inputs, const RunOptions& options = {}) {
+    return run(std::span(inputs.begin(), inputs.size()), options);
+  }
 
   /// Takes the inputs by name. An optional one may be left out.
-  std::vector<Value> run_named(const std::map<std::string, Value>& inputs);
+  std::vector<Value> run_named(const std::map<std::string, Value>& inputs, const RunOptions& options = {});
+
+  /// Puts the outputs in the caller's memory. `outputs` has an entry for each of the model's: a tensor to be filled,
+  /// or none, which is replaced by a new value. A tensor must have the output's dtype and shape (see
+  /// `Model::output_shapes`) and overlap no input or other output. After an error its elements are unspecified.
+  ///
+  /// The last operator writes straight into it. Only these are copied there: the result of control flow or of a node
+  /// whose shapes are not known before the run, and an output that is an input, a weight or another output.
+  void run_into(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options = {});
+  void run_into(std::initializer_list<Value> inputs, std::initializer_list<Tensor> outputs,
+                const RunOptions& options = {}) {
+    std::vector<Value> buffers(outputs.begin(), outputs.end());
+    run_into(std::span(inputs.begin(), inputs.size()), buffers, options);
+  }
 
   /// Runs once, and times each node.
   std::vector<NodeTiming> profile(std::span<const Value> inputs);
+
+  /// The bytes of working memory that the session keeps between runs, so as not to allocate them again.
+  size_t memory_held() const;
+
+  /// Frees that memory and ends the session's threads. Outputs stay valid, and the next run takes what it needs again.
+  void release_memory();
 
  private:
   struct State;

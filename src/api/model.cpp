@@ -7,6 +7,7 @@
 #include "api/prepare.hpp"
 #include "core/error.hpp"
 #include "graph/provenance.hpp"
+#include "runtime/plan.hpp"
 
 namespace tinfer {
 namespace {
@@ -79,5 +80,17 @@ Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
+
+std::vector<std::string> Model::requirements() const { return describe(state_->program->plain_requirements); }
+
+std::vector<std::optional<Shape>> Model::output_shapes(std::span<const Value> inputs) const {
+  std::vector<std::optional<Shape>> shapes;
+  with_errors_in(state_->source, [&] {
+    const Program& program = *state_->program;
+    const Plan plan(program, inputs);
+    for (const ValueId id : program.outputs) shapes.push_back(plan.shape_of(program.registers[id].fact));
+  });
+  return shapes;
+}
 
 }  // namespace tinfer

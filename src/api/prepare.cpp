@@ -125,6 +125,13 @@ ValueInfo describe(std::string name, const Fact& fact) {
   return info;
 }
 
+std::vector<std::string> describe(const std::vector<Requirement>& requirements) {
+  std::vector<std::string> conditions;
+  conditions.reserve(requirements.size());
+  for (const Requirement& requirement : requirements) conditions.push_back(to_string(requirement.condition));
+  return conditions;
+}
+
 std::vector<ValueInfo> describe_inputs(const Graph& graph) {
   std::vector<ValueInfo> inputs;
   for (const ValueId id : graph.inputs()) inputs.push_back(describe(graph.edge(id).name, graph.fact(id)));

@@ -24,6 +24,7 @@ void finish_graph(Graph& graph, const LoadOptions& options);
 
 Dimension describe(const Dim& dim);
 ValueInfo describe(std::string name, const Fact& fact);
+std::vector<std::string> describe(const std::vector<Requirement>& requirements);
 std::vector<ValueInfo> describe_inputs(const Graph& graph);
 std::vector<ValueInfo> describe_outputs(const Graph& graph);
 

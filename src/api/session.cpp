@@ -1,18 +1,21 @@
 #include "tinfer/session.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <optional>
 
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
 #include "core/error.hpp"
 #include "core/float_mode.hpp"
+#include "core/memory_budget.hpp"
 #include "runtime/executor.hpp"
 
 namespace tinfer {
 namespace {
 
-class Profiler final : public Executor::Observer {
+class Profiler final : public StepObserver {
  public:
   void before_step() override { step_start_ = Clock::now(); }
 
@@ -42,42 +45,103 @@ class Profiler final : public Executor::Observer {
   double total_ = 0;
 };
 
+/// Marks a session as in use until the end of the scope.
+class ExclusiveUse {
+ public:
+  explicit ExclusiveUse(std::atomic<bool>& in_use) : in_use_(in_use) {
+    if (in_use.exchange(true, std::memory_order_acquire)) {
+      fail(ErrorCode::usage, "the session is in use by another call; give each thread a session of its own");
+    }
+  }
+  ExclusiveUse(const ExclusiveUse&) = delete;
+  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
+  ~ExclusiveUse() { in_use_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool>& in_use_;
+};
+
+/// All that holds memory between runs.
+struct Workspace {
+  Workspace(std::shared_ptr<const Program> program, int threads) : pool(threads), executor(std::move(program), pool) {}
+
+  ThreadPool pool;
+  Executor executor;
+  std::vector<Value> results;
+};
+
 }  // namespace
 
 struct Session::State {
-  State(std::shared_ptr<const Model::State> shared_model, int threads)
-      : model(std::move(shared_model)), pool(threads), executor(model->program, pool) {}
+  State(std::shared_ptr<const Model::State> shared_model, const SessionOptions& options)
+      : model(std::move(shared_model)),
+        threads(thread_count(options.threads)),
+        log(options.log),
+        budget(options.memory_limit) {}
 
-  std::vector<Value> run(std::span<const Value> inputs, Executor::Observer* observer) {
-    std::vector<Value> outputs;
-    with_errors_in(model->source, [&] {
-      const FlushDenormals flush;
-      executor.run(inputs, outputs, observer);
-      // An output may be an input, a weight or another output; the caller must be free to write to it.
-      for (Value& output : outputs) {
-        if (output.is_tensor() && !output.tensor().is_sole_owner()) output = output.tensor().copy();
-      }
-    });
-    return outputs;
+  /// Replaces each of `outputs` that has no buffer in the request.
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const RunRequest& request) {
+    const ExclusiveUse exclusive(in_use);
+    try {
+      with_errors_in(model->source, [&] {
+        if (!workspace) workspace.emplace(model->program, threads);
+        const int64_t plans = workspace->executor.plans_made();
+        compute(inputs, outputs, request);
+        if (log && workspace->executor.plans_made() > plans) {
+          log(format("planned for {}; holding {} bytes", join(inputs, ", "), memory_held()));
+        }
+      });
+    } catch (const Error& error) {
+      // What a run that was too large has left behind must not count against the next.
+      if (error.code() == ErrorCode::limit) workspace.reset();
+      throw;
+    }
   }
 
-  std::shared_ptr<const Model::State> model;
-  ThreadPool pool;
-  Executor executor;
+  void compute(std::span<const Value> inputs, std::span<Value> outputs, const RunRequest& request) {
+    budget.hand_over();
+    const MemoryBudget::Scope charged(&budget);
+    const FlushDenormals flush;
+    std::vector<Value>& results = workspace->results;
+    workspace->executor.run(inputs, results, request);
+    // An output may be an input, a weight or another output; the caller must be free to write to it.
+    for (size_t index = 0; index < results.size(); ++index) {
+      Value& result = results[index];
+      if (result.is_tensor() && !result.tensor().is_sole_owner()) result = result.tensor().copy();
+      if (!result.is_none()) outputs[index] = std::move(result);
+    }
+  }
+
+  size_t memory_held() const { return budget.lasting_bytes() + (workspace ? workspace->executor.cached_bytes() : 0); }
+
+  const std::shared_ptr<const Model::State> model;
+  const int threads;
+  const std::function<void(const std::string&)> log;
+  MemoryBudget budget;
+  std::optional<Workspace> workspace;
+  std::atomic<bool> in_use = false;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : state_(std::make_unique<State>(model.state_, thread_count(options.threads))) {}
+    : state_(std::make_unique<State>(model.state_, options)) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-int Session::threads() const { return state_->pool.threads(); }
+int Session::threads() const { return state_->threads; }
 
-std::vector<Value> Session::run(std::span<const Value> inputs) { return state_->run(inputs, nullptr); }
+std::vector<Value> Session::run(std::span<const Value> inputs, const RunOptions& options) {
+  std::vector<Value> outputs(state_->model->outputs.size());
+  state_->run(inputs, outputs, {.stop = &options.stop});
+  return outputs;
+}
 
-std::vector<Value> Session::run_named(const std::map<std::string, Value>& inputs) {
+void Session::run_into(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
+  state_->run(inputs, outputs, {.buffers = outputs, .stop = &options.stop});
+}
+
+std::vector<Value> Session::run_named(const std::map<std::string, Value>& inputs, const RunOptions& options) {
   const std::vector<ValueInfo>& expected = state_->model->inputs;
   std::vector<Value> ordered;
   with_errors_in(state_->model->source, [&] {
@@ -95,13 +159,24 @@ std::vector<Value> Session::run_named(const std::map<std::string, Value>& inputs
       ordered.push_back(given != inputs.end() ? given->second : Value());
     }
   });
-  return run(ordered);
+  return run(ordered, options);
 }
 
 std::vector<NodeTiming> Session::profile(std::span<const Value> inputs) {
   Profiler profiler;
-  state_->run(inputs, &profiler);
+  std::vector<Value> outputs(state_->model->outputs.size());
+  state_->run(inputs, outputs, {.observer = &profiler});
   return std::move(profiler.timings);
+}
+
+size_t Session::memory_held() const {
+  const ExclusiveUse exclusive(state_->in_use);
+  return state_->memory_held();
+}
+
+void Session::release_memory() {
+  const ExclusiveUse exclusive(state_->in_use);
+  state_->workspace.reset();
 }
 
 }  // namespace tinfer

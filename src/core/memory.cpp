@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "core/error.hpp"
 #include "tinfer/op/scratch.hpp"
+#include "core/memory_budget.hpp"
 
 namespace tinfer {
 namespace {
@@ -30,12 +32,7 @@ std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
   return {static_cast<std::byte*>(start), [base, mapped](std::byte*) { munmap(base, mapped); }};
 }
 
-}  // namespace
-
-std::shared_ptr<std::byte> allocate(size_t bytes) {
-  if (bytes > kMaxAllocation) fail(ErrorCode::limit, "{} bytes is over the limit of {}", bytes, kMaxAllocation);
-  // The C allocator recycles smaller blocks, which is faster than touching new pages of any size.
-  if (bytes >= 8 * kHugePage) return map_huge_pages(bytes);
+std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
   auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
   void* start = block.get();
   size_t room = bytes + kAlignment;
@@ -43,20 +40,37 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   return {std::move(block), static_cast<std::byte*>(start)};
 }
 
+std::shared_ptr<std::byte> allocate_charged(size_t bytes, MemoryBudget::Use use, bool in_huge_pages) {
+  if (bytes > kMaxAllocation) fail(ErrorCode::limit, "{} bytes is over the limit of {}", bytes, kMaxAllocation);
+  MemoryBudget* budget = MemoryBudget::current();
+  std::shared_ptr<void> receipt = budget != nullptr ? budget->charge(bytes + kAlignment, use) : nullptr;
+  std::shared_ptr<std::byte> block = in_huge_pages ? map_huge_pages(bytes) : allocate_aligned(bytes);
+  if (!receipt) return block;
+  return {std::make_shared<std::pair<decltype(block), decltype(receipt)>>(block, std::move(receipt)), block.get()};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  // The C allocator recycles smaller blocks, which is faster than touching new pages of any size.
+  return allocate_charged(bytes, MemoryBudget::Use::passing, bytes >= 8 * kHugePage);
+}
+
 std::shared_ptr<std::byte> allocate_lasting(size_t bytes) {
-  if (bytes < kHugePage / 2 || bytes > kMaxAllocation) return allocate(bytes);
   // A last huge page must be half used to be worth its memory.
-  return map_huge_pages(bytes % kHugePage < kHugePage / 2 ? bytes : align_up(bytes, kHugePage));
+  if (bytes % kHugePage >= kHugePage / 2 && !MemoryBudget::is_capped()) bytes = align_up(bytes, kHugePage);
+  return allocate_charged(bytes, MemoryBudget::Use::lasting, bytes >= kHugePage / 2);
 }
 
 std::byte* Scratch::take_bytes(size_t bytes) {
   const size_t start = used_;
   const size_t end = start + align_up(bytes, kAlignment);
   if (end > capacity_) {
-    const size_t capacity = std::max(end, 2 * capacity_);
-    auto block = allocate_lasting(capacity);
+    const size_t capacity = MemoryBudget::is_capped() ? end + end / 8 : std::max(end, 2 * capacity_);
     if (start > 0) outgrown_.push_back(block_);
-    block_ = std::move(block);
+    capacity_ = 0;
+    block_.reset();
+    block_ = allocate_lasting(capacity);
     capacity_ = capacity;
   }
   used_ = end;

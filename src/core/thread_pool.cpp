@@ -17,6 +17,7 @@
 #include "core/cpus.hpp"
 #include "core/float_mode.hpp"
 #include "core/memory.hpp"
+#include "core/memory_budget.hpp"
 #include "core/relax_cpu.hpp"
 
 namespace tinfer {
@@ -89,6 +90,7 @@ class Crew {
       share.unclaimed.store(end - share.front, std::memory_order_relaxed);
     }
     body_ = &body;
+    budget_ = MemoryBudget::current();
     mode_ = float_mode();
     helped_.store(false, std::memory_order_relaxed);
     for (size_t index = 0; has_room_ && index < workers_.size(); ++index) {
@@ -132,6 +134,7 @@ class Crew {
       if (gate_++ >= kOpen) {
         helped_.store(true, std::memory_order_relaxed);
         set_float_mode(mode_);
+        const MemoryBudget::Scope charged(budget_);
         work(thread, scratch);
       }
       --gate_;
@@ -172,6 +175,7 @@ class Crew {
   std::atomic<bool> helped_ = false;
   std::atomic<bool> stopping_ = false;
   const LoopBody* body_ = nullptr;
+  MemoryBudget* budget_ = nullptr;
   FloatMode mode_ = 0;
 };
 

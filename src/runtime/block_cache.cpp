@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/memory.hpp"
+#include "core/memory_budget.hpp"
 
 namespace tinfer {
 namespace {
@@ -15,7 +16,9 @@ constexpr size_t kMaxBlocks = 256;
 
 Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
   const size_t bytes = Tensor::view(dtype, shape, nullptr).bytes();
-  if (bytes < kMinCachedBytes || bytes > kMaxAllocation || dtype == DType::string) return {dtype, shape};
+  if (bytes < kMinCachedBytes || bytes > kMaxAllocation || dtype == DType::string || MemoryBudget::is_capped()) {
+    return {dtype, shape};
+  }
 
   auto block = std::ranges::find_if(
       blocks_, [&](const Block& item) { return item.is_free() && item.bytes >= bytes && item.bytes / 2 <= bytes; });
@@ -31,6 +34,12 @@ Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
   std::atomic_thread_fence(std::memory_order_acquire);
   // The tensor's owner is an object of its own, so that the tensor can tell when nothing else shares it.
   return Tensor::view(dtype, shape, block->memory.get(), std::make_shared<Block>(*block));
+}
+
+size_t BlockCache::free_bytes() const {
+  size_t total = 0;
+  for (const Block& block : blocks_) total += block.is_free() ? block.bytes : 0;
+  return total;
 }
 
 }  // namespace tinfer

@@ -14,6 +14,9 @@ class BlockCache {
  public:
   Tensor make_tensor(DType dtype, const Shape& shape);
 
+  /// The size of the blocks that no tensor uses.
+  size_t free_bytes() const;
+
  private:
   struct Block {
     std::shared_ptr<std::byte> memory;

@@ -4,7 +4,10 @@
 
 #include "core/error.hpp"
 #include "core/memory.hpp"
+#include "core/memory_budget.hpp"
 #include "graph/evaluate.hpp"
+#include "runtime/output_buffers.hpp"
+#include "tinfer/session.hpp"
 
 namespace tinfer {
 namespace {
@@ -27,6 +30,7 @@ void Executor::choose_plan(std::span<const Value> inputs) {
   const auto known = std::ranges::find_if(plans_, [&](const Plan& plan) { return plan.serves(inputs); });
   if (known == plans_.end()) {
     plans_.emplace_front(*program_, inputs);
+    ++plans_made_;
     if (plans_.size() > kMaxPlans) plans_.pop_back();
     bound_ = false;
   } else if (known != plans_.begin()) {
@@ -41,7 +45,8 @@ void Executor::bind_arena() {
   const Plan& plan = plans_.front();
   if (plan.arena_bytes > arena_bytes_) {
     // Growing by half keeps a shape that grows on every run from paying for new pages each time.
-    const size_t bytes = std::max(plan.arena_bytes, std::min(std::exchange(arena_bytes_, 0) / 2 * 3, kMaxAllocation));
+    const size_t grown = std::min(std::exchange(arena_bytes_, 0) / 2 * 3, kMaxAllocation);
+    const size_t bytes = std::max(plan.arena_bytes, MemoryBudget::is_capped() ? 0 : grown);
     arena_.reset();
     arena_ = allocate_lasting(bytes);
     arena_bytes_ = bytes;
@@ -54,14 +59,17 @@ void Executor::bind_arena() {
   bound_ = true;
 }
 
-void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, Observer* observer) {
+void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, const RunRequest& request) {
+  stop_ = request.stop;
+  check_stop();
   choose_plan(inputs);
+  if (request.buffers) check_buffers(*program_, plans_.front(), inputs, *request.buffers);
+  const std::span<const Value> buffers = request.buffers.value_or(std::span<const Value>());
   try {
+    bind_buffers(*program_, plans_.front(), buffers, registers_);
     for (size_t index = 0; index < inputs.size(); ++index) registers_[program_->inputs[index]] = inputs[index];
-    run_steps(observer);
-    outputs.clear();
-    outputs.reserve(program_->outputs.size());
-    for (const ValueId id : program_->outputs) outputs.push_back(registers_[id].retained());
+    run_steps(request.observer);
+    collect_outputs(buffers, outputs);
   } catch (...) {
     clear_registers();
     throw;
@@ -71,10 +79,32 @@ void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, O
   for (const ValueId id : program_->lasting) registers_[id] = {};
 }
 
-void Executor::run_steps(Observer* observer) {
+void Executor::collect_outputs(std::span<const Value> buffers, std::vector<Value>& outputs) const {
+  outputs.clear();
+  outputs.reserve(program_->outputs.size());
+  for (size_t index = 0; index < program_->outputs.size(); ++index) {
+    const Value& output = registers_[program_->outputs[index]];
+    const bool has_buffer = !buffers.empty() && !buffers[index].is_none();
+    if (has_buffer) fill_buffer(*program_, index, output, buffers[index]);
+    outputs.push_back(has_buffer ? Value() : output.retained());
+  }
+}
+
+size_t Executor::cached_bytes() const {
+  size_t total = heap_.free_bytes();
+  for (const auto& [key, executor] : subgraphs_) total += executor ? executor->cached_bytes() : 0;
+  return total;
+}
+
+void Executor::check_stop() const {
+  if (stop_ != nullptr && stop_->stop_requested()) fail(kCancelled, "the run was cancelled");
+}
+
+void Executor::run_steps(StepObserver* observer) {
   const Plan& plan = plans_.front();
   for (current_step_ = 0; current_step_ < program_->steps.size(); ++current_step_) {
     const Program::Step& step = program_->steps[current_step_];
+    check_stop();
     if (observer != nullptr) observer->before_step();
     try {
       run_step(plan, step);
@@ -118,7 +148,7 @@ void Executor::run_subgraph(int index, std::span<const Value> inputs, std::vecto
   if (subprogram.failure) throw Error(*subprogram.failure);
   std::unique_ptr<Executor>& executor = subgraphs_[{current_step_, index}];
   if (!executor) executor = std::make_unique<Executor>(subprogram.program, pool());
-  executor->run(inputs, outputs);
+  executor->run(inputs, outputs, {.stop = stop_});
 }
 
 }  // namespace tinfer

@@ -3,7 +3,9 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
+#include <stop_token>
 #include <utility>
 #include <vector>
 
@@ -12,22 +14,35 @@
 
 namespace tinfer {
 
+/// Told of each step of a run, with the registers as they are after it.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+  virtual void before_step() = 0;
+  virtual void after_step(const Program::Step& step, std::span<const Value> registers) = 0;
+};
+
+/// What the caller of one run may add to its inputs.
+struct RunRequest {
+  /// For each output, a tensor to put it in, or none.
+  std::optional<std::span<const Value>> buffers;
+  const std::stop_token* stop = nullptr;
+  StepObserver* observer = nullptr;
+};
+
 /// Runs one program, again and again. It owns the arena and the recent plans, so a run at a known shape allocates
 /// only its outputs.
 class Executor final : public Environment {
  public:
-  /// Told of each step of a run, with the registers as they are after it.
-  class Observer {
-   public:
-    virtual ~Observer() = default;
-    virtual void before_step() = 0;
-    virtual void after_step(const Program::Step& step, std::span<const Value> registers) = 0;
-  };
-
   Executor(std::shared_ptr<const Program> program, ThreadPool& pool);
 
   /// Replaces the contents of `outputs`. They keep their elements alive, but may share them with inputs or constants.
-  void run(std::span<const Value> inputs, std::vector<Value>& outputs, Observer* observer = nullptr);
+  /// One that went to a buffer is none.
+  void run(std::span<const Value> inputs, std::vector<Value>& outputs, const RunRequest& request = {});
+
+  int64_t plans_made() const { return plans_made_; }
+  /// The size of the blocks that it keeps for tensors outside the arena.
+  size_t cached_bytes() const;
 
  private:
   std::span<const int64_t> symbol_values() const override { return plans_.front().symbol_values; }
@@ -36,7 +51,9 @@ class Executor final : public Environment {
 
   void choose_plan(std::span<const Value> inputs);
   void bind_arena();
-  void run_steps(Observer* observer);
+  void check_stop() const;
+  void run_steps(StepObserver* observer);
+  void collect_outputs(std::span<const Value> buffers, std::vector<Value>& outputs) const;
   void run_step(const Plan& plan, const Program::Step& step);
   void run_dynamic_step(const Plan& plan, const Program::Step& step);
   void clear_registers();
@@ -48,7 +65,9 @@ class Executor final : public Environment {
   std::shared_ptr<std::byte> arena_;
   size_t arena_bytes_ = 0;
   BlockCache heap_;
+  int64_t plans_made_ = 0;
   size_t current_step_ = 0;
+  const std::stop_token* stop_ = nullptr;  // Of the run in progress.
   std::map<std::pair<size_t, int>, std::unique_ptr<Executor>> subgraphs_;  // By step and index.
 };
 

@@ -108,6 +108,13 @@ bool Plan::fits(const Fact& fact, const Value& value) const {
   });
 }
 
+std::optional<Shape> Plan::shape_of(const Fact& fact) const {
+  if (!has_shapes || !fact.is_tensor() || !fact.shape || !std::ranges::all_of(*fact.shape, &Dim::known)) return {};
+  Shape shape;
+  for (const Dim& dim : *fact.shape) shape.push_back(dim.evaluate(symbol_values));
+  return shape;
+}
+
 void Plan::verify(const Program& program, ValueId id, const Value& value) const {
   const Fact& fact = program.registers[id].fact;
   if (has_shapes && !fits(fact, value)) {
@@ -137,7 +144,7 @@ void Plan::lay_out(const Program& program) {
       for (const ValueId id : step.outputs) {
         const Program::Register& output = program.registers[id];
         Place& place = places[id];
-        for (const Dim& dim : output.fact.shape.value()) place.shape.push_back(dim.evaluate(symbol_values));
+        place.shape = shape_of(output.fact).value();
         require(std::ranges::all_of(place.shape, [](int64_t size) { return size >= 0; }),
                 "node '{}' ({}): these inputs give its output the shape {}", step.name, step.op->name(), place.shape);
         all_empty = bytes(id) == 0 && all_empty;

@@ -1,6 +1,7 @@
 // A program's shapes and memory for one set of input shapes.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,12 @@ struct Plan {
   /// Whether the plan is right for these inputs too.
   bool serves(std::span<const Value> inputs) const;
 
+  /// Whether `value` agrees with `fact` under the plan's symbols.
+  bool fits(const Fact& fact, const Value& value) const;
+
+  /// The shape of a tensor of which `fact` holds, if the plan knows it.
+  std::optional<Shape> shape_of(const Fact& fact) const;
+
   /// Throws unless a value computed by a dynamic step is what the steps after it were planned for.
   void verify(const Program& program, ValueId id, const Value& value) const;
 
@@ -35,7 +42,6 @@ struct Plan {
  private:
   void read_symbols(const Program& program, std::span<const Value> inputs);
   bool check_requirements(const Program& program) const;
-  bool fits(const Fact& fact, const Value& value) const;
   void lay_out(const Program& program);
 };
 

@@ -26,7 +26,10 @@ class ProgramBuilder {
     for (const NodeId id : order) {
       if (!graph_.is_fixed(graph_.node(id).output())) add_step(graph_.node(id));
     }
-    for (const Graph::Output& output : graph_.outputs()) program_.outputs.push_back(register_of(output.value));
+    for (const Graph::Output& output : graph_.outputs()) {
+      program_.outputs.push_back(register_of(output.value));
+      program_.output_names.push_back(output.name);
+    }
     assign_storage();
     program_.symbol_count = graph_.solver.end_id();
     program_.symbol_sources = graph_.symbol_sources;
@@ -99,6 +102,7 @@ class ProgramBuilder {
     for (const Program::Step& step : program_.steps) {
       for (const ValueId id : step.outputs) {
         Program::Register& output = at(id);
+        output.planned = step.mode == Program::Mode::planned;
         // What outlives the run belongs to the caller, so it cannot be in the arena.
         const bool fits_arena =
             step.mode == Program::Mode::view

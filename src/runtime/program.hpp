@@ -25,6 +25,7 @@ struct Program {
     Storage storage = Storage::heap;
     Value constant;
     ValueId root = kNoValue;  ///< The register whose memory this one views; itself, if it is no view.
+    bool planned = false;     ///< Whether a planned step writes it.
     int last_step = -1;       ///< The last step that needs it or, for a root, one of its views.
   };
 
@@ -57,6 +58,7 @@ struct Program {
   std::vector<Step> steps;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  std::vector<std::string> output_names;
   std::vector<ValueId> lasting;  ///< The heap registers that steps write and that are needed to the end.
   int symbol_count = 0;
   std::vector<Graph::SymbolSource> symbol_sources;
