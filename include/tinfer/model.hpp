@@ -77,6 +77,9 @@ class TINFER_API Model {
   /// What the inputs' sizes must satisfy, as Python expressions such as "S <= 512". Each run checks them.
   std::vector<std::string> requirements() const;
 
+  /// Inputs by name, put in the order of `inputs`. An optional one may be left out.
+  std::vector<Value> order_inputs(const std::map<std::string, Value>& named) const;
+
   /// The shapes that the outputs have for such inputs, without a run. No element is read, so the inputs may be views
   /// of null. There is no shape for an output that is not a tensor, or whose shape only a run can tell.
   std::vector<std::optional<Shape>> output_shapes(std::span<const Value> inputs) const;

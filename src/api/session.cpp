@@ -1,6 +1,5 @@
 #include "tinfer/session.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <optional>
@@ -142,24 +141,7 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> outputs, 
 }
 
 std::vector<Value> Session::run_named(const std::map<std::string, Value>& inputs, const RunOptions& options) {
-  const std::vector<ValueInfo>& expected = state_->model->inputs;
-  std::vector<Value> ordered;
-  with_errors_in(state_->model->source, [&] {
-    std::vector<std::string_view> names;
-    names.reserve(expected.size());
-    for (const ValueInfo& info : expected) names.push_back(info.name);
-    for (const auto& [name, value] : inputs) {
-      if (std::ranges::find(names, name) == names.end()) {
-        fail("there is no input named '{}'; the inputs are {}", name, join(names, ", "));
-      }
-    }
-    for (const ValueInfo& info : expected) {
-      const auto given = inputs.find(info.name);
-      require(given != inputs.end() || info.optional, "input '{}' ({}) is missing", info.name, info);
-      ordered.push_back(given != inputs.end() ? given->second : Value());
-    }
-  });
-  return run(ordered, options);
+  return run(Model(state_->model).order_inputs(inputs), options);
 }
 
 std::vector<NodeTiming> Session::profile(std::span<const Value> inputs) {
