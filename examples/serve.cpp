@@ -27,7 +27,7 @@ bool serve(const tinfer::Model& model, const tinfer::Tensor& image, std::latch& 
       if (!std::exchange(answered, true)) ready.count_down();
     } while (scores[kAnkleBoot] > 0.5F);
   } catch (const tinfer::Error& error) {
-    if (error.code() == tinfer::kCancelled) return true;
+    if (error.code() == tinfer::ErrorCode::cancelled) return true;
     std::cerr << error.what() << '\n';
   }
   if (!answered) ready.count_down();

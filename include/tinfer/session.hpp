@@ -10,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include "tinfer/error.hpp"
 #include "tinfer/model.hpp"
 
 namespace tinfer {
@@ -26,12 +25,9 @@ struct SessionOptions {
   std::function<void(const std::string&)> log;
 };
 
-/// The code of the Error that ends a cancelled run.
-inline constexpr ErrorCode kCancelled{6};
-
 struct RunOptions {
   /// Cancels the run, from any thread, through its `std::stop_source` or `std::jthread`. The run looks at it before
-  /// each node, in subgraphs too, and on each trip of a loop.
+  /// each node, in subgraphs too, and on each trip of a loop, and fails with `ErrorCode::cancelled`.
   std::stop_token stop;
 };
 

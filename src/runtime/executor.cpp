@@ -7,7 +7,6 @@
 #include "core/memory_budget.hpp"
 #include "graph/evaluate.hpp"
 #include "runtime/output_buffers.hpp"
-#include "tinfer/session.hpp"
 
 namespace tinfer {
 namespace {
@@ -97,7 +96,7 @@ size_t Executor::cached_bytes() const {
 }
 
 void Executor::check_stop() const {
-  if (stop_ != nullptr && stop_->stop_requested()) fail(kCancelled, "the run was cancelled");
+  if (stop_ != nullptr && stop_->stop_requested()) fail(ErrorCode::cancelled, "the run was cancelled");
 }
 
 void Executor::run_steps(StepObserver* observer) {

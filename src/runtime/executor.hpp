@@ -48,6 +48,7 @@ class Executor final : public Environment {
   std::span<const int64_t> symbol_values() const override { return plans_.front().symbol_values; }
   std::span<const std::shared_ptr<const Backend>> backends() const override { return program_->backends; }
   void run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) override;
+  Tensor make_tensor(DType dtype, const Shape& shape) override { return heap_.make_tensor(dtype, shape); }
 
   void choose_plan(std::span<const Value> inputs);
   void bind_arena();

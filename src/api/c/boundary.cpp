@@ -3,8 +3,6 @@
 #include <new>
 #include <stdexcept>
 
-#include "tinfer/session.hpp"
-
 namespace tinfer::c {
 namespace {
 
@@ -12,7 +10,7 @@ static_assert(TINFER_ERROR_USAGE == static_cast<int>(ErrorCode::usage));
 static_assert(TINFER_ERROR_INVALID == static_cast<int>(ErrorCode::invalid));
 static_assert(TINFER_ERROR_UNSUPPORTED == static_cast<int>(ErrorCode::unsupported));
 static_assert(TINFER_ERROR_LIMIT == static_cast<int>(ErrorCode::limit));
-static_assert(TINFER_ERROR_CANCELLED == static_cast<int>(kCancelled));
+static_assert(TINFER_ERROR_CANCELLED == static_cast<int>(ErrorCode::cancelled));
 
 // The exception itself holds the message, so that keeping it cannot fail.
 thread_local std::exception_ptr last_exception;
