@@ -1,0 +1,154 @@
+#include <doctest/doctest.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "support/onnx_text.hpp"
+#include "tinfer/tinfer.h"
+
+namespace tinfer::testing {
+namespace {
+
+/// y = a - b through "difference", on a session, with an `a` and a `b` of two elements.
+struct CObjects {
+  CObjects() {
+    REQUIRE(tinfer_model_load_bytes(bytes.data(), bytes.size(), nullptr, &model) == TINFER_OK);
+    REQUIRE(tinfer_session_create(model, nullptr, &session) == TINFER_OK);
+    REQUIRE(tinfer_value_wrap(TINFER_FLOAT32, 1, shape, a, &inputs[0]) == TINFER_OK);
+    REQUIRE(tinfer_value_wrap(TINFER_FLOAT32, 1, shape, b, &inputs[1]) == TINFER_OK);
+  }
+  CObjects(const CObjects&) = delete;
+  ~CObjects() {
+    tinfer_model_free(model);
+    tinfer_session_free(session);
+    for (tinfer_value* value : {inputs[0], inputs[1], output}) tinfer_value_free(value);
+  }
+
+  std::vector<float> output_elements() const {
+    tinfer_contents contents;
+    REQUIRE(tinfer_value_contents(output, &contents) == TINFER_OK);
+    const auto* data = static_cast<const float*>(contents.data);
+    return {data, data + contents.count};
+  }
+
+  std::vector<std::byte> bytes = onnx_bytes({.inputs = {{"a", DType::float32, {"N"}}, {"b", DType::float32, {"N"}}},
+                                             .nodes = {{"Sub", {"b", "a"}, "difference"}, {"Neg", {"difference"}, "y"}},
+                                             .outputs = {"y"}});
+  int64_t shape[1] = {2};
+  float a[2] = {5, 7};
+  float b[2] = {1, 2};
+  tinfer_model* model = nullptr;
+  tinfer_session* session = nullptr;
+  tinfer_value* inputs[2] = {};
+  tinfer_value* output = nullptr;
+};
+
+TEST_CASE_FIXTURE(CObjects, "C runs by position into a new value, and by name into that one") {
+  REQUIRE(tinfer_session_run(session, inputs, 2, &output, 1, nullptr) == TINFER_OK);
+  CHECK(output_elements() == std::vector<float>{4, 5});
+  const tinfer_value* const first = output;
+  const char* const names[] = {"b", "a"};
+  REQUIRE(tinfer_session_run_named(session, names, inputs, 2, &output, 1, nullptr) == TINFER_OK);
+  CHECK(output == first);
+  CHECK(output_elements() == std::vector<float>{-4, -5});
+}
+
+TEST_CASE_FIXTURE(CObjects, "C describes a model and any tensor of it") {
+  tinfer_description description;
+  REQUIRE(tinfer_model_describe(model, &description) == TINFER_OK);
+  REQUIRE(description.input_count == 2);
+  CHECK(description.inputs[1].name == std::string("b"));
+  CHECK(description.outputs[0].shape[0] == -1);
+  CHECK(description.outputs[0].expressions[0] == std::string("N"));
+  CHECK(description.metadata_count > 0);
+
+  tinfer_shape found;
+  REQUIRE(tinfer_model_output_shapes(model, inputs, 2, &found, 1) == TINFER_OK);
+  CHECK((found.rank == 1 && found.sizes[0] == 2));
+
+  const tinfer_size size{"N", 9};
+  const tinfer_load_options options{.sizes = &size, .size_count = 1};
+  tinfer_inspection* inspection = nullptr;
+  REQUIRE(tinfer_inspect_bytes(bytes.data(), bytes.size(), &options, &inspection) == TINFER_OK);
+  const tinfer_info* values = nullptr;
+  size_t count = 0;
+  REQUIRE(tinfer_inspection_values(inspection, &values, &count) == TINFER_OK);
+  REQUIRE(count == 4);
+  CHECK((values[2].name == std::string("difference") && values[2].shape[0] == 9));
+  tinfer_inspection_free(inspection);
+}
+
+TEST_CASE_FIXTURE(CObjects, "C reports each kind of failure by its code, and the session stays usable") {
+  CHECK(tinfer_session_run(session, inputs, 1, &output, 1, nullptr) == TINFER_ERROR_INVALID);
+  CHECK(tinfer_last_error() == std::string("expected 2 inputs ('a', 'b'), got 1"));
+  CHECK(tinfer_session_run(session, inputs, 2, &output, 0, nullptr) == TINFER_ERROR_INVALID);
+  CHECK(tinfer_session_run(session, inputs, 2, &inputs[0], 1, nullptr) == TINFER_ERROR_INVALID);
+
+  tinfer_stop* stop = nullptr;
+  REQUIRE(tinfer_stop_create(&stop) == TINFER_OK);
+  REQUIRE(tinfer_stop_request(stop) == TINFER_OK);
+  CHECK(tinfer_session_run(session, inputs, 2, &output, 1, stop) == TINFER_ERROR_CANCELLED);
+  tinfer_stop_free(stop);
+
+  tinfer_session* capped = nullptr;
+  const tinfer_session_options options{.memory_limit = 1};
+  REQUIRE(tinfer_session_create(model, &options, &capped) == TINFER_OK);
+  CHECK(tinfer_session_run(capped, inputs, 2, &output, 1, nullptr) == TINFER_ERROR_LIMIT);
+  tinfer_session_free(capped);
+
+  tinfer_model* other = model;
+  const tinfer_load_options throwing{.log = {[](void*, const char*) { throw std::runtime_error("from the sink"); }}};
+  CHECK(tinfer_model_load_bytes(bytes.data(), bytes.size(), &throwing, &other) == TINFER_ERROR_INTERNAL);
+  CHECK(tinfer_last_error() == std::string("from the sink"));
+  CHECK((other == nullptr && output == nullptr));
+  CHECK(tinfer_session_run(session, inputs, 2, &output, 1, nullptr) == TINFER_OK);
+}
+
+TEST_CASE_FIXTURE(CObjects, "C refuses null pointers and senseless arguments") {
+  tinfer_model* no_model = nullptr;
+  tinfer_session* no_session = nullptr;
+  tinfer_value* holes[] = {inputs[0], nullptr};
+  for (const tinfer_status status : {tinfer_model_load(nullptr, nullptr, &no_model),
+                                     tinfer_model_load("models/fashion_mnist.onnx", nullptr, nullptr),
+                                     tinfer_model_load_bytes(nullptr, 1, nullptr, &no_model),
+                                     tinfer_model_describe(model, nullptr),
+                                     tinfer_model_output_shapes(model, inputs, 2, nullptr, 1),
+                                     tinfer_inspection_values(nullptr, nullptr, nullptr),
+                                     tinfer_session_create(nullptr, nullptr, &no_session),
+                                     tinfer_session_run(nullptr, inputs, 2, &output, 1, nullptr),
+                                     tinfer_session_run(session, nullptr, 2, &output, 1, nullptr),
+                                     tinfer_session_run(session, holes, 2, &output, 1, nullptr),
+                                     tinfer_session_run(session, inputs, 2, nullptr, 1, nullptr),
+                                     tinfer_session_run_named(session, nullptr, inputs, 2, &output, 1, nullptr),
+                                     tinfer_session_memory_held(session, nullptr),
+                                     tinfer_session_release_memory(nullptr),
+                                     tinfer_stop_request(nullptr),
+                                     tinfer_value_wrap(TINFER_FLOAT32, 1, nullptr, a, &output),
+                                     tinfer_value_wrap(TINFER_FLOAT32, 1, shape, nullptr, &output),
+                                     tinfer_value_wrap(TINFER_FLOAT32, 0, nullptr, bytes.data() + 1, &output),
+                                     tinfer_value_wrap(TINFER_STRING, 1, shape, a, &output),
+                                     tinfer_value_wrap(257, 1, shape, a, &output),
+                                     tinfer_value_strings(1, shape, nullptr, &output),
+                                     tinfer_value_item(inputs[0], 2, &output),
+                                     tinfer_value_contents(nullptr, nullptr)}) {
+    CHECK(status == TINFER_ERROR_USAGE);
+  }
+}
+
+TEST_CASE_FIXTURE(CObjects, "C makes and reads strings, maps and sequences") {
+  const char* const words[] = {"one", "two"};
+  tinfer_value* made[4] = {};
+  REQUIRE(tinfer_value_strings(1, shape, words, &made[0]) == TINFER_OK);
+  REQUIRE(tinfer_value_map(made[0], inputs[1], &made[1]) == TINFER_OK);
+  REQUIRE(tinfer_value_sequence(made, 2, &made[2]) == TINFER_OK);
+  REQUIRE(tinfer_value_item(made[2], 1, &made[3]) == TINFER_OK);
+  REQUIRE(tinfer_value_item(made[3], 1, &output) == TINFER_OK);
+  CHECK(output_elements() == std::vector<float>{1, 2});
+  const char* text = nullptr;
+  REQUIRE(tinfer_value_string(made[0], 1, &text, nullptr) == TINFER_OK);
+  CHECK(text == std::string("two"));
+  for (tinfer_value* value : made) tinfer_value_free(value);
+}
+
+}  // namespace
+}  // namespace tinfer::testing
