@@ -10,9 +10,7 @@ void expect(bool condition, const char* what) {
   if (!condition) throw tinfer::Error(tinfer::ErrorCode::invalid, std::string("expected ") + what);
 }
 
-bool can_adapt(auto&& array) try {
-  return tinfer::from_xtensor(array).defined();
-} catch (const tinfer::Error&) {
+bool can_adapt(auto&& array) try { return tinfer::from_xtensor(array).defined(); } catch (const tinfer::Error&) {
   return false;
 }
 

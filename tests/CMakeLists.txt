@@ -14,6 +14,13 @@ target_compile_definitions(tinfer_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERT
 # Tests take longer to optimise than to run.
 target_compile_options(tinfer_tests PRIVATE -O0)
 
+# The test of many threads alone, for the thread-sanitize preset.
+add_executable(tinfer_thread_tests EXCLUDE_FROM_ALL main.cpp api/threads_test.cpp support/onnx_text.cpp)
+foreach(property LINK_LIBRARIES INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
+  get_target_property(value tinfer_tests ${property})
+  set_target_properties(tinfer_thread_tests PROPERTIES ${property} "${value}")
+endforeach()
+
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(filter "--test-case-exclude=*after a fork")  # QEMU 7.2 itself aborts when a forked process starts a thread.
 endif()

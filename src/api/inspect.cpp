@@ -26,7 +26,9 @@ const EdgeInfo* find_edge(const GraphInfo& graph, std::string_view name) {
 /// `path` is empty for a model in memory.
 Inspection inspect_model(const std::string& path, FunctionRef<LoadedModel()> read, const LoadOptions& options) {
   Inspection inspection;
-  const auto report = [&](const Error& error) { inspection.problems.push_back(path.empty() ? error : error.within(path)); };
+  const auto report = [&](const Error& error) {
+    inspection.problems.push_back(path.empty() ? error : error.within(path));
+  };
   with_errors_in(path, [&] {
     LoadedModel loaded = read();
     Graph& graph = loaded.graph;

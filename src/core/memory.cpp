@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "core/error.hpp"
-#include "tinfer/op/scratch.hpp"
 #include "core/memory_budget.hpp"
+#include "tinfer/op/scratch.hpp"
 
 namespace tinfer {
 namespace {

@@ -68,7 +68,7 @@ class Executor final : public Environment {
   BlockCache heap_;
   int64_t plans_made_ = 0;
   size_t current_step_ = 0;
-  const std::stop_token* stop_ = nullptr;  // Of the run in progress.
+  const std::stop_token* stop_ = nullptr;                                  // Of the run in progress.
   std::map<std::pair<size_t, int>, std::unique_ptr<Executor>> subgraphs_;  // By step and index.
 };
 

@@ -66,8 +66,9 @@ TEST_CASE("output shapes need no elements, and are absent where they depend on d
 
 TEST_CASE("outputs of every origin reach the caller's buffers") {
   Session session(sample_model({"flat", "relu", "x", "a", "where", "most"}));
-  std::vector<Value> outputs{Tensor(DType::float32, {6}), Tensor(DType::float32, {2, 3}), Tensor(DType::float32, {2, 3}),
-                             Tensor(DType::int64, {1}),   Tensor(DType::int64, {1, 3}),   Value()};
+  std::vector<Value> outputs{Tensor(DType::float32, {6}),    Tensor(DType::float32, {2, 3}),
+                             Tensor(DType::float32, {2, 3}), Tensor(DType::int64, {1}),
+                             Tensor(DType::int64, {1, 3}),   Value()};
   const std::vector<Value> buffers = outputs;
   const std::vector<Value> inputs{sample_input()};
   session.run_into(inputs, outputs);

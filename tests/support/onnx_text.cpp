@@ -77,9 +77,10 @@ Tensor noise(const Shape& shape) {
 std::string bits_of(const Tensor& tensor) { return {reinterpret_cast<const char*>(tensor.raw()), tensor.bytes()}; }
 
 TextGraph loop_graph(std::vector<TextNode> body, const std::string& next) {
-  const TextGraph trip{.inputs = {{"trip", DType::int64}, {"go", DType::boolean}, {"old", DType::float32, {"N", "256"}}},
-                       .nodes = std::move(body),
-                       .outputs = {"go", next}};
+  const TextGraph trip{
+      .inputs = {{"trip", DType::int64}, {"go", DType::boolean}, {"old", DType::float32, {"N", "256"}}},
+      .nodes = std::move(body),
+      .outputs = {"go", next}};
   return {.inputs = {{"x", DType::float32, {"N", "256"}}, {"trips", DType::int64}},
           .weights = {{"w", noise({256, 256})}},
           .nodes = {{"Loop", {"trips", "", "x"}, "y", {}, std::make_shared<TextGraph>(trip)}},

@@ -30,7 +30,8 @@ void run_into_handles(Session& session, std::span<const Value> inputs, std::span
   // All are made before any is handed out, so that a failure leaves the caller nothing to free.
   std::vector<std::unique_ptr<tinfer_value>> made;
   for (size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index] == nullptr) made.push_back(std::make_unique<tinfer_value>(tinfer_value{std::move(values[index])}));
+    if (outputs[index] == nullptr)
+      made.push_back(std::make_unique<tinfer_value>(tinfer_value{std::move(values[index])}));
   }
   auto next = made.begin();
   for (tinfer_value*& output : outputs) {
@@ -54,8 +55,9 @@ tinfer_status tinfer_session_create(const tinfer_model* model, const tinfer_sess
                                     tinfer_session** session) {
   return create(session, [&] {
     const auto [threads, memory_limit, log] = options != nullptr ? *options : tinfer_session_options{};
-    return tinfer_session{model_of(model),
-                          Session(model_of(model), {.threads = threads, .memory_limit = memory_limit, .log = sink_of(log)})};
+    return tinfer_session{
+        model_of(model),
+        Session(model_of(model), {.threads = threads, .memory_limit = memory_limit, .log = sink_of(log)})};
   });
 }
 

@@ -73,8 +73,8 @@ tinfer_status tinfer_value_sequence(tinfer_value* const* items, size_t count, ti
 }
 
 tinfer_status tinfer_value_map(const tinfer_value* keys, const tinfer_value* values, tinfer_value** value) {
-  return create(value,
-                [&] { return Value::map(given(keys, "keys")->value.tensor(), given(values, "values")->value.tensor()); });
+  return create(
+      value, [&] { return Value::map(given(keys, "keys")->value.tensor(), given(values, "values")->value.tensor()); });
 }
 
 tinfer_status tinfer_value_none(tinfer_value** value) {
