@@ -199,6 +199,8 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
       {"3-D", {{4, 3, 1, 1, 1}, {5, 2, 2}, {6, 3, 1, 1, 1}}, 1, 16, 8},
       {"grouped", {{6, 3, 1, 1, 1}, {7, 3, 2, 1, 1}}, 3, 5, 18},
       {"grouped, many blocks", {{12, 3, 1, 1, 1}, {12, 3, 1, 1, 1}}, 2, 3, 5},
+      {"narrow groups", {{4, 3, 1, 1, 1}, {27, 3, 1, 1, 1}}, 2, 19, 16},
+      {"narrow groups, strided", {{6, 3, 2, 0, 1}, {19, 3, 2, 2, 0}}, 2, 6, 29},
       {"grouped pointwise", {{4, 1}, {5, 1}}, 4, 6, 7},
       {"groups of 4", {{5, 3, 1, 1, 1}, {11, 3, 1, 1, 1}}, 9, 4, 4},
       {"groups of 8, strided", {{5, 3, 2, 1, 1}, {19, 3, 2, 1, 1}}, 5, 8, 8},
@@ -207,6 +209,7 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
       {"depthwise 3", {{9, 3, 1, 1, 1}, {19, 3, 1, 1, 1}}, 35, 1, 1},
       {"depthwise 3, strided", {{9, 3, 2, 0, 1}, {20, 3, 2, 0, 1}}, 16, 1, 1},
       {"depthwise 5", {{7, 5, 1, 2, 2}, {7, 5, 1, 2, 2}}, 21, 1, 1},
+      {"depthwise 5, dilated", {{7, 5, 1, 4, 4, 2}, {17, 5, 1, 3, 4, 2}}, 21, 1, 1},
       {"depthwise 5, strided", {{7, 5, 2, 2, 2}, {21, 5, 2, 2, 2}}, 3, 1, 1},
       {"depthwise 7", {{3, 7, 1, 3, 3}, {10, 7, 1, 3, 3}}, 17, 1, 1},
       {"depthwise 7, strided", {{9, 7, 2, 3, 3}, {18, 7, 2, 3, 3}}, 9, 1, 1},
@@ -241,6 +244,8 @@ TEST_CASE("an extreme input or weight reaches only the outputs that read it") {
                             {"winograd, 1-D, dilated", {{60, 3, 1, 2, 2, 2}}, 1, 18, 24, true},
                             {"winograd, stem", {{11, 7, 2, 3, 3}, {27, 7, 2, 3, 3}}, 1, 3, 24, true},
                             {"depthwise", {{6, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 18, 1, 1},
+                            {"depthwise, dilated", {{5, 3, 1, 2, 2, 2}, {15, 3, 1, 2, 2, 2}}, 18, 1, 1},
+                            {"narrow groups", {{6, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 2, 3, 9},
                             {"groups of 4", {{6, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, 6, 4, 4},
                             {"stem", {{9, 3, 2, 1, 1}, {17, 3, 2, 1, 1}}, 1, 3, 16}};
   for (const ConvCase& sizes : cases) {
