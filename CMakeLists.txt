@@ -3,6 +3,10 @@ project(tinfer VERSION 0.1.0 DESCRIPTION "An inference runtime for ONNX models" 
 
 option(TINFER_BUILD_CLI "Build the tinfer command" ${PROJECT_IS_TOP_LEVEL})
 option(TINFER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+# A wheel has a layout of its own.
+cmake_dependent_option(TINFER_INSTALL "Give the rules that install and package tinfer" ${PROJECT_IS_TOP_LEVEL}
+  "NOT SKBUILD;NOT TINFER_KERNELS_ONLY" OFF)
 option(TINFER_KERNELS_ONLY "Build only the core and kernels layers, which link to no library, and their tests" OFF)
 option(TINFER_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 
@@ -18,9 +22,16 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Not an option(), which would change how an enclosing project builds its own libraries.
+if(NOT DEFINED BUILD_SHARED_LIBS)
+  set(BUILD_SHARED_LIBS ON)
+endif()
 
 include(cmake/Layers.cmake)
 if(TINFER_BUILD_TESTS)
@@ -28,6 +39,9 @@ if(TINFER_BUILD_TESTS)
 endif()
 
 add_subdirectory(src)
+if(TINFER_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 if(TINFER_BUILD_TESTS)
   add_subdirectory(tests)
   if(NOT TINFER_KERNELS_ONLY)

@@ -29,6 +29,8 @@ function(tinfer_layer name)
   target_link_libraries(tinfer_${name} PUBLIC tinfer_options ${arg_LINKS}
     $<IF:$<BOOL:${TINFER_KERNELS_ONLY}>,fmt::fmt-header-only,fmt::fmt>)
   set_property(GLOBAL APPEND PROPERTY TINFER_LAYERS tinfer_${name})
-  add_test(NAME layering.${name}
-    COMMAND ${CMAKE_COMMAND} -DLAYER=${name} "-DUSES=${arg_USES}" -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+  if(TINFER_BUILD_TESTS)
+    add_test(NAME layering.${name}
+      COMMAND ${CMAKE_COMMAND} -DLAYER=${name} "-DUSES=${arg_USES}" -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+  endif()
 endfunction()

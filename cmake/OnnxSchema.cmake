@@ -5,19 +5,40 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED GLOBAL)
 endif()
 
-set(TINFER_ONNX_SCHEMA_DIR "" CACHE PATH "The folder with onnx-ml.proto and onnx-data.proto (default: ask Python)")
-set(schema_dir ${TINFER_ONNX_SCHEMA_DIR})
-if(NOT schema_dir)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+# Sets `schema_dir` to the folder of the onnx package that `python` has, if that is 1.16 or later.
+function(tinfer_find_schema python)
   # Importing the package would take a second, and need its dependencies.
   execute_process(
-    COMMAND ${Python3_EXECUTABLE} -c
-      "import importlib.util as util; print(util.find_spec('onnx').submodule_search_locations[0])"
-    OUTPUT_VARIABLE schema_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    COMMAND ${python} -c "import importlib.util as util; print(util.find_spec('onnx').submodule_search_locations[0])"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(EXISTS "${folder}/onnx-ml.proto")
+    file(STRINGS "${folder}/onnx-ml.proto" is_recent REGEX "string overload")
+    if(is_recent)
+      set(schema_dir ${folder} PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()
+
+set(TINFER_ONNX_SCHEMA_DIR "" CACHE PATH "The folder with onnx-ml.proto and onnx-data.proto (default: ask Python)")
+set(schema_dir ${TINFER_ONNX_SCHEMA_DIR})
+set(requirements ${PROJECT_SOURCE_DIR}/requirements/build.txt)
+set(venv ${PROJECT_BINARY_DIR}/schema-venv)
+if(NOT schema_dir)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  tinfer_find_schema(${venv}/bin/python)
+  tinfer_find_schema(${Python3_EXECUTABLE})
+endif()
+if(NOT schema_dir AND NOT FETCHCONTENT_FULLY_DISCONNECTED)
+  message(STATUS "Installing the onnx package, for its schema, into ${venv}")
+  execute_process(COMMAND ${Python3_EXECUTABLE} -m venv ${venv})
+  execute_process(COMMAND ${venv}/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
+    --requirement ${requirements})
+  tinfer_find_schema(${venv}/bin/python)
 endif()
 if(NOT EXISTS "${schema_dir}/onnx-ml.proto")
-  message(FATAL_ERROR "ONNX's schema was not found. Install the onnx package for ${Python3_EXECUTABLE}, or set "
-    "Python3_EXECUTABLE or TINFER_ONNX_SCHEMA_DIR.")
+  message(FATAL_ERROR "ONNX's schema was not found. Either run\n"
+    "  python3 -m venv ${venv} && ${venv}/bin/pip install --no-deps -r ${requirements}\n"
+    "with TINFER_ONNX_SCHEMA_DIR unset, or set that to a folder with onnx-ml.proto and onnx-data.proto.")
 endif()
 
 # One file, in a package of our own, so that a host that links ONNX itself does not clash with it.

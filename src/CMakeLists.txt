@@ -28,8 +28,8 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 # Not libzip, which brings in OpenSSL and so adds a millisecond and 2 MB to every process.
-pkg_check_modules(minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
-pkg_check_modules(re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
+pkg_check_modules(tinfer_minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
+pkg_check_modules(tinfer_re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 find_library(UNISTRING_LIBRARY unistring REQUIRED)
 # Only its headers: the library is loaded when an image is first decoded.
 find_path(LEPTONICA_HEADERS allheaders.h PATH_SUFFIXES leptonica REQUIRED)
@@ -37,21 +37,26 @@ include(${PROJECT_SOURCE_DIR}/cmake/OnnxSchema.cmake)
 
 tinfer_layer(inference USES core)
 tinfer_layer(graph USES core inference)
-tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::re2 ${UNISTRING_LIBRARY} ${CMAKE_DL_LIBS})
+tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::tinfer_re2 ${UNISTRING_LIBRARY} ${CMAKE_DL_LIBS})
 set_source_files_properties(ops/image/image_decoder.cpp PROPERTIES INCLUDE_DIRECTORIES ${LEPTONICA_HEADERS})
-tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::minizip)
+tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::tinfer_minizip)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(api USES core inference graph ops loaders optimizer runtime)
 
 get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
-add_library(tinfer SHARED)
+add_library(tinfer $<TARGET_OBJECTS:tinfer_onnx_schema>)
 add_library(tinfer::tinfer ALIAS tinfer)
-target_link_libraries(tinfer PRIVATE ${layers})
+target_link_libraries(tinfer PRIVATE "$<BUILD_INTERFACE:${layers}>")
 target_include_directories(tinfer PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(tinfer PUBLIC cxx_std_20)
-# Operators call exported functions all the time, and should not go through the PLT to do so.
-target_link_options(tinfer PRIVATE LINKER:-Bsymbolic-functions)
+if(BUILD_SHARED_LIBS)
+  # Operators call exported functions all the time, and should not go through the PLT to do so.
+  target_link_options(tinfer PRIVATE LINKER:-Bsymbolic-functions)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(tinfer PRIVATE "LINKER:--version-script=${exports}")
+  set_target_properties(tinfer PROPERTIES LINK_DEPENDS ${exports})
+endif()
 
 if(TINFER_BUILD_CLI)
   add_subdirectory(cli)

@@ -3,7 +3,7 @@ get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
 
 # The tests reach inside the library, so they link its layers rather than the shared object.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/support/plugin.cpp$")
+list(FILTER sources EXCLUDE REGEX "/tests/(support/plugin.cpp$|package/)")
 if(TINFER_KERNELS_ONLY)
   list(FILTER sources INCLUDE REGEX "/tests/(main.cpp|core/[^/]*|kernels/[^/]*)$")
 endif()
@@ -31,6 +31,11 @@ foreach(file IN LISTS sources)
   string(REPLACE "/" "." name ${name})
   add_test(NAME ${name} COMMAND tinfer_tests --source-file=*tests/${file} ${filter} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+if(TARGET tinfer AND BUILD_SHARED_LIBS)
+  add_test(NAME package.library COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:tinfer> -DCONFIG=$<CONFIG>
+    -DNM=${CMAKE_NM} -DSTRIP=${CMAKE_STRIP} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/CheckLibrary.cmake)
+endif()
 
 # The Python tests drive the command, with onnx, ONNX Runtime and NumPy as oracles (requirements/test.txt).
 if(TARGET tinfer_cli)

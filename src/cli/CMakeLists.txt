@@ -15,4 +15,6 @@ set_source_files_properties(bench.cpp compare_plain.cpp dump.cpp dump_json.cpp e
   PROPERTIES UNITY_GROUP subcommands)
 set_source_files_properties(dump_dot.cpp dump_table.cpp dump_text.cpp PROPERTIES UNITY_GROUP views)
 
-add_test(NAME layering.cli COMMAND ${CMAKE_COMMAND} -DLAYER=cli -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+if(TINFER_BUILD_TESTS)
+  add_test(NAME layering.cli COMMAND ${CMAKE_COMMAND} -DLAYER=cli -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
+endif()
