@@ -85,6 +85,7 @@ class TINFER_API Model {
   std::vector<std::optional<Shape>> output_shapes(std::span<const Value> inputs) const;
 
  private:
+  friend class GraphBuilder;
   friend class Session;
   struct State;
 

@@ -6,9 +6,11 @@
 #pragma once
 
 #include "tinfer/arrays.hpp"
+#include "tinfer/builder.hpp"
 #include "tinfer/error.hpp"
 #include "tinfer/explain.hpp"
 #include "tinfer/inspect.hpp"
+#include "tinfer/layers.hpp"
 #include "tinfer/model.hpp"
 #include "tinfer/operators.hpp"
 #include "tinfer/session.hpp"

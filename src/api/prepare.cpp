@@ -15,17 +15,6 @@
 namespace tinfer {
 namespace {
 
-Declaration::Size parse_size(const std::string& text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size() && value >= 0) return {.value = value};
-  if (to_symbol_name(text) != text) {
-    fail(ErrorCode::usage, "'{}' is neither a size nor a symbol's name: a Python identifier other than min and max",
-         text);
-  }
-  return {.name = text};
-}
-
 void replace_shapes(Graph& graph, const LoadOptions& options) {
   std::vector<std::string> names;
   for (const ValueId id : graph.inputs()) names.push_back(graph.edge(id).name);
@@ -79,6 +68,17 @@ void finish_subgraph(Subgraph& subgraph, const LoadOptions& options) {
 }
 
 }  // namespace
+
+Declaration::Size parse_size(const std::string& text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size() && value >= 0) return {.value = value};
+  if (to_symbol_name(text) != text) {
+    fail(ErrorCode::usage, "'{}' is neither a size nor a symbol's name: a Python identifier other than min and max",
+         text);
+  }
+  return {.name = text};
+}
 
 std::vector<Graph::Output> find_values(const Graph& graph, const std::vector<std::string>& names) {
   std::map<std::string_view, ValueId> values;

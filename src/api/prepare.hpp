@@ -10,6 +10,9 @@
 
 namespace tinfer {
 
+/// An integer or a symbol's name.
+Declaration::Size parse_size(const std::string& text);
+
 /// The values that the model calls by these names. Throws if it lacks one.
 std::vector<Graph::Output> find_values(const Graph& graph, const std::vector<std::string>& names);
 

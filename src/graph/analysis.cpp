@@ -35,7 +35,7 @@ class Analysis {
   void declare_inputs() {
     for (const ValueId id : graph_.inputs()) {
       Edge& edge = graph_.edge(id);
-      edge.fact = fact_from(edge.declared, [&](const std::string& name) {
+      edge.fact = declared_fact(edge.declared, [&](const std::string& name) {
         if (edge.declared.kind != Value::Kind::tensor || edge.declared.optional) return Dim();
         return named_symbol(name, [&] { return graph_.solver.input_symbol(name); });
       });
@@ -107,20 +107,6 @@ class Analysis {
  private:
   enum class State : uint8_t { stale, current, failed };
 
-  static Fact fact_from(const Declaration& declared, FunctionRef<Dim(const std::string&)> symbol) {
-    Fact fact{.kind = declared.kind, .optional = declared.optional, .dtype = declared.dtype};
-    if (!declared.shape) return fact;
-    Dims& shape = fact.shape.emplace();
-    for (const auto& [value, name] : *declared.shape) {
-      if (value) {
-        shape.emplace_back(*value);
-      } else {
-        shape.push_back(name.empty() ? Dim() : symbol(name));
-      }
-    }
-    return fact;
-  }
-
   Dim named_symbol(const std::string& key, FunctionRef<Dim()> create) {
     Dim& symbol = symbols_[key];
     if (!symbol.known()) symbol = create();
@@ -160,7 +146,7 @@ class Analysis {
 
   void take_hint(ValueId id) {
     Edge& edge = graph_.edge(id);
-    const Fact hint = fact_from(edge.declared, [&](const std::string& name) {
+    const Fact hint = declared_fact(edge.declared, [&](const std::string& name) {
       return named_symbol(name, [&] { return graph_.solver.data_symbol(name); });
     });
     if (edge.fact.dtype == DType::undefined) edge.fact.dtype = hint.dtype;
@@ -269,6 +255,20 @@ std::optional<Facts> infer_copy(Graph graph, const Facts& inputs, Graph& enclosi
 }
 
 }  // namespace
+
+Fact declared_fact(const Declaration& declared, FunctionRef<Dim(const std::string&)> symbol) {
+  Fact fact{.kind = declared.kind, .optional = declared.optional, .dtype = declared.dtype};
+  if (!declared.shape) return fact;
+  Dims& shape = fact.shape.emplace();
+  for (const auto& [value, name] : *declared.shape) {
+    if (value) {
+      shape.emplace_back(*value);
+    } else {
+      shape.push_back(name.empty() ? Dim() : symbol(name));
+    }
+  }
+  return fact;
+}
 
 std::vector<Error> analyze(Graph& graph) {
   Analysis analysis(graph);

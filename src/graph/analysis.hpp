@@ -10,6 +10,9 @@
 
 namespace tinfer {
 
+/// What a declaration says. `symbol` gives the size for each name.
+Fact declared_fact(const Declaration& declared, FunctionRef<Dim(const std::string&)> symbol);
+
 /// Gives each value its fact, starting from the declarations of the inputs. Sizes that stay unknown get symbols.
 /// It goes on past contradictions, and returns them all.
 std::vector<Error> analyze(Graph& graph);

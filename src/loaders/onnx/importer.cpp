@@ -27,15 +27,6 @@ constexpr int kMaxNesting = 64;  // Of subgraphs and function calls together.
 constexpr int kMaxInlinedNodes = 500'000;
 constexpr int kMaxAttributes = 1000;
 
-// The attributes that hold subgraphs, in the order that their operators number them.
-constexpr std::pair<std::string_view, std::string_view> kSubgraphAttributes[] = {{"FlexAttention", "score_mod"},
-                                                                                 {"FlexAttention", "prob_mod"},
-                                                                                 {"If", "then_branch"},
-                                                                                 {"If", "else_branch"},
-                                                                                 {"Loop", "body"},
-                                                                                 {"Scan", "body"},
-                                                                                 {"SequenceMap", "body"}};
-
 using Opsets = std::map<std::string_view, int64_t>;
 using AttributeProtos = std::map<std::string_view, const AttributeProto*>;
 
@@ -262,14 +253,9 @@ class Importer {
   void import_subgraphs(OnnxNode& node, AttributeProtos& attributes, const Surroundings& around) {
     Captures captures;
     std::vector<Scope> scopes;
-    for (const auto& [op, name] : kSubgraphAttributes) {
-      if (op != node.op) continue;
+    const auto has = [&](std::string_view name) { return attributes.contains(name) && attributes.at(name)->has_g(); };
+    for (const std::string_view name : expect_subgraphs(node, has)) {
       const auto attribute = attributes.extract(name);
-      if (op == "FlexAttention") {  // Its subgraphs are optional, so it is told which it has.
-        if (!attribute) continue;
-        node.attributes.set(name, std::ssize(node.subgraphs));
-      }
-      require(attribute && attribute.mapped()->has_g(), "the subgraph '{}' is missing", name);
       const auto graph = std::make_shared<Graph>();
       import_graph(attribute.mapped()->g(), {.scope = scopes.emplace_back(*graph, around.scope, captures),
                                              .opsets = around.opsets,
@@ -280,9 +266,7 @@ class Importer {
     }
     if (scopes.empty()) return;
     for (Scope& scope : scopes) scope.add_captured_inputs();
-    node.inputs.insert(node.inputs.end(), captures.values.begin(), captures.values.end());
-    node.attributes.set("captures", std::ssize(captures.values));
-    node.attributes.find<int64_t>("captures");  // It is ours, so an operator need not read it.
+    add_captures(node, captures.values);
   }
 
   Attribute decode(const AttributeProto& attribute) {

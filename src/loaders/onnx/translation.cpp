@@ -4,6 +4,18 @@
 #include "ops/registry.hpp"
 
 namespace tinfer {
+namespace {
+
+// The attributes that hold subgraphs, in the order that their operators number them.
+constexpr std::pair<std::string_view, std::string_view> kSubgraphAttributes[] = {{"FlexAttention", "score_mod"},
+                                                                                 {"FlexAttention", "prob_mod"},
+                                                                                 {"If", "then_branch"},
+                                                                                 {"If", "else_branch"},
+                                                                                 {"Loop", "body"},
+                                                                                 {"Scan", "body"},
+                                                                                 {"SequenceMap", "body"}};
+
+}  // namespace
 
 ValueId OnnxNode::input(size_t index) const {
   require(has_input(index), "input {} is missing", index);
@@ -13,6 +25,26 @@ ValueId OnnxNode::input(size_t index) const {
 void OnnxNode::set_input(size_t index, ValueId value) {
   if (inputs.size() <= index) inputs.resize(index + 1, kNoValue);
   inputs[index] = value;
+}
+
+std::vector<std::string_view> expect_subgraphs(OnnxNode& node, FunctionRef<bool(std::string_view)> has) {
+  std::vector<std::string_view> names;
+  for (const auto& [op, name] : kSubgraphAttributes) {
+    if (op != node.op) continue;
+    if (op == "FlexAttention") {  // Its subgraphs are optional, so it is told which it has.
+      if (!has(name)) continue;
+      node.attributes.set(name, std::ssize(names));
+    }
+    require(has(name), "the subgraph '{}' is missing", name);
+    names.push_back(name);
+  }
+  return names;
+}
+
+void add_captures(OnnxNode& node, const ValueIds& captures) {
+  node.inputs.insert(node.inputs.end(), captures.begin(), captures.end());
+  node.attributes.set("captures", std::ssize(captures));
+  node.attributes.find<int64_t>("captures");  // It is ours, so an operator need not read it.
 }
 
 bool can_translate(std::string_view op) { return Registry::builtin().contains(op) || find_expansion(op) != nullptr; }

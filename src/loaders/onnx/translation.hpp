@@ -24,6 +24,12 @@ struct OnnxNode {
   void set_input(size_t index, ValueId value);
 };
 
+/// The attributes that hold the node's subgraphs, in their order. Throws unless it `has` each that it must.
+std::vector<std::string_view> expect_subgraphs(OnnxNode& node, FunctionRef<bool(std::string_view)> has);
+
+/// Appends the values that the node's subgraphs capture to its inputs.
+void add_captures(OnnxNode& node, const ValueIds& captures);
+
 bool can_translate(std::string_view op);
 
 /// Adds what computes the node, and returns its outputs.

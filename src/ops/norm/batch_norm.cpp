@@ -32,14 +32,26 @@ const Moments* batch_moments(ThreadPool& pool, const T* x, AxisView view) {
   return moments;
 }
 
-void write_statistics(Context& c, const Moments* batch, const double* mean, const double* variance, double momentum) {
+void write_statistics(Context& c, const Moments* batch, const double* mean, const double* variance,
+                      const BatchNorm::Settings& settings) {
+  const bool as_pytorch = settings.convention == BatchNorm::Convention::pytorch;
+  const double share = as_pytorch ? settings.momentum : 1.0 - settings.momentum;
+  const double count = static_cast<double>(c.input(0).size()) / static_cast<double>(c.input(1).size());
+  const double correction = as_pytorch ? count / (count - 1) : 1;
   const auto write = [&](int index, const auto& value) {
     if (c.has_output(index)) write_doubles(c.output(index), value);
   };
-  write(1, [&](int64_t i) { return momentum * mean[i] + (1 - momentum) * batch[i].mean; });
-  write(2, [&](int64_t i) { return momentum * variance[i] + (1 - momentum) * batch[i].variance; });
+  write(1, [&](int64_t i) { return (1 - share) * mean[i] + share * batch[i].mean; });
+  write(2, [&](int64_t i) { return (1 - share) * variance[i] + share * correction * batch[i].variance; });
   write(3, [&](int64_t i) { return batch[i].mean; });
   write(4, [&](int64_t i) { return batch[i].variance; });
+}
+
+void expect_two_values_per_channel(Rules& r, Dims shape, DataFormat format) {
+  if (shape.size() > 1) shape.erase(shape.begin() + channel_axis(format, static_cast<int>(shape.size())));
+  const Dim count = product(shape);
+  require(count.constant().value_or(2) >= 2, "training needs at least 2 values for each channel, got {}", count);
+  r.at_most(2, count);
 }
 
 }  // namespace
@@ -48,6 +60,7 @@ BatchNorm::BatchNorm(const Attributes& attributes)
     : settings_{.epsilon = read_epsilon(attributes),
                 .momentum = attributes.get<float>("momentum", Settings().momentum),
                 .training = attributes.get<bool>("training_mode", false),
+                .convention = attributes.choice<Convention>("convention", {"ONNX", "PyTorch"}),
                 .spatial = attributes.get<bool>("spatial", true),
                 .format = read_data_format(attributes)} {}
 
@@ -70,6 +83,10 @@ void BatchNorm::rules(Rules& r) const {
     r.equal(r.input(1).shape, {r.input(0).shape[channel_axis(settings_.format, rank)]});
   });
 
+  if (settings_.training && settings_.convention == Convention::pytorch) {
+    r.given(x.shape, [&](const Dims& shape) { expect_two_values_per_channel(r, shape, settings_.format); });
+  }
+
   const int most_outputs = settings_.training ? 5 : 1;
   require(r.output_count() <= most_outputs, "gives at most {} outputs in this mode, not {}", most_outputs,
           r.output_count());
@@ -88,7 +105,7 @@ void BatchNorm::compute(Context& c) const {
 
   dispatch_float(x.dtype(), [&]<class T>() {
     const Moments* batch = settings_.training ? batch_moments(c.pool(), x.data<T>(), view) : nullptr;
-    if (batch) write_statistics(c, batch, mean, variance, settings_.momentum);
+    if (batch) write_statistics(c, batch, mean, variance, settings_);
     const kernels::ChannelAffine<T> affine(scratch, view.length);
     for (int64_t i = 0; i < view.length; ++i) {
       const Moments moments = batch ? batch[i] : Moments{.mean = mean[i], .variance = variance[i]};

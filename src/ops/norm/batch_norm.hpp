@@ -11,10 +11,15 @@ namespace tinfer {
 /// the batch's. An input of rank 1 is one channel.
 class BatchNorm final : public WideningOp {
  public:
+  /// In ONNX the momentum is the share of the old running statistics. In PyTorch it is the batch's share, and the running
+  /// variance is the unbiased one, which takes at least two values.
+  enum class Convention : uint8_t { onnx, pytorch };
+
   struct Settings {
     float epsilon = 1e-5F;
     float momentum = 0.9F;
     bool training = false;
+    Convention convention = Convention::onnx;
     /// If not, the parameters may instead have an element for each element of a sample.
     bool spatial = true;
     DataFormat format = DataFormat::nchw;
