@@ -54,7 +54,7 @@ class Draft {
  private:
   Graph graph_;
   std::map<std::string, Dim> symbols_;
-  std::vector<bool> withdrawn_;  // By value; those past its end are not.
+  std::vector<bool> withdrawn_;                    // By value; those past its end are not.
   std::vector<std::pair<ValueId, Fact>> journal_;  // What facts were before the open attempts changed them.
   std::optional<ValueId> subgraph_start_;
   int open_attempts_ = 0;

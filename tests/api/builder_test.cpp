@@ -131,7 +131,8 @@ TEST_CASE("a model file is extended at either end") {
 
   GraphBuilder before;
   const Wire flat = before.input("flat", DType::float64, {image.size()});
-  const Wire shaped = before.add("Reshape", {flat, before.constant(Tensor::of(Ints(image.shape().begin(), image.shape().end())))});
+  const Wire shaped =
+      before.add("Reshape", {flat, before.constant(Tensor::of(Ints(image.shape().begin(), image.shape().end())))});
   CHECK(error_of([&] { before.add_model(kSampleModel, {shaped}); }) == Contains("got float64"));
   CHECK(error_of([&] { before.add_model(kSampleModel, {}); }) == Contains("expected 1 inputs"));
   const Wire fed = before.add("Cast", {shaped}, {{"to", static_cast<int64_t>(image.dtype())}});

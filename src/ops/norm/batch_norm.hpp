@@ -11,8 +11,8 @@ namespace tinfer {
 /// the batch's. An input of rank 1 is one channel.
 class BatchNorm final : public WideningOp {
  public:
-  /// In ONNX the momentum is the share of the old running statistics. In PyTorch it is the batch's share, and the running
-  /// variance is the unbiased one, which takes at least two values.
+  /// In ONNX the momentum is the share of the old running statistics. In PyTorch it is the batch's share, and the
+  /// running variance is the unbiased one, which takes at least two values.
   enum class Convention : uint8_t { onnx, pytorch };
 
   struct Settings {
