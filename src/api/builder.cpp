@@ -51,6 +51,20 @@ Graph extract(const Graph& from, const Excerpt& excerpt, const ValueIds& capture
   return graph;
 }
 
+ValueIds add_nodes(Graph& graph, const std::string& name, OnnxNode& node, const OperatorSet& operators) {
+  const size_t dot = node.op.rfind('.');
+  const std::string domain = dot == std::string::npos ? "" : node.op.substr(0, dot);
+  const std::string op = domain.empty() ? node.op : node.op.substr(dot + 1);
+  if (operators.contains(domain, op)) {
+    OpPtr custom = operators.create(domain, op, node.attributes);
+    expect_all_read(node.attributes);
+    return graph.node(graph.add_node(name, std::move(custom), node.inputs, node.output_count)).outputs;
+  }
+  if (!can_translate(node.op)) fail(ErrorCode::unsupported, "there is no such operator");
+  Builder builder(graph, name);
+  return translate(builder, node);
+}
+
 /// A symbol fits any size: the operators that read it tell whether it must be fixed.
 bool may_fit(const Fact& given, const Fact& declared) {
   if (given.kind != declared.kind) return false;
@@ -124,12 +138,10 @@ struct GraphBuilder::State {
     Graph& graph = draft.graph();
     Draft::Attempt attempt(draft);
     const std::string name = format("{}_{}", node.op, ++operators);
-    Builder builder(graph, name);
     ValueIds outputs;
     with_errors_in(format("node '{}' ({})", name, node.op), [&] {
-      if (!can_translate(node.op)) fail(ErrorCode::unsupported, "there is no such operator");
       require(node.output_count > 0, "it has no outputs");
-      outputs = translate(builder, node);
+      outputs = add_nodes(graph, name, node, options.operators);
       require(node.output_count <= outputs.size(), "expected at most {} outputs, got {}", outputs.size(),
               node.output_count);
     });
@@ -147,7 +159,7 @@ struct GraphBuilder::State {
     Draft::Attempt attempt(draft);
     ValueIds outputs;
     with_errors_in(path, [&] {
-      LoadedModel loaded = load_model(path);
+      LoadedModel loaded = load_model(path, options.operators);
       if (!loaded.unsupported.empty()) throw unsupported_error(loaded);
       Graph& model = loaded.graph;
       model.remove_unused();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/error_of.hpp"
+#include "tinfer/op.hpp"
 #include "tinfer/tinfer.hpp"
 
 namespace tinfer {
@@ -109,6 +110,27 @@ TEST_CASE("what a branch needs does not bind the graph around it") {
   const Model model = graph.build({{"y", y[0]}});
   CHECK(first_output(model, {Tensor::of<float>({1, 2}), Tensor::scalar(true)}) == Floats{3});
   CHECK(first_output(model, {Tensor::of<float>({1, 2, 3}), Tensor::scalar(false)}) == Floats{1, 2, 3});
+}
+
+class FillWithAttribute final : public Op {
+ public:
+  explicit FillWithAttribute(const Attributes& attributes) : value_(attributes.get<float>("value")) {}
+
+  std::string_view name() const override { return "Fill"; }
+  void rules(Rules& r) const override { r.alike(r.output(), r.inputs<1>()[0]); }
+  void eval(Context& c) const override { std::ranges::fill(c.output().values<float>(), value_); }
+
+ private:
+  float value_;
+};
+
+TEST_CASE("a custom operator is added by its domain and name") {
+  GraphBuilder graph({.operators = OperatorSet().with<FillWithAttribute>("com.example", "Fill")});
+  const Wire x = graph.input("x", DType::float32, {"N"});
+  const Wire y = graph.add("com.example.Fill", {x}, {{"value", 4.0F}});
+  CHECK(to_string(graph.info(y)) == "float32[N]");
+  CHECK(error_of([&] { graph.add("com.example.Fill", {x}, {{"value", 4.0F}, {"axis", 0}}); }) == Contains("'axis'"));
+  CHECK(first_output(graph.build({{"y", y}}), {Tensor::of<float>({1, 2})}) == Floats{4, 4});
 }
 
 TEST_CASE("an input may be a sequence") {
