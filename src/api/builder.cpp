@@ -65,6 +65,14 @@ ValueIds add_nodes(Graph& graph, const std::string& name, OnnxNode& node, const 
   return translate(builder, node);
 }
 
+/// An operator's rules say nothing at all of an output that it does not have.
+void expect_no_surplus(const Graph& graph, const OnnxNode& node, const ValueIds& outputs) {
+  const auto is_blank = [&](ValueId id) { return id != kNoValue && graph.fact(id) == Fact(); };
+  if (is_blank(outputs[0]) || std::ranges::any_of(node.inputs, is_blank)) return;
+  const auto count = std::ranges::find_if(outputs, is_blank) - outputs.begin();
+  require(count == std::ssize(outputs), "{}: expected at most {} outputs, got {}", node.op, count, outputs.size());
+}
+
 /// A symbol fits any size: the operators that read it tell whether it must be fixed.
 bool may_fit(const Fact& given, const Fact& declared) {
   if (given.kind != declared.kind) return false;
@@ -147,6 +155,7 @@ struct GraphBuilder::State {
     });
     draft.infer(attempt.first_node);
     outputs.resize(node.output_count);
+    if (node.subgraphs.empty()) expect_no_surplus(graph, node, outputs);
     for (const ValueId output : outputs) {
       if (output >= attempt.first_value) graph.edge(output).name = name;
     }

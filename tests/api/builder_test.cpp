@@ -74,7 +74,7 @@ TEST_CASE("every operator is within reach, and refuses to go without inputs") {
     CAPTURE(op.name);
     const std::string error = error_of([&] { GraphBuilder().add(op.name, {}); }).c_str();
     CHECK(error.find("no such operator") == std::string::npos);
-    if (op.name != "SequenceEmpty") CHECK_FALSE(error.empty());
+    if (op.name != "SequenceEmpty" && op.name != "OptionalHasElement") CHECK_FALSE(error.empty());
   }
 }
 
