@@ -20,6 +20,7 @@ foreach(property LINK_LIBRARIES INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_
   get_target_property(value tinfer_tests ${property})
   set_target_properties(tinfer_thread_tests PROPERTIES ${property} "${value}")
 endforeach()
+add_test(NAME threads COMMAND tinfer_thread_tests CONFIGURATIONS ThreadSanitize WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(filter "--test-case-exclude=*after a fork")  # QEMU 7.2 itself aborts when a forked process starts a thread.

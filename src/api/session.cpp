@@ -1,5 +1,6 @@
 #include "tinfer/session.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <optional>
@@ -10,6 +11,7 @@
 #include "core/float_mode.hpp"
 #include "core/memory_budget.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/output_buffers.hpp"
 
 namespace tinfer {
 namespace {
@@ -98,6 +100,9 @@ struct Session::State {
   }
 
   void compute(std::span<const Value> inputs, std::span<Value> outputs, const RunRequest& request) {
+    for (size_t index = 0; index < std::min(inputs.size(), model->inputs.size()); ++index) {
+      require(!lacks_elements(inputs[index]), "the elements of input '{}' are null", model->inputs[index].name);
+    }
     budget.hand_over();
     const MemoryBudget::Scope charged(&budget);
     const FlushDenormals flush;

@@ -43,7 +43,7 @@ void check_buffers(const Program& program, const Plan& plan, std::span<const Val
       reject_buffer(program, index, shape ? format("{}{}", fact.dtype, *shape) : to_string(fact), buffer);
     }
     const Tensor& tensor = buffer.tensor();
-    require(tensor.raw() != nullptr || tensor.size() == 0, "the buffer of output '{}' is null", name);
+    require(!lacks_elements(buffer), "the buffer of output '{}' is null", name);
     for (size_t input = 0; input < inputs.size(); ++input) {
       require(!overlaps(tensor, inputs[input]), "the buffer of output '{}' overlaps input '{}'", name,
               program.names[program.inputs[input]]);

@@ -7,6 +7,11 @@
 
 namespace tinfer {
 
+/// Whether it is a view of null: a tensor that stands only for its dtype and shape.
+inline bool lacks_elements(const Value& value) {
+  return value.is_tensor() && value.tensor().raw() == nullptr && value.tensor().size() > 0;
+}
+
 /// Throws unless `buffers` has an entry for each output, and each that is not none is a tensor that fits what the plan
 /// knows of its output and overlaps no input or other buffer.
 void check_buffers(const Program& program, const Plan& plan, std::span<const Value> inputs,

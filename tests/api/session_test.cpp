@@ -62,6 +62,7 @@ TEST_CASE("output shapes need no elements, and are absent where they depend on d
   const std::vector<Value> inputs{Tensor::view(DType::float32, {1000000, 3}, nullptr)};
   const auto shapes = sample_model({"flat", "where", "a"}).output_shapes(inputs);
   CHECK((shapes == std::vector<std::optional<Shape>>{Shape{3000000}, std::nullopt, Shape{1}}));
+  CHECK_THROWS_WITH(Session(sample_model({"flat"})).run(inputs), "the elements of input 'x' are null");
 }
 
 TEST_CASE("outputs of every origin reach the caller's buffers") {
