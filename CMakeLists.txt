@@ -7,6 +7,7 @@ include(CMakeDependentOption)
 # A wheel has a layout of its own.
 cmake_dependent_option(TINFER_INSTALL "Give the rules that install and package tinfer" ${PROJECT_IS_TOP_LEVEL}
   "NOT SKBUILD;NOT TINFER_KERNELS_ONLY" OFF)
+option(TINFER_BUILD_PYTHON "Build the Python package" ${TINFER_BUILD_TESTS})
 option(TINFER_KERNELS_ONLY "Build only the core and kernels layers, which link to no library, and their tests" OFF)
 option(TINFER_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 
@@ -41,6 +42,9 @@ endif()
 add_subdirectory(src)
 if(TINFER_INSTALL)
   include(cmake/Install.cmake)
+endif()
+if(TINFER_BUILD_PYTHON AND NOT TINFER_KERNELS_ONLY)
+  add_subdirectory(python)
 endif()
 if(TINFER_BUILD_TESTS)
   add_subdirectory(tests)

@@ -10,6 +10,7 @@ def test_add():
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import zlib
 from pathlib import Path
@@ -26,6 +27,9 @@ from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parents[2]
 TINFER = Path(os.environ.get("TINFER", ROOT / "build/tinfer")).resolve()
+# The build's own Python package, for these tests and the processes that they start.
+os.environ["PYTHONPATH"] = str(TINFER.parent / "python")
+sys.path.insert(0, os.environ["PYTHONPATH"])
 
 _generator = np.random.default_rng(0)
 

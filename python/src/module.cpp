@@ -1,0 +1,96 @@
+// The extension module tinfer._core, whose types are in tinfer/_core.pyi.
+
+#include <variant>
+
+#include "describe.hpp"
+#include "runner.hpp"
+
+namespace tinfer::python {
+namespace {
+
+using namespace nb::literals;
+
+/// Calls `read` without the GIL, on a model's path (a str) or its content (bytes).
+auto read_source(nb::handle source, const auto& read) {
+  std::variant<std::string, std::span<const std::byte>> argument;
+  if (nb::bytes content; nb::try_cast(source, content)) {
+    argument = std::as_bytes(std::span(content.c_str(), content.size()));
+  } else {
+    argument = to_bytes(source);
+  }
+  const nb::gil_scoped_release release;
+  return std::visit(read, argument);
+}
+
+/// From the class of the same name in tinfer/_options.py.
+LoadOptions to_load_options(nb::handle given) {
+  LoadOptions options{.optimize = nb::cast<bool>(given.attr("optimize")),
+                      .threads = nb::cast<int>(given.attr("threads"))};
+  for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_bytes(name));
+  for (const auto& [name, shape] : nb::dict(given.attr("shapes"))) {
+    std::vector<std::string>& sizes = options.shapes[to_bytes(name)];
+    for (const nb::handle size : shape) sizes.push_back(to_bytes(nb::str(size)));
+  }
+  for (const auto& [name, size] : nb::dict(given.attr("sizes")))
+    options.sizes[to_bytes(name)] = nb::cast<int64_t>(size);
+  return options;
+}
+
+Model load(nb::handle source, nb::handle given) {
+  const LoadOptions options = to_load_options(given);
+  return read_source(source, [&](const auto& model) { return Model::load(model, options); });
+}
+
+nb::object inspect_source(nb::handle source, nb::handle given) {
+  const LoadOptions options = to_load_options(given);
+  return describe(read_source(source, [&](const auto& model) { return inspect(model, options); }));
+}
+
+nb::object declarations(nb::handle source) {
+  return describe(read_source(source, [](const auto& model) { return read_declarations(model); }));
+}
+
+void set_terminate(Stopper& stopper, bool terminate) {
+  if (terminate) {
+    stopper.source.request_stop();
+  } else if (stopper.source.stop_requested()) {
+    stopper.source = {};
+  }
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object exception = describe(error);
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  import_numpy();
+  nb::set_leak_warnings(false);  // A session that a daemon thread still holds at exit is no fault.
+  nb::register_exception_translator(translate_error);
+  module.attr("version") = TINFER_VERSION;
+  module.def("inspect", inspect_source).def("read_declarations", declarations);
+
+  nb::class_<Model>(module, "Model")
+      .def_static("load", load)
+      .def("inputs", [](const Model& model) { return describe(model.inputs()); })
+      .def("outputs", [](const Model& model) { return describe(model.outputs()); });
+
+  nb::class_<Stopper>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_prop_rw("terminate", [](const Stopper& stopper) { return stopper.source.stop_requested(); }, set_terminate);
+
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<Model, int, size_t>())
+      .def("run", &Runner::run, "output_names"_a.none(), "input_feed"_a, "run_options"_a = nb::none(),
+           "Runs the model on inputs given by name, and returns the named outputs, or all of them for None.")
+      .def("release_memory", &Runner::release_memory, "Gives back the working memory and threads of finished runs.");
+}
+
+}  // namespace
+}  // namespace tinfer::python
+
+NB_MODULE(_core, module) { tinfer::python::define(module); }

@@ -1,0 +1,85 @@
+#include "runner.hpp"
+
+#include "tinfer/error.hpp"
+
+namespace tinfer::python {
+namespace {
+
+nb::dict positions_by_name(const std::vector<ValueInfo>& values) {
+  nb::dict positions;
+  for (size_t index = 0; index < values.size(); ++index) positions[to_str(values[index].name)] = index;
+  return positions;
+}
+
+size_t position_of(nb::handle name, const nb::dict& positions, const char* role) {
+  if (PyObject* position = PyDict_GetItemWithError(positions.ptr(), name.ptr())) return PyLong_AsSize_t(position);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  const nb::object names = nb::str(", ").attr("join")(positions);
+  throw Error(ErrorCode::invalid,
+              to_bytes(nb::str("there is no {0} named {1!r}; the {0}s are {2}").format(role, name, names)));
+}
+
+nb::dict as_dict(nb::handle feed) {
+  if (nb::isinstance<nb::dict>(feed)) return nb::borrow<nb::dict>(feed);
+  if (!nb::hasattr(feed, "keys")) throw nb::type_error("the inputs must be a mapping from their names");
+  nb::dict copy;
+  if (PyDict_Update(copy.ptr(), feed.ptr()) != 0) throw nb::python_error();
+  return copy;
+}
+
+}  // namespace
+
+Runner::Runner(Model model, int threads, size_t memory_limit)
+    : model_(std::move(model)),
+      options_{.threads = threads, .memory_limit = memory_limit},
+      input_positions_(positions_by_name(model_.inputs())),
+      output_positions_(positions_by_name(model_.outputs())) {}
+
+nb::list Runner::run(nb::handle output_names, nb::handle feed, const Stopper* stopper) {
+  const std::vector<size_t> wanted = find_outputs(output_names);
+  std::vector<nb::object> lenders;
+  const RunOptions options{.stop = stopper != nullptr ? stopper->source.get_token() : std::stop_token()};
+  const std::vector<Value> outputs = run_without_gil(read_inputs(feed, lenders), options);
+  nb::list results;
+  for (const size_t position : wanted) results.append(to_object(outputs[position]));
+  if (wanted.empty()) {
+    for (const Value& output : outputs) results.append(to_object(output));
+  }
+  return results;
+}
+
+std::vector<Value> Runner::read_inputs(nb::handle feed, std::vector<nb::object>& lenders) const {
+  const std::vector<ValueInfo>& infos = model_.inputs();
+  std::vector<Value> inputs(infos.size());
+  for (const auto& [name, given] : as_dict(feed)) {
+    const size_t position = position_of(name, input_positions_, "input");
+    // The reference keeps the object alive if converting it runs Python code.
+    inputs[position] = to_value(nb::borrow(given), infos[position], lenders);
+  }
+  for (size_t position = 0; position < infos.size(); ++position) {
+    const ValueInfo& info = infos[position];
+    if (inputs[position].is_none() && !info.optional) {
+      throw Error(ErrorCode::invalid, "input '" + info.name + "' (" + to_string(info) + ") is missing");
+    }
+  }
+  return inputs;
+}
+
+std::vector<size_t> Runner::find_outputs(nb::handle names) const {
+  std::vector<size_t> positions;
+  if (names.is_none()) return positions;
+  if (nb::isinstance<nb::str>(names)) throw nb::type_error("the output names must be a list or None, not a string");
+  for (const nb::handle name : names) positions.push_back(position_of(name, output_positions_, "output"));
+  return positions;
+}
+
+std::vector<Value> Runner::run_without_gil(const std::vector<Value>& inputs, const RunOptions& options) {
+  if (idle_.empty()) idle_.push_back(std::make_unique<Session>(model_, options_));
+  const auto give_back = [this](Session* session) { idle_.emplace_back(session); };
+  const std::unique_ptr<Session, decltype(give_back)> session(idle_.back().release(), give_back);
+  idle_.pop_back();
+  const nb::gil_scoped_release release;
+  return session->run(inputs, options);
+}
+
+}  // namespace tinfer::python

@@ -1,0 +1,30 @@
+// Python objects as tinfer's values, and back. Everything here needs the GIL.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tinfer/model.hpp"
+
+namespace tinfer::python {
+
+namespace nb = nanobind;
+
+/// Loads NumPy's C interface. It must come before any conversion.
+void import_numpy();
+
+/// Bytes that are not UTF-8 become surrogates, which `to_bytes` turns back.
+nb::str to_str(std::string_view text);
+std::string to_bytes(nb::handle text);
+
+/// An array keeps its own dtype, and lists and Python scalars take that of `info`. The result may borrow the memory of
+/// objects, which are added to `lenders`.
+Value to_value(nb::handle object, const ValueInfo& info, std::vector<nb::object>& lenders);
+
+/// An array takes over the memory of a tensor, which nothing else may write to or read afterwards.
+nb::object to_object(const Value& value);
+
+}  // namespace tinfer::python

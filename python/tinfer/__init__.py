@@ -1,0 +1,53 @@
+"""An inference runtime for ONNX models, with the interface of ONNX Runtime.
+
+session = tinfer.InferenceSession("model.onnx", threads=2)
+outputs = session.run(None, {"x": array})
+"""
+
+from tinfer import _core
+from tinfer._binding import IOBinding, OrtValue
+from tinfer._descriptions import GraphInfo, Inspection, ModelMetadata, NodeArg, NodeInfo, ValueInfo
+from tinfer._errors import CancelledError, Error, InvalidError, LimitError, UnsupportedError, UsageError
+from tinfer._inference import infer_shapes, inspect
+from tinfer._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from tinfer._session import InferenceSession
+
+__version__ = _core.version
+__all__ = [
+    "CancelledError",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphInfo",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "Inspection",
+    "InvalidError",
+    "LimitError",
+    "ModelMetadata",
+    "NodeArg",
+    "NodeInfo",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "UnsupportedError",
+    "UsageError",
+    "ValueInfo",
+    "disable_telemetry_events",
+    "get_available_providers",
+    "get_device",
+    "infer_shapes",
+    "inspect",
+    "set_default_logger_severity",
+]

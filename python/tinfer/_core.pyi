@@ -1,0 +1,30 @@
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tinfer._descriptions import Declarations, Inspection, ValueInfo
+from tinfer._options import LoadOptions
+
+version: str
+
+def inspect(source: str | bytes, options: LoadOptions, /) -> Inspection: ...
+def read_declarations(source: str | bytes, /) -> Declarations: ...
+
+class Model:
+    @staticmethod
+    def load(source: str | bytes, options: LoadOptions, /) -> Model: ...
+    def inputs(self) -> list[ValueInfo]: ...
+    def outputs(self) -> list[ValueInfo]: ...
+
+class RunOptions:
+    terminate: bool
+    """Set it, from any thread, to stop the runs that use these options."""
+
+class Runner:
+    def __init__(self, model: Model, threads: int, memory_limit: int, /) -> None: ...
+    def run(
+        self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """Runs the model on inputs given by name, and returns the named outputs, or all of them for None."""
+
+    def release_memory(self) -> None:
+        """Gives back the working memory and threads of finished runs."""

@@ -1,0 +1,169 @@
+"""`InferenceSession`, all but its `run`, which is in C++."""
+
+import copy
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tinfer import _core
+from tinfer._binding import IOBinding, OrtValue
+from tinfer._descriptions import Declarations, Dimension, ModelMetadata, NodeArg, ValueInfo
+from tinfer._errors import UnsupportedError, UsageError
+from tinfer._options import (
+    CPU_PROVIDER,
+    GraphOptimizationLevel,
+    LoadOptions,
+    Provider,
+    RunOptions,
+    SessionOptions,
+    warn_of_ignored,
+)
+from tinfer._source import HeldModel, ModelSource, path_or_content, restored
+
+# The others are NumPy's names without underscores.
+_ONNX_NAMES = {
+    None: "undefined",
+    "float32": "float",
+    "float64": "double",
+    "float4_e2m1fn": "float4e2m1",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float8_e8m0fnu": "float8e8m0",
+}
+
+
+def _spell_type(info: ValueInfo) -> str:
+    element = _ONNX_NAMES.get(info.dtype, str(info.dtype).replace("_", ""))
+    spelled = f"seq(tensor({element}))" if info.kind == "sequence" else f"tensor({element})"
+    return f"optional({spelled})" if info.optional else spelled
+
+
+def _named_sizes(info: ValueInfo, declared: NodeArg | None) -> list[str | None]:
+    """The file's own name for each size of the inferred shape."""
+    rank = len(info.shape or ())
+    if not declared or len(declared.shape) != rank:
+        return [None] * rank
+    return [size if isinstance(size, str) else None for size in declared.shape]
+
+
+def _node_args(model: _core.Model, declarations: Declarations) -> tuple[list[NodeArg], list[NodeArg]]:
+    """The inputs and outputs. ONNX Runtime has no expressions: a size is an integer, a name from the file, or None."""
+    declared = {value.name: value for value in declarations.outputs + declarations.inputs}
+    spellings: dict[Dimension, str] = {}
+    for info in model.inputs():
+        names = _named_sizes(info, declared.get(info.name))
+        spellings |= {size: name for size, name in zip(info.shape or (), names, strict=True) if size and name}
+
+    def node_arg(info: ValueInfo) -> NodeArg:
+        given = declared.get(info.name) or NodeArg(info.name, "", [])
+        shape = given.shape
+        if info.shape is not None and info.kind == "tensor":
+            sizes = zip(info.shape, _named_sizes(info, given), strict=True)
+            shape = [size if isinstance(size, int) else name or spellings.get(size) for size, name in sizes]
+        return NodeArg(info.name, given.type or _spell_type(info), shape)
+
+    return list(map(node_arg, model.inputs())), list(map(node_arg, model.outputs()))
+
+
+class InferenceSession(_core.Runner):
+    """A model that is ready to run, with the interface of `onnxruntime.InferenceSession`.
+
+    Any number of threads may call `run` at once. They share one copy of the weights.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        threads: int | None = None,
+        precision: str = "f32",
+        outputs: Sequence[str] = (),
+        disabled_optimizers: Iterable[str] | None = None,
+    ) -> None:
+        """Loads a model.
+
+        `threads` is the number that one run may use, by default all that the process may. `outputs` names any values
+        of the model to compute in place of its own outputs. `provider_options` and `disabled_optimizers` name parts of
+        ONNX Runtime, and have no effect.
+        """
+        if precision != "f32":
+            error = UnsupportedError if precision == "bf16" else UsageError
+            raise error(f"the precision {precision!r} is not supported: expected 'f32'")
+        warn_of_ignored(sess_options, providers)
+        options = copy.deepcopy(sess_options) or SessionOptions()
+        if threads is not None:
+            options.intra_op_num_threads = threads
+        self._load(path_or_content(path_or_bytes), options, tuple(outputs))
+
+    def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...]) -> None:
+        threads = operator.index(options.intra_op_num_threads)
+        optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+        sizes = options.free_dimensions
+        if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
+            known = {size for value in _core.read_declarations(source).inputs for size in value.shape}
+            sizes = {name: size for name, size in sizes.items() if name in known}
+        model = _core.Model.load(source, LoadOptions(optimize, threads, outputs, shapes={}, sizes=sizes))
+        super().__init__(model, threads, options.memory_limit)
+
+        declared = _core.read_declarations(source)
+        self._inputs, self._outputs = _node_args(model, declared)
+        self._metadata = declared.metadata
+        self._held = HeldModel(source, declared.external_files)
+        self._options = options
+        self._chosen_outputs = outputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Holds the model itself, with any external data, so that it can go to another machine."""
+        return {**vars(self), "_held": self._held.read()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        with restored(*state["_held"]) as source:
+            self._load(source, self._options, self._chosen_outputs)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None: weights are packed as the model loads."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return copy.deepcopy(self._options)
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        warn_of_ignored(None, providers)
+
+    def disable_fallback(self) -> None:
+        """Has no effect: there is one provider."""
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding()
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding.run(self, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Iterable[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(output) for output in self.run(output_names, input_dict_ort_values, run_options)]
