@@ -29,7 +29,7 @@ Fact Fact::of(const Value& value) {
   } else {
     fact.kind = value.kind();
   }
-  if (value.kind() == Value::Kind::map && value.map_values().size() > 0) fact.dtype = value.map_values().dtype();
+  if (value.kind() == Value::Kind::map) fact.dtype = value.map_values().dtype();
   if (value.kind() == Value::Kind::sequence) {
     const std::span<const Value> items = value.items();
     fact.length = static_cast<int64_t>(items.size());
