@@ -9,7 +9,7 @@ namespace tinfer::kernels {
 
 bool WeightsFormat::pairing_pays(int64_t depth, int64_t columns) {
   // Each row of the left operand must be prepared, which smaller weights do not pay for.
-  return depth >= 96 && columns >= 96 && depth * columns >= 32768 && active_target >= Target::avx2 &&
+  return depth >= 96 && columns >= 96 && depth * columns >= 20480 && active_target >= Target::avx2 &&
          has_separate_adders();
 }
 

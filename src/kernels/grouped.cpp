@@ -143,7 +143,24 @@ const GroupedVariant& find_grouped_variant(int64_t width) {
                                    [&](const GroupedVariant& variant) { return round_up(width, variant.tile); });
 }
 
+bool suits_grouped_tile(const WindowAxis& axis) {
+  return axis.kernel == kGroupedKernel && axis.dilation == 1 && axis.stride <= 2 &&
+         axis.pad_before + axis.pad_after <= 4;
+}
+
 }  // namespace
+
+bool has_narrow_groups(const Convolution& conv) {
+  const Window& window = conv.window;
+  constexpr int64_t kNarrowestRow = 7;
+  if (conv.filter.groups == 1 || conv.residual.data || window.rank != 2 || window.width().output < kNarrowestRow) {
+    return false;
+  }
+  // Without a stride, Winograd's method wins on wider groups.
+  const int64_t most_outputs = window.width().stride == 1 ? kLanes : 2 * kLanes;
+  return conv.filter.outputs <= most_outputs && suits_grouped_tile(window.axes[0]) &&
+         suits_grouped_tile(window.width());
+}
 
 void convolve_grouped_rows(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
@@ -166,19 +183,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tinfer::kernels {
 
-bool has_narrow_groups(const Convolution& conv) {
-  const auto suits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2 && axis.pad_before + axis.pad_after <= 4;
-  };
-  const Window& window = conv.window;
-  constexpr int64_t kNarrowestRow = 7;
-  if (conv.filter.groups == 1 || conv.residual.data || window.rank != 2 || window.width().output < kNarrowestRow) {
-    return false;
-  }
-  // Without a stride, Winograd's method wins on wider groups.
-  const int64_t most_outputs = window.width().stride == 1 ? 16 : 32;
-  return conv.filter.outputs <= most_outputs && suits(window.axes[0]) && suits(window.width());
-}
+bool has_narrow_groups(const Convolution& conv) { return TINFER_DISPATCH(has_narrow_groups)(conv); }
 
 void convolve_grouped_rows(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   TINFER_DISPATCH(convolve_grouped_rows)(conv, begin, end, scratch);

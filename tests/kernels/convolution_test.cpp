@@ -201,6 +201,7 @@ TEST_CASE("convolution agrees with float64, whatever the thread count") {
       {"grouped, many blocks", {{12, 3, 1, 1, 1}, {12, 3, 1, 1, 1}}, 2, 3, 5},
       {"narrow groups", {{4, 3, 1, 1, 1}, {27, 3, 1, 1, 1}}, 2, 19, 16},
       {"narrow groups, strided", {{6, 3, 2, 0, 1}, {19, 3, 2, 2, 0}}, 2, 6, 29},
+      {"narrower groups, strided", {{5, 3, 2, 1, 1}, {15, 3, 2, 1, 1}}, 3, 7, 13},
       {"grouped pointwise", {{4, 1}, {5, 1}}, 4, 6, 7},
       {"groups of 4", {{5, 3, 1, 1, 1}, {11, 3, 1, 1, 1}}, 9, 4, 4},
       {"groups of 8, strided", {{5, 3, 2, 1, 1}, {19, 3, 2, 1, 1}}, 5, 8, 8},
