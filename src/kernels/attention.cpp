@@ -80,7 +80,7 @@ HWY_INLINE float finish_row(const AttentionHead& head, const ScoreBlock& block, 
   const int64_t begin = head.band.first_key(query - block.first_key, block.keys);
   const int64_t end = std::max(begin, head.band.end_key(query - block.first_key, block.keys));
   const float* mask = head.mask ? head.mask + query * head.mask_stride + block.first_key + begin : nullptr;
-  if (const ScoreFill& fill = head.fill; fill.condition) {
+  if (const ScoreFill& fill = head.fill; fill.condition != nullptr) {
     finish_scores(scores + begin, end - begin, std::exchange(scale, 1),
                   fill.after_mask ? std::exchange(mask, nullptr) : nullptr);
     fill_scores(scores + begin, end - begin, fill, fill.condition + query * fill.stride + block.first_key + begin);
@@ -118,7 +118,7 @@ HWY_INLINE Vector magnitudes(const float* values, int64_t count) {
 
 /// How many of a block's keys, in whole steps, come before those that the mask hides from all its queries.
 int64_t keys_before_hidden(const AttentionHead& head, const ScoreBlock& block, int64_t step) {
-  if (!head.mask || head.fill.condition || block.keys <= step) return block.keys;
+  if (!head.mask || head.fill.condition != nullptr || block.keys <= step) return block.keys;
   int64_t keys = 0;
   for (int64_t query = block.first_row + block.rows - 1; query >= block.first_row && keys < block.keys; --query) {
     const float* mask = head.mask + query * head.mask_stride + block.first_key;
