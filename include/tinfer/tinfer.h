@@ -14,8 +14,6 @@
 #ifndef TINFER_TINFER_H_
 #define TINFER_TINFER_H_
 
-/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming) */
-
 #include <stddef.h>
 #include <stdint.h>
 
@@ -225,7 +223,5 @@ TINFER_API tinfer_status tinfer_session_release_memory(tinfer_session* session);
 #ifdef __cplusplus
 }
 #endif
-
-/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 
 #endif

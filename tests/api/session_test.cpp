@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <stdexcept>
 
 #include "support/onnx_text.hpp"
 #include "tinfer/tinfer.hpp"
@@ -36,7 +37,7 @@ Error error_of(const std::function<void()>& call) {
   } catch (const Error& error) {
     return error;
   }
-  return {ErrorCode{}, "no error"};
+  throw std::logic_error("expected an Error");
 }
 
 TEST_CASE("a model in memory tells the facts of any tensor, and computes any") {

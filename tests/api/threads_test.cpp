@@ -2,9 +2,11 @@
 
 #include <doctest/doctest.h>
 
+#include <atomic>
 #include <chrono>
 #include <latch>
 #include <limits>
+#include <optional>
 #include <thread>
 
 #include "support/onnx_text.hpp"
@@ -86,25 +88,27 @@ TEST_CASE("eight threads on one loop give the single-threaded bits") {
 TEST_CASE("another thread cancels an endless loop with no nodes, and the session runs again") {
   Session session(Model::load(onnx_bytes(loop_graph({}, "old"))));
   const Tensor x = noise({1, 256});
-  const auto code_of_run = [&](int64_t trips, const std::stop_token& stop) {
+  const auto code_of_run = [&](int64_t trips, const std::stop_token& stop) -> std::optional<ErrorCode> {
     try {
       session.run({x, Tensor::scalar(trips)}, {.stop = stop});
-      return ErrorCode{};
+      return std::nullopt;
     } catch (const Error& error) {
       return error.code();
     }
   };
-  ErrorCode outcome{};
+  std::optional<ErrorCode> outcome;
+  std::atomic<bool> ended = false;
   std::jthread runner([&](const std::stop_token& stop) {
     do outcome = code_of_run(std::numeric_limits<int64_t>::max(), stop);
     while (outcome == ErrorCode::usage);
+    ended = true;
   });
   // A second call is refused once the loop is under way.
-  while (code_of_run(0, {}) != ErrorCode::usage) std::this_thread::yield();
+  while (!ended && code_of_run(0, {}) != ErrorCode::usage) std::this_thread::yield();
   std::this_thread::sleep_for(std::chrono::milliseconds(5));
   runner.request_stop();
   runner.join();
-  CHECK(outcome == ErrorCode::cancelled);
+  CHECK((outcome == ErrorCode::cancelled));
   CHECK((bits_of(session.run({x, Tensor::scalar<int64_t>(3)})[0].tensor()) == bits_of(x)));
 }
 

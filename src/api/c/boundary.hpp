@@ -11,7 +11,6 @@
 #include "tinfer/model.hpp"
 #include "tinfer/tinfer.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 struct tinfer_value {
   tinfer::Value value;
 };

@@ -93,7 +93,6 @@ InfoArray infer_values(const Source& source, LoadOptions options) {
 using namespace tinfer;
 using namespace tinfer::c;
 
-// NOLINTBEGIN(readability-identifier-naming)
 struct tinfer_model {
   DescribedModel described;
 };
@@ -101,7 +100,6 @@ struct tinfer_model {
 struct tinfer_inspection {
   InfoArray values;
 };
-// NOLINTEND(readability-identifier-naming)
 
 const Model& tinfer::c::model_of(const tinfer_model* model) { return given(model, "model")->described.model; }
 

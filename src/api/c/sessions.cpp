@@ -7,7 +7,6 @@
 using namespace tinfer;
 using namespace tinfer::c;
 
-// NOLINTBEGIN(readability-identifier-naming)
 struct tinfer_stop {
   std::stop_source source;
 };
@@ -16,7 +15,6 @@ struct tinfer_session {
   Model model;
   Session session;
 };
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
