@@ -7,6 +7,7 @@
 
 #include "tinfer/arrays.hpp"
 #include "tinfer/builder.hpp"
+#include "tinfer/declarations.hpp"
 #include "tinfer/error.hpp"
 #include "tinfer/explain.hpp"
 #include "tinfer/inspect.hpp"

@@ -4,6 +4,7 @@
 
 #include "describe.hpp"
 #include "runner.hpp"
+#include "without_gil.hpp"
 
 namespace tinfer::python {
 namespace {
@@ -18,21 +19,27 @@ auto read_source(nb::handle source, const auto& read) {
   } else {
     argument = to_bytes(source);
   }
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   return std::visit(read, argument);
+}
+
+template <class T>
+T to_integer(nb::handle object) {
+  if (T value = 0; nb::try_cast(object, value)) return value;
+  throw Error(ErrorCode::usage, "expected a count, got " + to_bytes(nb::repr(object)));
 }
 
 /// From the class of the same name in tinfer/_options.py.
 LoadOptions to_load_options(nb::handle given) {
-  LoadOptions options{.optimize = nb::cast<bool>(given.attr("optimize")),
-                      .threads = nb::cast<int>(given.attr("threads"))};
+  LoadOptions options{.optimize = static_cast<bool>(nb::bool_(given.attr("optimize"))),
+                      .threads = to_integer<int>(given.attr("threads"))};
   for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_bytes(name));
   for (const auto& [name, shape] : nb::dict(given.attr("shapes"))) {
     std::vector<std::string>& sizes = options.shapes[to_bytes(name)];
     for (const nb::handle size : shape) sizes.push_back(to_bytes(nb::str(size)));
   }
   for (const auto& [name, size] : nb::dict(given.attr("sizes")))
-    options.sizes[to_bytes(name)] = nb::cast<int64_t>(size);
+    options.sizes[to_bytes(name)] = to_integer<int64_t>(size);
   return options;
 }
 

@@ -1,6 +1,7 @@
 #include "runner.hpp"
 
 #include "tinfer/error.hpp"
+#include "without_gil.hpp"
 
 namespace tinfer::python {
 namespace {
@@ -78,7 +79,7 @@ std::vector<Value> Runner::run_without_gil(const std::vector<Value>& inputs, con
   const auto give_back = [this](Session* session) { idle_.emplace_back(session); };
   const std::unique_ptr<Session, decltype(give_back)> session(idle_.back().release(), give_back);
   idle_.pop_back();
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   return session->run(inputs, options);
 }
 

@@ -96,6 +96,8 @@ class RunOptions(_core.RunOptions):
 
 
 def warn_of_ignored(options: SessionOptions | None, providers: Sequence[Provider] | None) -> None:
+    if isinstance(providers, str):
+        providers = [providers]
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers or ()]
     messages = [f"tinfer has no {name}, and runs on the CPU" for name in names if name != CPU_PROVIDER]
     for name in ("enable_profiling", "optimized_model_filepath"):

@@ -1,7 +1,6 @@
 """`InferenceSession`, all but its `run`, which is in C++."""
 
 import copy
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -99,7 +98,7 @@ class InferenceSession(_core.Runner):
         self._load(path_or_content(path_or_bytes), options, tuple(outputs))
 
     def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...]) -> None:
-        threads = operator.index(options.intra_op_num_threads)
+        threads = options.intra_op_num_threads
         optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         sizes = options.free_dimensions
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.

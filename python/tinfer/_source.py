@@ -25,8 +25,10 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
 
 def path_or_content(model: ModelSource) -> str | bytes:
     if isinstance(model, str | os.PathLike):
-        path = Path(os.fsdecode(model))
-        return path.read_bytes() if path.is_fifo() else os.fsdecode(model)  # A pipe can be read only once.
+        path = os.fsdecode(model)
+        if "\0" in path:
+            raise InvalidError(f"the path {path!r} holds a null character")
+        return Path(path).read_bytes() if Path(path).is_fifo() else path  # A pipe can be read only once.
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model)
     if hasattr(model, "SerializeToString"):

@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -165,9 +166,10 @@ def test_a_bad_call_leaves_the_session_usable(names, feed, message):
         (b"<html>", {}, tinfer.InvalidError, 3),
         (make_model(node("Mystery", "x", domain="acme"), {"x": random(1)}), {}, tinfer.UnsupportedError, 4),
         (product(), {"threads": -1}, tinfer.UsageError, 2),
+        (product(), {"threads": 2**40}, tinfer.UsageError, 2),
         (product(), {"precision": "f7"}, tinfer.UsageError, 2),
     ],
-    ids=["missing", "html", "operator", "threads", "precision"],
+    ids=["missing", "html", "operator", "threads", "too-many-threads", "precision"],
 )
 def test_errors_of_loading(model, options, error, code):
     with pytest.raises(error) as caught:
@@ -208,6 +210,20 @@ def test_many_threads_get_the_same_bits():
     expected = [session.run(None, feed)[0].tobytes() for feed in feeds]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda feed: session.run(None, feed)[0].tobytes(), feeds)) == expected
+
+
+def test_python_can_exit_while_daemon_threads_run(tmp_path):
+    onnx.save(product(), tmp_path / "model.onnx")
+    script = """import threading, time, tinfer
+session = tinfer.InferenceSession("model.onnx")
+def serve():
+    while True:
+        session.run(None, {"x": [[1] * 64]})
+for _ in range(3):
+    threading.Thread(target=serve, daemon=True).start()
+time.sleep(0.05)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
