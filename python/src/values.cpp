@@ -83,7 +83,7 @@ Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& len
 }
 
 Value to_map(const nb::dict& map, DType expected, std::vector<nb::object>& lenders) {
-  const DType key_dtype = map.size() == 0 ? DType::int64 : DType::undefined;
+  const DType key_dtype = map.empty() ? DType::int64 : DType::undefined;
   return Value::map(to_tensor(map.keys(), key_dtype, lenders), to_tensor(map.values(), expected, lenders));
 }
 
@@ -137,8 +137,7 @@ void import_numpy() {
 }
 
 nb::str to_str(std::string_view text) {
-  const auto size = static_cast<Py_ssize_t>(text.size());
-  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), size, "surrogateescape")));
+  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape")));
 }
 
 std::string to_bytes(nb::handle text) {
