@@ -136,7 +136,7 @@ void write_trace(const std::string& path, const std::vector<NodeTiming>& timings
          {"args", {{"node", node.name}, {"details", node.details}, {"output", node.output}, {"flops", node.flops}}}});
   }
   std::ofstream file(path);
-  file << json_text({{"traceEvents", events}}) << std::endl;
+  file << json_text({{"traceEvents", events}}) << '\n' << std::flush;
   if (!file) throw Error(ErrorCode::invalid, fmt::format("cannot write {}: {}", path, std::strerror(errno)));
 }
 

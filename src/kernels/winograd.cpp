@@ -270,7 +270,8 @@ bool suits_winograd(const Convolution& conv) {
   const int64_t vectors = ceil_div(filter.outputs, kLanes);
   const int64_t joined = filter.groups == 1 ? tiling.adjacent_patches() : 1;
   const auto input_vectors = [&](int64_t together) {
-    return static_cast<double>(tiling.patches() / together * ceil_div(together * filter.inputs, kLanes));
+    const int64_t runs = tiling.patches() / together;
+    return static_cast<double>(runs * ceil_div(together * filter.inputs, kLanes));
   };
   const double at_row_ends = std::min(2.0 * kTileOutputs / static_cast<double>(conv.window.width().output), 1.0);
   const double transforms =

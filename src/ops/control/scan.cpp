@@ -137,7 +137,7 @@ class Scan final : public SubgraphOp {
 
   /// Returns the size of the batch.
   static Dim remove_batch_axis(Rules& r, std::span<Fact> inputs) {
-    const DimTerm batch = r.input(1).shape[0];
+    DimTerm batch = r.input(1).shape[0];
     r.equal(r.input(0).dtype, DType::int64);
     r.equal(r.input(0).shape, {batch});
     for (int index = 0; index < std::ssize(inputs); ++index) {
