@@ -127,12 +127,13 @@ class Tokenizer final : public StringCutter {
     Pieces parts{text};
     for (const Pattern& separator : separators_) {
       for (const std::string_view part : std::exchange(parts, {})) {
-        const char* begin = part.data();
+        size_t begin = 0;
         for_each_match(*separator, part, [&](std::string_view match) {
-          keep_if_long({begin, match.data()}, parts);
-          begin = match.data() + match.size();
+          const size_t end = match.data() - part.data();
+          keep_if_long(part.substr(begin, end - begin), parts);
+          begin = end + match.size();
         });
-        keep_if_long({begin, part.data() + part.size()}, parts);
+        keep_if_long(part.substr(begin), parts);
       }
     }
     pieces.insert(pieces.end(), parts.begin(), parts.end());
