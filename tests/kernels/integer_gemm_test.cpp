@@ -36,7 +36,8 @@ int64_t wrong_integer_sums(int64_t rows, int64_t depth, int64_t columns, bool a_
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
       int32_t sum = 0;
-      for (int64_t k = 0; k < depth; ++k) sum += (a[row * depth + k] - a_zeros[row]) * (b[k * columns + column] - b_zeros[column]);
+      for (int64_t k = 0; k < depth; ++k)
+        sum += (a[row * depth + k] - a_zeros[row]) * (b[k * columns + column] - b_zeros[column]);
       wrong += sum != c[row * columns + column];
     }
   }
