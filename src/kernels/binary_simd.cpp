@@ -1,5 +1,6 @@
 #include "core/strided.hpp"
 #include "kernels/binary.hpp"
+#include "kernels/binary_range.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/binary_simd.cpp"
@@ -13,14 +14,13 @@ namespace tinfer::kernels::HWY_NAMESPACE {
 namespace {
 
 template <class Function>
-void combine_runs(const StridedWalk& walk, int64_t begin, int64_t end, const float* a, const float* b, float* y,
-                  Function f) {
+void combine_runs(const StridedWalk& walk, int64_t begin, int64_t end, ArrayPart a, ArrayPart b, float* y, Function f) {
   const bool a_repeats = walk.inner_stride(0) == 0;
   const bool b_repeats = walk.inner_stride(1) == 0;
   walk.for_each_run(begin, end, [=](const StridedWalk::Run& run) HWY_ATTR {
-    const float* left = a + run.offsets[0];
-    const float* right = b + run.offsets[1];
-    float* out = y + run.position;
+    const float* left = a.at(run.offsets[0]);
+    const float* right = b.at(run.offsets[1]);
+    float* out = y + (run.position - begin);
     if (b_repeats) {
       map_vectors(left, out, run.count, [=, value = *right](Vector v) HWY_ATTR { return f(v, broadcast(value)); });
     } else if (a_repeats) {
@@ -35,8 +35,8 @@ void combine_runs(const StridedWalk& walk, int64_t begin, int64_t end, const flo
 
 }  // namespace
 
-void combine(BinaryFunction function, const StridedWalk& walk, int64_t begin, int64_t end, const float* a,
-             const float* b, float* y) {
+void combine(BinaryFunction function, const StridedWalk& walk, int64_t begin, int64_t end, ArrayPart a, ArrayPart b,
+             float* y) {
   using V = Vector;
   const auto map = [&](auto f) HWY_ATTR { combine_runs(walk, begin, end, a, b, y, f); };
   // clang-format off
@@ -58,10 +58,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tinfer::kernels {
 
+void binary_range(BinaryFunction function, const StridedWalk& walk, int64_t begin, int64_t end, ArrayPart a,
+                  ArrayPart b, float* y) {
+  TINFER_DISPATCH(combine)(function, walk, begin, end, a, b, y);
+}
+
 void binary_simd(ThreadPool& pool, BinaryFunction function, const Tensor& a, const Tensor& b, Tensor& y) {
   const StridedWalk walk(y.shape(), {broadcast_strides(a.shape(), y.shape()), broadcast_strides(b.shape(), y.shape())});
   pool.for_ranges(y.size(), 1, [&](int64_t begin, int64_t end, Scratch&) {
-    TINFER_DISPATCH(combine)(function, walk, begin, end, a.data<float>(), b.data<float>(), y.data<float>());
+    binary_range(function, walk, begin, end, {a.data<float>()}, {b.data<float>()}, y.data<float>() + begin);
   });
 }
 

@@ -50,6 +50,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge-new-transposes", each_node<merge_transposes>},
     {"view-unit-transposes", each_node<view_unit_transposes>},
     {"merge-new-views", each_node<merge_views>},
+    {"fuse-elementwise-chains", fuse_elementwise_chains},
 });
 
 /// From here on the passes lay out, pack and fuse for tinfer's own kernels, so backends choose their nodes before it.

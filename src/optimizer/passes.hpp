@@ -85,4 +85,7 @@ void fuse_matmul_epilogue(Patch& patch, const Node& node);
 /// Computes the queries, keys and values of an attention by one product.
 void merge_attention_projections(Patch& patch, const Node& node);
 
+/// Gathers each run of float32 elementwise nodes into one operator, whose intermediate values stay in the cache.
+void fuse_elementwise_chains(Graph& graph);
+
 }  // namespace tinfer

@@ -130,9 +130,9 @@ def dump(model, *flags, status=0):
         return json.loads(cli("dump", *_write_files(folder, model), "--json", *flags, status=status).stdout)
 
 
-def optimized_ops(model):
+def optimized_ops(model, *flags):
     """The operators that are left to run after the optimizer, in order."""
-    return [entry["op"] for entry in dump(model, "--optimized")["nodes"] if not entry["constant"]]
+    return [entry["op"] for entry in dump(model, "--optimized", *flags)["nodes"] if not entry["constant"]]
 
 
 def _by_name(model, values):
