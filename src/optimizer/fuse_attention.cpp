@@ -7,6 +7,7 @@
 #include "ops/linear/packed_matmul.hpp"
 #include "ops/math/softmax.hpp"
 #include "ops/shape/transpose.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 #include "optimizer/tensor_view.hpp"
 
@@ -197,15 +198,96 @@ class AttentionMatcher {
   double scale_ = 1;
 };
 
+/// The node called `name`, if `value` is its only use, through views and transposes that order its axes as `perm`.
+const Node* rearranged_result_of(const Graph& graph, ValueId value, std::string_view name, Ints perm) {
+  std::vector<ValueId> chain;
+  const Node* node = graph.producer(value);
+  while (TensorView::can_follow(graph, value) && (node->op->is_view() || node->as<Transpose>())) {
+    chain.push_back(value);
+    value = node->input(0);
+    node = graph.producer(value);
+    if (graph.use_count(value) != 1) return nullptr;
+  }
+  const Fact& source = graph.fact(value);
+  if (!node || node->op->name() != name || source.rank() != std::ssize(perm)) return nullptr;
+  auto view = TensorView::of(source);
+  for (; view && !chain.empty(); chain.pop_back()) view = view->through(graph, chain.back());
+  if (!view) return nullptr;
+  Ints order;
+  for (const auto& runs : view->axes) {
+    for (const auto& run : runs) order.push_back(run.axis);
+  }
+  std::erase_if(perm, [&](int64_t axis) { return source.dim(axis).is(1); });
+  return order == perm ? node : nullptr;
+}
+
+bool has_plannable_shape(const Graph& graph, ValueId value) {
+  return graph.fact(value).shape && graph.solver.is_plannable(*graph.fact(value).shape);
+}
+
+ValueId add_reshape(Patch& patch, ValueId value, const Dims& shape) {
+  return patch.add("Reshape", {value, patch.sizes(shape)}, {{"allowzero", int64_t{1}}});
+}
+
+/// Whether `node` multiplies two stacks of `count` matrices as they are, and gives matrices of `rows` rows.
+bool is_stacked_product(const Graph& graph, const Node* node, const Dim& count, const Dim& rows) {
+  const auto* matmul = node ? node->as<MatMul>() : nullptr;
+  if (!matmul || matmul->settings().transpose_a || matmul->settings().transpose_b) return false;
+  const auto is_stack = [&](ValueId value) {
+    return graph.fact(value).rank() == 3 && has_plannable_shape(graph, value) && graph.fact(value).dim(0) == count;
+  };
+  return std::ranges::all_of(node->inputs, is_stack) && graph.fact(node->input(0)).dim(1) == rows;
+}
+
+/// tf2onnx merges the batch with the heads for each product, and gives the scores a row for each key. Builds the usual
+/// form beside such an attention, and returns its last product.
+const Node* add_upright_attention(Patch& patch, const Node& weighted_sum) {
+  const Graph& graph = patch.graph();
+  const Ints exchange{0, 1, 3, 2};
+  const Node* softmax = rearranged_result_of(graph, weighted_sum.input(0), "Softmax", exchange);
+  if (!softmax || normalize_axis(softmax->as<Softmax>()->axis(), 4) != 2) return nullptr;
+  const auto terms = match_binary(graph, softmax->input(0), kernels::BinaryFunction::add);
+  const ValueId scores = terms ? (*terms)[0] : softmax->input(0);
+  const Dims shape = graph.fact(softmax->output()).shape.value();
+  if (graph.fact(scores).shape != shape || (terms && graph.fact((*terms)[1]).rank() != 4)) return nullptr;
+  const Node* view = graph.producer(scores);
+  const Node* product = view && view->op->is_view() ? graph.producer(view->input(0)) : nullptr;
+  if (!graph.solver.is_plannable(shape) || !is_stacked_product(graph, product, shape[0] * shape[1], shape[2]) ||
+      !is_stacked_product(graph, &weighted_sum, shape[0] * shape[1], shape[3])) {
+    return nullptr;
+  }
+
+  const auto transpose = [&](ValueId value) { return patch.add(make_op<Transpose>(exchange), {value}); };
+  const auto unstack = [&](ValueId value) {
+    return add_reshape(patch, value, {shape[0], shape[1], graph.fact(value).dim(1), graph.fact(value).dim(2)});
+  };
+  ValueId upright =
+      patch.add(product->op, {transpose(unstack(product->input(1))), transpose(unstack(product->input(0)))});
+  if (terms) upright = patch.add("Add", {upright, transpose((*terms)[1])});
+  const ValueId weights = patch.add("Softmax", {upright}, {{"axis", int64_t{-1}}});
+  return &patch.add_node(weighted_sum.op, {weights, unstack(weighted_sum.input(1))}, 1);
+}
+
+/// Replaces `old_value` by `new_value`, which has the same elements in the same order, and its shape unless it
+/// `reshapes`.
+void replace_reshaped(Patch& patch, ValueId old_value, ValueId new_value, bool reshapes) {
+  if (reshapes && !has_plannable_shape(patch.graph(), old_value)) return;
+  patch.replace(old_value, reshapes ? add_reshape(patch, new_value, Dims(*patch.fact(old_value).shape)) : new_value);
+}
+
 /// Has an attention write its heads side by side, in place of the transpose that follows it.
 void absorb_head_transpose(Patch& patch, const Node& node) {
-  const Node* source = patch.graph().producer(node.input(0));
+  const Graph& graph = patch.graph();
+  const Ints by_position{0, 2, 1, 3};
+  const Node* source = graph.producer(node.input(0));
+  const bool reshapes = source && source->op->is_view();
+  if (reshapes) source = rearranged_result_of(graph, node.output(), "FusedAttention", by_position);
   const auto* attention = source ? source->as<FusedAttention>() : nullptr;
   if (!attention || attention->settings().layout != FusedAttention::Layout::by_head) return;
-  if (patch.graph().use_count(node.input(0)) != 1 || node.as<Transpose>()->perm(4) != Ints{0, 2, 1, 3}) return;
+  if (graph.use_count(node.input(0)) != 1 || (!reshapes && node.as<Transpose>()->perm(4) != by_position)) return;
   FusedAttention::Settings settings = attention->settings();
   settings.layout = FusedAttention::Layout::by_position;
-  patch.replace(node.output(), patch.add(make_op<FusedAttention>(settings), source->inputs));
+  replace_reshaped(patch, node.output(), patch.add(make_op<FusedAttention>(settings), source->inputs), reshapes);
 }
 
 /// The node that computes `value`, if it is a projection whose columns can be put beside those of another.
@@ -223,10 +305,12 @@ void fuse_attention(Patch& patch, const Node& node) {
   if (node.as<Transpose>()) return absorb_head_transpose(patch, node);
   if (!node.as<MatMul>()) return;
   AttentionMatcher matcher(patch.graph());
-  if (!matcher.match(node)) return;
+  const Node* upright = add_upright_attention(patch, node);
+  if (!matcher.match(upright ? *upright : node)) return;
   ValueId& mask = matcher.inputs[FusedAttention::kMask];
   for (const ValueId addend : matcher.addends) mask = mask == kNoValue ? addend : patch.add("Add", {addend, mask});
-  patch.replace(node.output(), patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs));
+  const ValueId fused = patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs);
+  replace_reshaped(patch, node.output(), fused, upright != nullptr);
 }
 
 void merge_attention_projections(Patch& patch, const Node& node) {

@@ -26,6 +26,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Convolutions and their layout.
     {"fuse-zero-padding", each_node<fuse_zero_padding>},
     {"move-to-channels-last", each_node<move_to_channels_last>},
+    {"recognize-channel-norms", each_node<recognize_norms>},
     {"merge-channel-moves", each_node<merge_channel_moves>},
     {"split-slow-windows", each_node<split_slow_windows>},
     {"pack-convolutions", each_node<pack_convolution>},

@@ -1,7 +1,12 @@
 // Layer and RMS normalisation, from their spelled-out arithmetic. The division by the deviation becomes a
 // normalisation with a scale of ones, which then takes in the scale and the bias that follow it.
+#include <algorithm>
+
 #include "ops/math/reduce.hpp"
+#include "ops/norm/batch_norm.hpp"
+#include "ops/norm/global_pool.hpp"
 #include "ops/norm/layer_norm.hpp"
+#include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
@@ -21,6 +26,11 @@ struct TrailingMean {
 
 std::optional<TrailingMean> match_trailing_mean(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
+  if (const auto* pool = node ? node->as<GlobalPool>() : nullptr) {
+    const bool trails = pool->settings().format == DataFormat::nchw && graph.fact(value).rank() > 2;
+    if (!trails || pool->settings().kind != GlobalPool::Kind::average) return std::nullopt;
+    return TrailingMean{node->input(0), 2};
+  }
   const auto* reduce = node ? node->as<Reduce>() : nullptr;
   if (!reduce || reduce->reduction() != kernels::Reduction::mean || !reduce->keeps_dims()) return std::nullopt;
   const Fact& x = graph.fact(node->input(0));
@@ -71,6 +81,10 @@ std::optional<ValueId> match_centring(const Graph& graph, ValueId value, int axi
   return (*difference)[0];
 }
 
+ValueId add_ones(Patch& patch, const Ints& shape) {
+  return patch.add("Expand", {patch.constant(Tensor::scalar(1.0F)), patch.constant(Tensor::of(shape))});
+}
+
 /// `dividend / sqrt(radicand)` as a normalisation with a scale of ones and a result of `rank`, or kNoValue.
 ValueId add_standardisation(Patch& patch, ValueId dividend, ValueId radicand, int rank) {
   const Graph& graph = patch.graph();
@@ -88,10 +102,9 @@ ValueId add_standardisation(Patch& patch, ValueId dividend, ValueId radicand, in
   const auto row = constants_of({fact.shape->begin() + variance->axis, fact.shape->end()});
   if (!row) return kNoValue;
 
-  const ValueId ones = patch.add("Expand", {patch.constant(Tensor::scalar(1.0F)), patch.constant(Tensor::of(*row))});
   const Attributes attributes{{"axis", int64_t{variance->axis - fact.rank()}},
                               {"epsilon", static_cast<float>(padded->scalar)}};
-  return patch.add(centred ? "LayerNormalization" : "RMSNormalization", {x, ones}, attributes);
+  return patch.add(centred ? "LayerNormalization" : "RMSNormalization", {x, add_ones(patch, *row)}, attributes);
 }
 
 void replace_standardisation(Patch& patch, ValueId y) {
@@ -153,13 +166,76 @@ void replace_multiply_add_norm(Patch& patch, ValueId y, ValueId product, ValueId
   patch.replace(y, patch.add(norm.op, {norm.input(0), scale, bias}));
 }
 
+/// `x * (scale / sqrt(radicand))`, as tf2onnx regroups a normalisation with no bias.
+void replace_scaled_root_norm(Patch& patch, ValueId y, ValueId x, ValueId factor) {
+  const Graph& graph = patch.graph();
+  const auto division = match_division_by_root(graph, factor);
+  const ValueId plain = division ? add_standardisation(patch, x, (*division)[1], graph.fact(y).rank()) : kNoValue;
+  if (plain == kNoValue) return;
+  const Node& norm = *graph.producer(plain);
+  if (is_row_for(graph, norm, (*division)[0])) patch.replace(y, patch.add(norm.op, {norm.input(0), (*division)[0]}));
+}
+
+bool is_filled_with(const Graph& graph, ValueId value, double element) {
+  const Node* node = graph.producer(value);
+  if (node && node->op->name() == "Expand") return graph.fact(node->input(0)).scalar() == element;
+  const Tensor tensor = compute_fixed_value(graph, value);
+  return tensor.defined() && std::ranges::count(tensor.to_vector<double>(), element) == tensor.size();
+}
+
+/// The image of which `value` is that reduction over all but the channels, or kNoValue.
+ValueId match_channel_statistic(const Graph& graph, ValueId value, kernels::Reduction reduction) {
+  const Node* node = graph.producer(value);
+  const auto* reduce = node ? node->as<Reduce>() : nullptr;
+  if (!reduce || reduce->reduction() != reduction || graph.fact(node->input(0)).rank() != 4) return kNoValue;
+  const Fact* axes = node->input(1) == kNoValue ? nullptr : &graph.fact(node->input(1));
+  return reduce->reduced_axes(graph.fact(node->input(0)), axes) == kernels::AxisSet(0b1101) ? node->input(0) : kNoValue;
+}
+
+/// Whether a batch normalisation only standardises each channel, of `count` elements, by its own statistics.
+bool standardises_channels(const Graph& graph, const Node& norm, int64_t count) {
+  const BatchNorm::Settings& settings = norm.as<BatchNorm>()->settings();
+  if (settings.training || !settings.spatial || settings.format != DataFormat::nchw) return false;
+  const Node* squeeze = graph.producer(norm.input(3));
+  const auto variance = match_with_scalar(graph, norm.input(4), BinaryFunction::div);
+  if (!squeeze || !squeeze->op->is_view() || !variance || variance->scalar != static_cast<double>(count)) return false;
+  const ValueId mean = squeeze->input(0);
+  const ValueId centred = match_channel_statistic(graph, variance->operand, kernels::Reduction::sum_square);
+  return centred != kNoValue && match_binary(graph, centred, BinaryFunction::sub) == std::array{norm.input(0), mean} &&
+         graph.fact(mean).rank() == 4 &&
+         match_channel_statistic(graph, mean, kernels::Reduction::mean) == norm.input(0) &&
+         is_filled_with(graph, norm.input(1), 1) && is_filled_with(graph, norm.input(2), 0);
+}
+
+/// Keras's usual form: each row becomes a channel of one image, goes through a batch normalisation, and is put back.
+void replace_batch_norm_of_rows(Patch& patch, const Node& view) {
+  const Graph& graph = patch.graph();
+  const Node* norm = graph.producer(view.input(0));
+  const Node* to_image = norm && norm->as<BatchNorm>() ? graph.producer(norm->input(0)) : nullptr;
+  if (!to_image || !to_image->op->is_view() || !view.settled) return;
+  const Fact& x = graph.fact(to_image->input(0));
+  const Fact& image = graph.fact(norm->input(0));
+  if (x.rank() < 1 || x.shape != graph.fact(view.output()).shape || image.rank() != 4) return;
+  const int64_t columns = x.dim(-1).constant().value_or(0);
+  if (columns == 0 || !image.dim(0).is(1) || !image.dim(2).is(columns) || !image.dim(3).is(1)) return;
+  if (!standardises_channels(graph, *norm, columns)) return;
+  patch.replace(view.output(), patch.add("LayerNormalization", {to_image->input(0), add_ones(patch, {columns})},
+                                         {{"epsilon", norm->as<BatchNorm>()->settings().epsilon}}));
+}
+
 }  // namespace
 
 void recognize_norms(Patch& patch, const Node& node) {
   const ValueId y = node.output();
   // In other types, the rounding and overflow of each step would show in the answer.
   if (patch.fact(y).dtype != DType::float32) return;
+  if (node.op->is_view()) return replace_batch_norm_of_rows(patch, node);
   replace_standardisation(patch, y);
+  if (const auto factors = match_binary(patch.graph(), y, BinaryFunction::mul)) {
+    for (const int first : {0, 1}) {
+      if (patch.graph().use_count(y) > 0) replace_scaled_root_norm(patch, y, (*factors)[first], (*factors)[1 - first]);
+    }
+  }
   if (const auto terms = match_binary(patch.graph(), y, BinaryFunction::add)) {
     replace_multiply_add_norm(patch, y, (*terms)[0], (*terms)[1]);
   }
