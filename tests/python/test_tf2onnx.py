@@ -102,3 +102,13 @@ def test_attention_with_a_row_for_each_key(axis, perm, masked):
     ops = [op for op in optimized_ops(model) if op not in ("Sizes", "Reshape")]
     assert (ops == ["FusedAttention"]) == (axis == 2 and perm[2] == 4)
     check(model, {name: random(2, 6, 3, 8) for name in "qkv"})
+
+
+@pytest.mark.parametrize("bias", [(3, 4), (4,), (6, 2, 1, 1)])
+def test_bias_after_the_split_into_heads(bias):
+    nodes = [node("MatMul", "x w", "product"), node("Reshape", "product heads", "split"), node("Add", "split b")]
+    weights = {"w": random(8, 12), "b": random(*bias), "heads": [6, 2, 3, 4]}
+    inputs = {"x": random(12, 8)}
+    model = make_model(nodes, inputs, weights=weights)
+    assert ("Add" not in optimized_ops(model)) == (bias == (3, 4))
+    check(model, inputs)
