@@ -128,7 +128,7 @@ void PackedConv::rules(Rules& r) const {
   const Term y = r.output();
   r.one_of(x.dtype, kTunedImageTypes);
   r.equal(y.dtype, x.dtype);
-  geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
+  geometry.relate(r, x, y);
   r.equal(geometry.reads_planes ? x.shape[1] : geometry.channels(x), filter.input_channels());
   r.equal(geometry.channels(y), filter.output_channels());
   state_parameters(r, r.input(kWeights), r.input(kBias));

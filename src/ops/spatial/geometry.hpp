@@ -52,6 +52,8 @@ struct Geometry {
 
   /// States the rank, the batch and the spatial sizes of `y`, for a window of `kernel_sizes` that slides over `x`.
   void relate(Rules& r, Term x, const Dims& kernel_sizes, Term y) const;
+  /// The same for a window of the stated kernel.
+  void relate(Rules& r, Term x, Term y) const { relate(r, x, {kernel.begin(), kernel.end()}, y); }
 
   /// The same for a channels-last window of the stated kernel that slides over what `stem` makes of `x`.
   void relate_through(Rules& r, Term x, const Geometry& stem, Term y) const;

@@ -115,7 +115,7 @@ void Pool::rules(Rules& r) const {
   const Term y = r.output();
   r.one_of(x.dtype, kind == Kind::max ? kFloats | DTypeSet{DType::int8, DType::uint8} : kFloats);
   r.equal(y.dtype, x.dtype);
-  geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
+  geometry.relate(r, x, y);
   r.equal(geometry.channels(y), geometry.channels(x));
   if (kind == Kind::max) {
     r.equal(r.output(1).dtype, DType::int64);

@@ -37,7 +37,7 @@ void SeparableConv::rules(Rules& r) const {
   if (stem()) {
     geometry.relate_through(r, x, *stem(), y);
   } else {
-    geometry.relate(r, x, {geometry.kernel.begin(), geometry.kernel.end()}, y);
+    geometry.relate(r, x, y);
   }
   r.equal(x.shape[stem() ? 1 : -1], stages_[first()]->filter.input_channels());
   r.equal(geometry.channels(y), stages_[last()]->filter.output_channels());
