@@ -71,8 +71,9 @@ TEST_CASE("a call that fails says why, and has no effect") {
 
 TEST_CASE("every operator is within reach, and refuses to go without inputs") {
   for (const OperatorInfo& op : supported_operators()) {
-    CAPTURE(op.name);
-    const std::string error = error_of([&] { GraphBuilder().add(op.name, {}); }).c_str();
+    const std::string name = op.domain.starts_with("ai.onnx") ? op.name : op.domain + "." + op.name;
+    CAPTURE(name);
+    const std::string error = error_of([&] { GraphBuilder().add(name, {}); }).c_str();
     CHECK(error.find("no such operator") == std::string::npos);
     if (op.name != "SequenceEmpty" && op.name != "OptionalHasElement") CHECK_FALSE(error.empty());
   }

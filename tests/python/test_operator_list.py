@@ -16,7 +16,8 @@ from onnx_cases import write_cases
 def test_every_schema_is_supported():
     listed = {(op["domain"], op["name"]): op["opsets"] for op in json.loads(cli("ops", "--json").stdout)["operators"]}
     schemas = operator_list.inference_schemas()
-    assert listed == {key: [schema.since_version for schema in versions] for key, versions in schemas.items()}
+    standard = {key: opsets for key, opsets in listed.items() if key[0] != "com.microsoft"}
+    assert standard == {key: [schema.since_version for schema in versions] for key, versions in schemas.items()}
 
 
 def test_the_lists_are_current():

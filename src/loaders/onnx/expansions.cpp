@@ -1,6 +1,7 @@
 // Operators that are built from others. To add one, write its function and give it a line in the table.
 
 #include "core/error.hpp"
+#include "loaders/onnx/microsoft.hpp"
 #include "loaders/onnx/translation.hpp"
 
 namespace tinfer {
@@ -87,7 +88,7 @@ Expansion find_expansion(std::string_view op) {
       if (name == op) return expansion;
     }
   }
-  return nullptr;
+  return find_microsoft_expansion(op);
 }
 
 }  // namespace tinfer

@@ -1,5 +1,6 @@
 #include "tinfer/operators.hpp"
 
+#include "loaders/onnx/microsoft.hpp"
 #include "loaders/onnx/translation.hpp"
 #include "tinfer/op/dtypes.hpp"
 
@@ -24,6 +25,13 @@ std::vector<OperatorInfo> supported_operators() {
       if (((schema.opsets >> bit) & 1) != 0) info.opsets.push_back(bit);
       if (((schema.dtypes >> bit) & 1) != 0 && bit <= static_cast<int>(kLastDType))
         info.dtypes.push_back(static_cast<DType>(bit));
+    }
+    operators.push_back(std::move(info));
+  }
+  for (const MicrosoftOperator& op : microsoft_operators()) {
+    OperatorInfo info{.domain = std::string(kMicrosoftDomain), .name = std::string(op.name), .opsets = {1}};
+    for (int number = 1; number <= static_cast<int>(kLastDType); ++number) {
+      if (op.dtypes.contains(static_cast<DType>(number))) info.dtypes.push_back(static_cast<DType>(number));
     }
     operators.push_back(std::move(info));
   }

@@ -1,0 +1,33 @@
+// The operators of ONNX Runtime's domain com.microsoft. Each family has a file microsoft_*.cpp that ends in its table.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "loaders/onnx/translation.hpp"
+#include "tinfer/op/dtypes.hpp"
+
+namespace tinfer {
+
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+inline constexpr DTypeSet kMicrosoftFloats = kHalfFloats | DTypeSet{DType::float32};
+
+struct MicrosoftOperator {
+  std::string_view name;               ///< Without the domain.
+  Expansion expansion;                 ///< Null for an operator that the registry has as "com.microsoft.Name".
+  DTypeSet dtypes = kMicrosoftFloats;  ///< Of its data, for `supported_operators`.
+};
+
+using MicrosoftOperators = std::span<const MicrosoftOperator>;
+
+/// Those of all families, sorted by name.
+MicrosoftOperators microsoft_operators();
+
+/// For an `op` with the domain in front; null if there is none.
+Expansion find_microsoft_expansion(std::string_view op);
+
+// The families.
+
+MicrosoftOperators microsoft_layer_operators();
+
+}  // namespace tinfer
