@@ -39,18 +39,36 @@ SECOND_SET = (
     "gru",
 )
 PRETRAINED = ("resnet50_pretrained", "minilm_pretrained")
+TRANSFORMERS = ("vit_small", "minilm", "bert_base", "distilbert", "electra_small", "gpt2_4", "minilm_pretrained")
+
+# The ways to quantise a model; quantize.py has their settings. The first and the last are ONNX Runtime's fastest.
+FORMS = ("qdq_u8", "qdq_s8", "qop", "dynamic")
+INT8_SUITE = (
+    *(f"{name}.qdq_u8" for name in SUITE[:7]),
+    *(f"{name}.{form}" for name in TRANSFORMERS[:3] for form in ("qdq_u8", "dynamic")),
+)
 
 
 @dataclass(frozen=True)
 class Case:
-    """One model in a cache folder. A name that ends in ".dynamo" is written by PyTorch's newer exporter."""
+    """One model in a cache folder. "NAME.dynamo" is written by PyTorch's newer exporter; "NAME.FORM" is quantised."""
 
     name: str
     cache: Path
 
     @property
     def architecture(self) -> str:
-        return self.name.removesuffix(".dynamo")
+        return self.original.name.removesuffix(".dynamo")
+
+    @property
+    def form(self) -> str:
+        """How it is quantised; empty for a float32 model."""
+        return next((form for form in FORMS if self.name.endswith(f".{form}")), "")
+
+    @property
+    def original(self) -> "Case":
+        """The float32 model that it is made from."""
+        return Case(self.name.removesuffix(f".{self.form}"), self.cache)
 
     @property
     def model(self) -> Path:

@@ -9,6 +9,7 @@
 #include "kernels/fold.hpp"
 #include "ops/families.hpp"
 #include "ops/quantized/codes.hpp"
+#include "ops/quantized/linear_quantization.hpp"
 
 namespace tinfer {
 namespace {
@@ -38,6 +39,9 @@ class Granularity {
       : axis_(attributes.get<int64_t>("axis", 1)), block_(attributes.get<int64_t>("block_size", 0)) {
     require(block_ >= 0, "the attribute 'block_size' is {}, expected no negative number", block_);
   }
+
+  int64_t axis() const { return axis_; }
+  int64_t block_size() const { return block_; }
 
   void relate(Rules& r, Term x, Term scale, Term zero) const {
     r.equal(r.output().shape, x.shape);
@@ -108,7 +112,7 @@ class Granularity {
   int64_t block_;
 };
 
-class QuantizeLinear final : public Op {
+class QuantizeLinear final : public LinearQuantization {
  public:
   explicit QuantizeLinear(const Attributes& attributes)
       : granularity_(attributes),
@@ -117,6 +121,9 @@ class QuantizeLinear final : public Op {
         saturate_(attributes.get<bool>("saturate", true)) {}
 
   std::string_view name() const override { return "QuantizeLinear"; }
+  int64_t axis() const override { return granularity_.axis(); }
+  int64_t block_size() const override { return granularity_.block_size(); }
+  bool has_half_precision() const override { return precision_ && kHalfFloats.contains(*precision_); }
 
   void rules(Rules& r) const override {
     const auto [x, scale, zero] = r.inputs<3>(2);
@@ -177,12 +184,14 @@ class QuantizeLinear final : public Op {
   bool saturate_;
 };
 
-class DequantizeLinear final : public Op {
+class DequantizeLinear final : public LinearQuantization {
  public:
   explicit DequantizeLinear(const Attributes& attributes)
       : granularity_(attributes), dtype_(optional_dtype(attributes, "output_dtype")) {}
 
   std::string_view name() const override { return "DequantizeLinear"; }
+  int64_t axis() const override { return granularity_.axis(); }
+  int64_t block_size() const override { return granularity_.block_size(); }
 
   void rules(Rules& r) const override {
     const auto [x, scale, zero] = r.inputs<3>(2);

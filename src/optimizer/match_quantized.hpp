@@ -1,0 +1,42 @@
+// Questions about QuantizeLinear and DequantizeLinear, for rewrites that keep values in integers.
+#pragma once
+
+#include <optional>
+
+#include "optimizer/patch.hpp"
+
+namespace tinfer {
+
+/// `real = (code - zero) * scale` in float32, with one scale and zero point for a whole tensor of int8 or uint8. The
+/// scale is positive and finite.
+struct CodeScale {
+  DType dtype;
+  float scale;
+  int32_t zero;
+
+  friend bool operator==(const CodeScale&, const CodeScale&) = default;
+};
+
+/// A QuantizeLinear or DequantizeLinear between float32 and any codes, whose parameters are fixed and not in blocks.
+struct QuantizedValue {
+  ValueId real;
+  ValueId codes;
+  ValueId scale;
+  ValueId zero;                      ///< kNoValue if it is absent.
+  std::optional<int> axis;           ///< Not negative. None if there is one scale.
+  std::optional<CodeScale> uniform;  ///< The parameters as numbers, if they are of that kind.
+};
+
+/// The DequantizeLinear that gives `real`.
+std::optional<QuantizedValue> match_dequantized(const Graph& graph, ValueId real);
+
+/// The QuantizeLinear that gives `codes`.
+std::optional<QuantizedValue> match_quantized(const Graph& graph, ValueId codes);
+
+/// The QuantizeLinear that is the only use of `real`.
+std::optional<QuantizedValue> match_sole_quantizer(const Graph& graph, ValueId real);
+
+ValueId add_quantize(Patch& patch, ValueId real, const CodeScale& scale);
+ValueId add_dequantize(Patch& patch, ValueId codes, const CodeScale& scale);
+
+}  // namespace tinfer
