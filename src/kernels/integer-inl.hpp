@@ -31,10 +31,15 @@ HWY_INLINE void store_ints(IntVector vector, void* to, Lanes lanes) {
 }
 
 HWY_INLINE IntVector load_codes(const uint8_t* from, CodeRange range, int64_t lanes) {
+#if HWY_TARGET <= HWY_AVX3
+  const hn::Vec128<uint8_t> loaded{_mm_maskz_loadu_epi8((1U << lanes) - 1, from)};
+#else
   uint8_t padded[kLanes] = {};
   if (lanes < kLanes) from = static_cast<const uint8_t*>(std::memcpy(padded, from, lanes));
+  const auto loaded = hn::LoadU(kCodeTag, from);
+#endif
   const IntVector low = broadcast_int(range.low);
-  const IntVector bytes = hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, from));
+  const IntVector bytes = hn::PromoteTo(kIntTag, loaded);
   return hn::And(bytes - low, broadcast_int(range.high - range.low)) + low;
 }
 
@@ -49,14 +54,39 @@ HWY_INLINE void store_codes(Vector x, Vector zero, CodeRange range, uint8_t* to,
   const Vector whole = hn::Min(raised, high) + rounder + zero;
   const IntVector codes = hn::And(hn::BitCast(kIntTag, whole), broadcast_int(range.high - range.low));
 #if HWY_TARGET <= HWY_AVX3
-  const hn::Vec128<uint8_t> bytes{_mm512_maskz_cvtepi32_epi8(0xffff, codes.raw)};
+  _mm_mask_storeu_epi8(to, (1U << lanes) - 1, _mm512_maskz_cvtepi32_epi8(0xffff, codes.raw));
 #else
   const auto bytes = hn::U8FromU32(hn::BitCast(hn::Rebind<uint32_t, Floats>(), codes));
-#endif
-  if (lanes == kLanes) return hn::StoreU(bytes, kCodeTag, to);
+  if (kLanes == 1 || lanes == kLanes) return hn::StoreU(bytes, kCodeTag, to);
   uint8_t padded[kLanes];
   hn::StoreU(bytes, kCodeTag, padded);
   std::memcpy(to, padded, lanes);
+#endif
+}
+
+/// The same for several vectors, of which the last has `lanes`. Four whole ones are narrowed together.
+template <int kCount>
+HWY_INLINE void store_codes(const Vector (&x)[kCount], float zero, CodeRange range, uint8_t* to, int64_t lanes) {
+#if HWY_TARGET <= HWY_AVX3
+  if constexpr (kCount == 4) {
+    if (lanes == kLanes && range.high - range.low == 255) {
+      // NaN and what is too low become the lowest integer, so only the top needs a bound.
+      const auto whole = [&](int i) TINFER_INLINE_LAMBDA {
+        return _mm512_maskz_cvtps_epi32(0xffff, hn::Min(broadcast(512), x[i]).raw);
+      };
+      const __m512i offset = _mm512_set1_epi16(static_cast<int16_t>(zero));
+      const __m512i first = _mm512_adds_epi16(_mm512_packs_epi32(whole(0), whole(1)), offset);
+      const __m512i second = _mm512_adds_epi16(_mm512_packs_epi32(whole(2), whole(3)), offset);
+      const __m512i bytes = range.low < 0 ? _mm512_packs_epi16(first, second) : _mm512_packus_epi16(first, second);
+      const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+      return _mm512_storeu_si512(to, _mm512_maskz_permutexvar_epi32(0xffff, order, bytes));
+    }
+  }
+#endif
+  TINFER_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    store_codes(x[i], broadcast(zero), range, to + i * kLanes, i + 1 < kCount ? kLanes : lanes);
+  }
 }
 
 /// The products of bytes and 16-bit numbers, each in a lane of its own.
@@ -106,6 +136,14 @@ HWY_INLINE IntVector add_byte_products(IntVector sum, IntVector a, IntVector b) 
   return sum;
 #endif
 }
+
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+/// The same for signed bytes in both, on a CPU that has dot products.
+HWY_INLINE IntVector add_signed_byte_products(IntVector sum, IntVector a, IntVector b) {
+  asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+  return sum;
+}
+#endif
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -3,31 +3,38 @@
 #include <algorithm>
 #include <cstring>
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/integer_gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/integer-inl.hpp"
+#include "kernels/gemm_tile-inl.hpp"
+#include "kernels/integer_epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kByteTileVectors = kRegisters == 32 ? 4 : 2;
-constexpr int64_t kByteTileColumns = kByteTileVectors * kLanes;
 constexpr int64_t kByteLine = PackedBytes::kLine;
+constexpr int64_t kMaxByteBlockRows = 264;
+/// The bytes of the left operand that stay in the second-level cache while the panels pass.
+constexpr int64_t kByteBlockBytes = 400 << 10;
+/// Weights this few stay in the cache themselves, so the result is best written a few whole rows at a time.
+constexpr int64_t kResidentBytes = 64 << 10;
 
-/// Some rows of the left operand as unsigned bytes, each padded to whole cache lines.
-struct ByteBlock {
-  static constexpr int64_t kMaxRows = 192;
+/// Arm's dot product takes signed bytes on the left; all else takes unsigned ones.
+constexpr bool kDotIsSigned = HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON;
 
-  int64_t first_row;
-  int64_t rows;
-  uint8_t* data;
-  int64_t stride;
-  int32_t zeros[kMaxRows];
-  int32_t sums[kMaxRows];  ///< Of each row less its zero point. Left at 0 if the right operand has no zero points.
-};
+template <bool kDot>
+HWY_INLINE IntVector add_quad_products(IntVector sum, IntVector a, IntVector b) {
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+  if constexpr (kDot) return add_signed_byte_products(sum, a, b);
+#endif
+  return add_byte_products<kDot>(sum, a, b);
+}
 
 /// Pieces are short, so a call to memcpy would cost more than the copy.
 HWY_INLINE void copy_piece(const uint8_t* from, int64_t length, uint8_t* to) {
@@ -37,214 +44,229 @@ HWY_INLINE void copy_piece(const uint8_t* from, int64_t length, uint8_t* to) {
   for (; i < length; ++i) to[i] = from[i];
 }
 
-template <bool kVnni>
-void gather_byte_rows(const IntegerGemm& problem, bool needs_sums, ByteBlock& block) {
-  const ByteRows a = problem.a;
-  const int64_t depth = problem.b.depth;
-  const int64_t length = depth / a.segments;
-  const int32_t shift = a.is_signed ? 128 : 0;
-  for (int64_t index = 0; index < block.rows; ++index) {
-    const int64_t row = block.first_row + index;
-    uint8_t* to = block.data + index * block.stride;
-    std::memset(to + depth / kByteLine * kByteLine, shift, kByteLine);
-    for (int64_t segment = 0; segment < a.segments; ++segment, to += length) {
-      const int64_t source = a.table ? a.table[row * a.segments + segment] : row;
-      if (source < 0) {
-        std::memset(to, a.zeros[row], length);
-      } else {
-        copy_piece(a.data + source * a.stride, length, to);
-      }
-    }
-    block.zeros[index] = a.zeros[row] + shift;
-    block.sums[index] = 0;
-  }
-  if (!a.is_signed && !needs_sums) return;
-  const IntVector flip = broadcast_int(a.is_signed ? static_cast<int32_t>(0x80808080) : 0);
-  for (int64_t index = 0; index < block.rows; ++index) {
-    uint8_t* row = block.data + index * block.stride;
-    IntVector sum = broadcast_int(0);
-    for (int64_t k = 0; k < depth; k += 4 * kLanes) {
-      const IntVector bytes = hn::Xor(load_ints(row + k), flip);
-      store_ints(bytes, row + k, AllLanes());
-      sum = add_byte_products<kVnni>(sum, bytes, broadcast_int(0x01010101));
-    }
-    block.sums[index] = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kIntTag, sum)) - depth * block.zeros[index]);
-  }
-}
-
-HWY_INLINE const uint8_t* packed_column(const PackedBytes& b, int64_t column) {
-  return b.data + column / PackedBytes::kStripColumns * b.strip_bytes() + column % PackedBytes::kStripColumns * 4;
-}
-
-/// Writes the raw sums of one tile, in rows of `kByteTileColumns`.
-template <bool kVnni, int kRows, int kVectors>
-HWY_NOINLINE void multiply_byte_tile(const uint8_t* a, int64_t stride, const PackedBytes& b, int64_t column,
-                                     int32_t* tile) {
-  const uint8_t* weights[kVectors];
-  IntVector sums[kRows * kVectors];
-  TINFER_UNROLL
-  for (int v = 0; v < kVectors; ++v) weights[v] = packed_column(b, column + v * kLanes) + kByteLine;
-  TINFER_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i] = broadcast_int(0);
-  for (int64_t k = 0; k < b.depth; k += 4) {
-    TINFER_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      int32_t quad = 0;
-      std::memcpy(&quad, a + i / kVectors * stride + k, sizeof(quad));
-      sums[i] = add_byte_products<kVnni>(sums[i], broadcast_int(quad),
-                                         load_ints(weights[i % kVectors] + k * (kByteLine / 4)));
-    }
-  }
-  TINFER_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    store_ints(sums[i], tile + i / kVectors * kByteTileColumns + i % kVectors * kLanes, AllLanes());
-  }
-}
-
-/// The epilogue of a vector's width of columns.
-template <class Lanes>
-class IntegerResults {
- public:
-  HWY_INLINE IntegerResults(const IntegerGemm& problem, int64_t column, Lanes lanes)
-      : bias_(problem.epilogue.bias ? load_ints(problem.epilogue.bias + column, lanes) : broadcast_int(0)),
-        scales_(problem.epilogue.column_scales ? load(problem.epilogue.column_scales + column, lanes) : zeros()),
-        epilogue_(problem.epilogue),
-        c_(problem.c),
-        stride_(problem.c_stride),
-        column_(column),
-        lanes_(lanes) {}
-
-  HWY_INLINE void put(int64_t row, IntVector sum) const {
-    const int64_t at = row * stride_ + column_;
-    if (!epilogue_.column_scales) return store_ints(sum + bias_, static_cast<int32_t*>(c_) + at, lanes_);
-    const Vector scale = epilogue_.row_scales ? scales_ * broadcast(epilogue_.row_scales[row]) : scales_;
-    store_codes(hn::ConvertTo(kFloatTag, sum + bias_) * scale, broadcast(epilogue_.zero), epilogue_.range,
-                static_cast<uint8_t*>(c_) + at, lanes_);
-  }
-
- private:
-  IntVector bias_;
-  Vector scales_;
-  IntegerEpilogue epilogue_;
-  void* c_;
-  int64_t stride_;
-  int64_t column_;
-  Lanes lanes_;
+/// Some rows of the left operand, with the signedness that the instructions take.
+struct ByteBlock {
+  const uint8_t** pieces;
+  int64_t segments;
+  int64_t length;           ///< Of a piece: a multiple of four.
+  int32_t shift;            ///< What the change of signedness has added to each value.
+  int32_t* sums = nullptr;  ///< Of each row less its zero point, if the right operand has zero points.
 };
 
-/// Takes the zero points out of a vector's width of raw sums, and stores them.
-template <class Lanes>
-HWY_INLINE void finish_byte_sums(const IntegerGemm& problem, const ByteBlock& block, int64_t first, int64_t rows,
-                                 int64_t column, Lanes lanes, const int32_t* tile) {
-  const IntegerResults<Lanes> results(problem, column, lanes);
-  const IntVector column_sums = load_ints(packed_column(problem.b, column));
-  const IntVector b_zeros = load_ints(problem.b_zeros + column, lanes) - broadcast_int(problem.b.is_signed ? 0 : 128);
-  for (int64_t i = first; i < first + rows; ++i, tile += kByteTileColumns) {
-    results.put(block.first_row + i,
-                load_ints(tile) - broadcast_int(block.zeros[i]) * column_sums - broadcast_int(block.sums[i]) * b_zeros);
-  }
-}
-
-template <bool kVnni, int kRows>
-void multiply_byte_rows(const IntegerGemm& problem, const ByteBlock& block, int64_t row, int64_t column,
-                        int64_t columns) {
-  HWY_ALIGN int32_t tile[kRows * kByteTileColumns];
-  const uint8_t* a = block.data + row * block.stride;
-  if (columns > kByteTileColumns - kLanes) {
-    multiply_byte_tile<kVnni, kRows, kByteTileVectors>(a, block.stride, problem.b, column, tile);
+ByteBlock locate_byte_rows(const IntegerGemm& problem, Scratch& scratch) {
+  const ByteRows a = problem.a;
+  const int64_t count = problem.rows * a.segments;
+  const int64_t length = problem.b.depth / a.segments;
+  const auto** pieces = scratch.take<const uint8_t*>(count);
+  if (a.table) {
+    auto* padding = scratch.take<uint8_t>(length);
+    std::memset(padding, a.zeros ? a.zeros[0] : a.zero, length);
+    for (int64_t i = 0; i < count; ++i) pieces[i] = a.table[i] < 0 ? padding : a.data + a.table[i] * a.stride;
   } else {
+    for (int64_t i = 0; i < count; ++i) pieces[i] = a.data + i * a.stride;
+  }
+  return {.pieces = pieces, .segments = a.segments, .length = length, .shift = 0};
+}
+
+/// Makes each row one piece, padded with zeros, and sums it if that is needed.
+template <bool kDot>
+void gather_byte_rows(const IntegerGemm& problem, bool needs_sums, ByteBlock& block, Scratch& scratch) {
+  const ByteRows a = problem.a;
+  const int64_t depth = problem.b.depth;
+  const int64_t stride = (depth / kByteLine + 1) * kByteLine;
+  const bool flips = a.is_signed != (kDot && kDotIsSigned);
+  auto* rows = scratch.take<uint8_t>(problem.rows * stride);
+  for (int64_t row = 0; row < problem.rows; ++row) {
+    uint8_t* to = rows + row * stride;
+    std::memset(to + stride - kByteLine, flips ? 128 : 0, kByteLine);
+    for (int64_t segment = 0; segment < a.segments; ++segment) {
+      copy_piece(block.pieces[row * a.segments + segment], block.length, to + segment * block.length);
+    }
+    block.pieces[row] = to;
+  }
+  block.segments = 1;
+  block.length = round_up(depth, 4);
+  if (!flips && !needs_sums) return;
+  if (flips) block.shift = a.is_signed ? 128 : -128;
+  if (needs_sums) block.sums = scratch.take<int32_t>(problem.rows);
+  const IntVector flip = broadcast_int(flips ? static_cast<int32_t>(0x80808080) : 0);
+  for (int64_t row = 0; row < problem.rows; ++row, rows += stride) {
+    IntVector sum = broadcast_int(0);
+    for (int64_t k = 0; k < depth; k += 4 * kLanes) {
+      const IntVector bytes = hn::Xor(load_ints(rows + k), flip);
+      store_ints(bytes, rows + k, AllLanes());
+      sum = add_quad_products<kDot>(sum, bytes, broadcast_int(0x01010101));
+    }
+    if (!needs_sums) continue;
+    const int32_t zero = (a.zeros ? a.zeros[row] : a.zero) + block.shift;
+    block.sums[row] = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kIntTag, sum)) - depth * zero);
+  }
+}
+
+/// A panel of columns against the rows of a block. Each tile moves it on to the rows that follow.
+class BytePanel {
+ public:
+  BytePanel(const IntegerGemm& problem, const ByteBlock& block, int64_t column, int64_t columns, Prefetcher prefetcher)
+      : block(block), prefetcher(prefetcher), results(problem, column, columns), row_zeros_(problem.a.zeros) {
+    const IntVector zero = broadcast_int((row_zeros_ ? 0 : problem.a.zero) + block.shift);
     for (int64_t i = 0; i < columns; i += kLanes) {
-      multiply_byte_tile<kVnni, kRows, 1>(a, block.stride, problem.b, column + i, tile + i);
+      const int64_t at = column + i;
+      const int64_t lanes = std::min(kLanes, columns - i);
+      const uint8_t* sums = problem.b.data + at / PackedBytes::kStripColumns * problem.b.strip_bytes() +
+                            at % PackedBytes::kStripColumns * 4;
+      weights[i / kLanes] = sums + kByteLine;
+      const IntVector bias = problem.epilogue.bias ? load_ints(problem.epilogue.bias + at, lanes) : broadcast_int(0);
+      store_ints(bias - zero * load_ints(sums), starts + i, AllLanes());
+      if (!block.sums) continue;
+      const IntVector middle = broadcast_int(problem.b.is_signed ? 0 : 128);
+      store_ints(load_ints(problem.b_zeros + at, lanes) - middle, column_zeros_ + i, AllLanes());
     }
   }
-  for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
-    finish_byte_sums(problem, block, row, kRows, column + i, lanes, tile + i);
-  });
-}
 
-template <bool kVnni>
-void multiply_byte_blocks(const IntegerGemm& problem, Scratch& scratch) {
-  // Without VNNI, the widened operands take registers from the sums.
-  constexpr int kRows = kVnni ? 6 : 4;
-  constexpr int64_t kBlockBytes = 192 << 10;
-  const PackedBytes& b = problem.b;
-  const int32_t neutral = b.is_signed ? 0 : 128;
-  const bool needs_sums =
-      std::any_of(problem.b_zeros, problem.b_zeros + b.columns, [=](int32_t zero) { return zero != neutral; });
-  const Scratch::Frame frame(scratch);
-  ByteBlock block;
-  block.stride = (b.depth / kByteLine + 1) * kByteLine;
-  const int64_t step = std::clamp<int64_t>(kBlockBytes / block.stride / kRows * kRows, kRows, ByteBlock::kMaxRows);
-  block.data = scratch.take<uint8_t>(step * block.stride);
-  for (block.first_row = 0; block.first_row < problem.rows; block.first_row += step) {
-    block.rows = std::min(step, problem.rows - block.first_row);
-    gather_byte_rows<kVnni>(problem, needs_sums, block);
-    for (int64_t column = 0; column < b.columns; column += kByteTileColumns) {
-      const int64_t columns = std::min(kByteTileColumns, b.columns - column);
-      int64_t row = 0;
-      for (; row + kRows <= block.rows; row += kRows)
-        multiply_byte_rows<kVnni, kRows>(problem, block, row, column, columns);
-      for (; row < block.rows; ++row) multiply_byte_rows<kVnni, 1>(problem, block, row, column, columns);
+  template <int kVectors>
+  HWY_INLINE void finish(int64_t rows) {
+    if (row_zeros_ || block.sums) remove_zero_points(rows, kVectors);
+    results.put<kVectors>(row, rows, tile);
+    row += rows;
+  }
+
+  HWY_ALIGN int32_t starts[kPanelColumns];  ///< What does not depend on the row: the bias, and the left zero point.
+  HWY_ALIGN int32_t tile[kMaxTileRows * kPanelColumns];
+  const ByteBlock& block;
+  const uint8_t* weights[kPanelVectors];
+  Prefetcher prefetcher;
+  IntegerResults<kPanelVectors> results;
+  int64_t row = 0;
+
+ private:
+  HWY_NOINLINE void remove_zero_points(int64_t rows, int vectors) {
+    int32_t* at = tile;
+    for (int64_t i = row; i < row + rows; ++i) {
+      for (int vector = 0; vector < vectors; ++vector, at += kLanes) {
+        IntVector sum = load_ints(at);
+        if (row_zeros_) sum -= broadcast_int(row_zeros_[i]) * load_ints(weights[vector] - kByteLine);
+        if (block.sums) sum -= broadcast_int(block.sums[i]) * load_ints(column_zeros_ + vector * kLanes);
+        store_ints(sum, at, AllLanes());
+      }
     }
   }
-}
 
-/// `pieces` has the address of each piece of each row.
-template <bool kSigned, int kRows>
-HWY_INLINE void multiply_depthwise_rows(const uint8_t* const* pieces, int64_t taps, const int32_t* weights,
-                                        int64_t columns, int64_t column, IntVector start,
-                                        const IntegerResults<AllLanes>& results, int64_t row) {
-  IntVector sums[kRows];
+  HWY_ALIGN int32_t column_zeros_[kPanelColumns];
+  const int32_t* row_zeros_;
+};
+
+template <bool kDot, int kRows, int kVectors>
+HWY_INLINE void multiply_byte_tile(BytePanel& panel) {
+  constexpr int kSums = kRows * kVectors;
+  const ByteBlock block = panel.block;
+  const uint8_t* const* pieces = block.pieces + panel.row * block.segments;
+  Prefetcher prefetcher = panel.prefetcher;
+  IntVector sums[kSums];
   TINFER_UNROLL
-  for (int i = 0; i < kRows; ++i) sums[i] = start;
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    const IntVector weight = load_ints(weights + tap * columns + column);
+  for (int i = 0; i < kSums; ++i) sums[i] = load_ints(panel.starts + i % kVectors * kLanes);
+  const uint8_t* b = panel.weights[0];
+  // The vectors of a panel are evenly spaced: within one strip, or a strip apart.
+  const int64_t spacing = kLanes == PackedBytes::kStripColumns && kVectors > 1 ? panel.weights[1] - b : 4 * kLanes;
+  for (int64_t segment = 0; segment < block.segments; ++segment) {
+    // The index counts up to zero, which saves a register and a comparison.
+    const uint8_t* a[kRows];
     TINFER_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      const IntVector bytes = hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, pieces[(row + i) * taps + tap] + column));
-      sums[i] += multiply_small(kSigned ? hn::Xor(bytes, broadcast_int(128)) : bytes, weight);
+    for (int row = 0; row < kRows; ++row) a[row] = pieces[row * block.segments + segment] + block.length;
+    for (int64_t k = -block.length; k != 0; k += 4, b += kByteLine) {
+      prefetcher.step<kMaxTileRows>();
+      TINFER_UNROLL
+      for (int i = 0; i < kSums; ++i) {
+        int32_t quad = 0;
+        std::memcpy(&quad, a[i / kVectors] + k, sizeof(quad));
+        sums[i] = add_quad_products<kDot>(sums[i], broadcast_int(quad), load_ints(b + i % kVectors * spacing));
+      }
     }
   }
   TINFER_UNROLL
-  for (int i = 0; i < kRows; ++i) results.put(row + i, sums[i]);
+  for (int i = 0; i < kSums; ++i) store_ints(sums[i], panel.tile + i * kLanes, AllLanes());
+  panel.prefetcher = prefetcher;
 }
 
-template <bool kSigned>
-void multiply_depthwise_columns(const IntegerGemm& problem, const uint8_t* const* pieces) {
-  constexpr int kRows = 4;
-  const int64_t taps = problem.a.segments;
-  const int64_t columns = problem.b.columns;
-  const auto* weights = reinterpret_cast<const int32_t*>(problem.b.data);
-  const IntVector zero = broadcast_int(problem.a.zeros[0] + (kSigned ? 128 : 0));
-  for (int64_t next = 0; next < columns; next += kLanes) {
-    const int64_t column = std::min(next, columns - kLanes);  // The last vector overlaps the one before it.
-    const IntegerResults<AllLanes> results(problem, column, {});
-    IntVector start = broadcast_int(0);
-    for (int64_t tap = 0; tap < taps; ++tap) start -= multiply_small(zero, load_ints(weights + tap * columns + column));
-    int64_t row = 0;
-    for (; row + kRows <= problem.rows; row += kRows)
-      multiply_depthwise_rows<kSigned, kRows>(pieces, taps, weights, columns, column, start, results, row);
-    for (; row < problem.rows; ++row)
-      multiply_depthwise_rows<kSigned, 1>(pieces, taps, weights, columns, column, start, results, row);
+template <bool kDot>
+struct ByteTiles {
+  /// Without dot products, the widened operands take registers from the sums.
+  static constexpr int kMaxRows = kDot ? 6 : kLanes > 4 ? 4 : 2;
+
+  template <int kRows, int kVectors>
+  struct Tile {
+    static void run(BytePanel& panel, int64_t count) {
+      for (; count > 0; --count) {
+        panel.results.prefetch(panel.row, kRows);
+        multiply_byte_tile<kDot, kRows, kVectors>(panel);
+        panel.finish<kVectors>(kRows);
+      }
+    }
+  };
+};
+
+template <bool kDot>
+void multiply_byte_block(const IntegerGemm& problem, bool needs_sums, Scratch& scratch) {
+  constexpr int kMaxRows = ByteTiles<kDot>::kMaxRows;
+  static constexpr auto kTiles = tile_table<ByteTiles<kDot>::template Tile, kPanelVectors, kMaxRows>();
+  const PackedBytes& b = problem.b;
+  const Scratch::Frame frame(scratch);
+  ByteBlock block = locate_byte_rows(problem, scratch);
+  if (needs_sums || block.length % 4 != 0 || problem.a.is_signed != (kDot && kDotIsSigned)) {
+    gather_byte_rows<kDot>(problem, needs_sums, block, scratch);
+  }
+  const RowTiling tiling(problem.rows, kMaxRows);
+  for (int64_t column = 0; column < b.columns; column += kPanelColumns) {
+    const int64_t columns = std::min(kPanelColumns, b.columns - column);
+    const int64_t next = column + kPanelColumns < b.columns ? column + kPanelColumns : 0;
+    const auto* upcoming = b.data + ceil_div(next, PackedBytes::kStripColumns) * b.strip_bytes();
+    BytePanel panel(problem, block, column, columns,
+                    Prefetcher(reinterpret_cast<const float*>(upcoming), kPanelColumns, tiling.count));
+    tiling.run(kTiles[(columns - 1) / kLanes], panel);
   }
 }
 
 }  // namespace
 
-void multiply_depthwise(const IntegerGemm& problem, Scratch& scratch) {
-  const ByteRows a = problem.a;
-  const Scratch::Frame frame(scratch);
-  auto* padding = scratch.take<uint8_t>(problem.b.columns);
-  std::memset(padding, a.zeros[0], problem.b.columns);
-  const int64_t count = problem.rows * a.segments;
-  const auto** pieces = scratch.take<const uint8_t*>(count);
-  for (int64_t i = 0; i < count; ++i) pieces[i] = a.table[i] < 0 ? padding : a.data + a.table[i] * a.stride;
-  a.is_signed ? multiply_depthwise_columns<true>(problem, pieces) : multiply_depthwise_columns<false>(problem, pieces);
+void multiply_bytes(const IntegerGemm& problem, bool dot, Scratch& scratch) {
+  const PackedBytes& b = problem.b;
+  const int32_t middle = b.is_signed ? 0 : 128;
+  int32_t off_middle = 0;
+  for (int64_t i = 0; problem.b_zeros && i < b.columns; ++i) off_middle |= problem.b_zeros[i] ^ middle;
+  // The pieces of neighbouring rows mostly overlap.
+  const int64_t row_bytes = b.depth / std::min<int64_t>(problem.a.segments, 3) + 1;
+  const int64_t limit =
+      b.bytes() <= kResidentBytes ? 48 : std::clamp<int64_t>(kByteBlockBytes / row_bytes, 24, kMaxByteBlockRows);
+  const int64_t step = round_up(even_part(problem.rows, limit), 6);
+  const auto multiply = dot ? multiply_byte_block < kMayHaveVnni || kDotIsSigned > : multiply_byte_block<false>;
+  for (int64_t row = 0; row < problem.rows; row += step) {
+    multiply(problem.row_slice(row, std::min(step, problem.rows - row)), off_middle != 0, scratch);
+  }
 }
 
-void multiply_bytes(const IntegerGemm& problem, bool vnni, Scratch& scratch) {
-  if (vnni) return multiply_byte_blocks<kMayHaveVnni>(problem, scratch);
-  multiply_byte_blocks<false>(problem, scratch);
+void multiply_depthwise(const IntegerGemm& problem, Scratch& scratch) {
+  const Scratch::Frame frame(scratch);
+  const int64_t taps = problem.a.segments;
+  const int64_t columns = problem.b.columns;
+  const ByteBlock block = locate_byte_rows(problem, scratch);
+  const auto* weights = reinterpret_cast<const int32_t*>(problem.b.data);
+  const IntVector flip = broadcast_int(problem.a.is_signed ? 128 : 0);
+  const IntVector zero = broadcast_int(problem.a.zeros[0]) + flip;
+  HWY_ALIGN int32_t sums[kLanes];
+  for (int64_t next = 0; next < columns; next += kLanes) {
+    const int64_t column = std::min(next, columns - kLanes);  // The last vector overlaps the one before it.
+    const IntegerResults<1> results(problem, column, kLanes);
+    IntVector start = problem.epilogue.bias ? load_ints(problem.epilogue.bias + column) : broadcast_int(0);
+    for (int64_t tap = 0; tap < taps; ++tap) start -= multiply_small(zero, load_ints(weights + tap * columns + column));
+    for (int64_t row = 0; row < problem.rows; ++row) {
+      IntVector sum = start;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const IntVector bytes = hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, block.pieces[row * taps + tap] + column));
+        sum += multiply_small(hn::Xor(bytes, flip), load_ints(weights + tap * columns + column));
+      }
+      store_ints(sum, sums, AllLanes());
+      results.put<1>(row, 1, sums);
+    }
+  }
 }
 
 /// `from` is the strip's first column.
@@ -275,33 +297,52 @@ HWY_AFTER_NAMESPACE();
 namespace tinfer::kernels {
 namespace {
 
-bool has_vnni() {
-#ifdef __x86_64__
-  return active_target == Target::avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
-#else
-  return false;
-#endif
-}
-
-/// The part that computes some rows, and some columns from a multiple of the strips' width on.
-IntegerGemm integer_gemm_part(IntegerGemm part, int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
-  const auto advance = [](auto*& pointer, int64_t distance) { pointer += pointer ? distance : 0; };
-  part.rows = end_row - row;
-  part.a.table ? advance(part.a.table, row * part.a.segments) : advance(part.a.data, row * part.a.stride);
-  part.a.zeros += row;
-  part.b.data += column / PackedBytes::kStripColumns * part.b.strip_bytes();
-  part.b.columns = end_column - column;
-  part.b_zeros += column;
-  part.c = static_cast<uint8_t*>(part.c) + (row * part.c_stride + column) * (part.epilogue.column_scales ? 1 : 4);
-  advance(part.epilogue.bias, column);
-  advance(part.epilogue.column_scales, column);
-  advance(part.epilogue.row_scales, row);
-  return part;
+template <class T>
+void advance_if_given(T*& pointer, int64_t distance) {
+  if (pointer) pointer += distance;
 }
 
 }  // namespace
 
 bool vnni_allowed = true;
+
+bool uses_byte_dot_products() {
+  if (!vnni_allowed) return false;
+#if defined(__x86_64__)
+  if (active_target == Target::baseline) return false;
+  return active_target == Target::avx512 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
+#elif defined(__aarch64__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+IntegerGemm IntegerGemm::row_slice(int64_t first, int64_t count) const {
+  IntegerGemm part = *this;
+  part.rows = count;
+  a.table ? advance_if_given(part.a.table, first * a.segments) : advance_if_given(part.a.data, first * a.stride);
+  advance_if_given(part.a.zeros, first);
+  part.c = static_cast<uint8_t*>(c) + first * c_stride * epilogue.result_bytes();
+  advance_if_given(part.epilogue.row_scales, first);
+  advance_if_given(part.epilogue.residual.floats, first * epilogue.residual.stride);
+  advance_if_given(part.epilogue.residual.codes, first * epilogue.residual.stride);
+  return part;
+}
+
+IntegerGemm IntegerGemm::column_slice(int64_t first, int64_t count) const {
+  IntegerGemm part = *this;
+  part.b.data += first / PackedBytes::kStripColumns * b.strip_bytes();
+  part.b.columns = count;
+  part.c = static_cast<uint8_t*>(c) + first * epilogue.result_bytes();
+  advance_if_given(part.b_zeros, first);
+  advance_if_given(part.epilogue.bias, first);
+  advance_if_given(part.epilogue.column_scales, first);
+  advance_if_given(part.epilogue.real_bias, first);
+  advance_if_given(part.epilogue.residual.floats, first);
+  advance_if_given(part.epilogue.residual.codes, first);
+  return part;
+}
 
 void pack_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packed, ThreadPool& pool) {
   constexpr int64_t kColumns = PackedBytes::kStripColumns;
@@ -315,7 +356,7 @@ void pack_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packe
 }
 
 void integer_gemm(const IntegerGemm& problem, Scratch& scratch) {
-  TINFER_DISPATCH(multiply_bytes)(problem, vnni_allowed && has_vnni(), scratch);
+  TINFER_DISPATCH(multiply_bytes)(problem, uses_byte_dot_products(), scratch);
 }
 
 void integer_depthwise(const IntegerGemm& problem, Scratch& scratch) {
@@ -336,9 +377,9 @@ void integer_gemm(const IntegerGemm& problem, ThreadPool& pool) {
     return by_rows ? rows * task / tasks : std::min(columns, steps * task / tasks * kColumnStep);
   };
   pool.for_each(tasks, [&](int64_t task, Scratch& scratch) {
-    integer_gemm(by_rows ? integer_gemm_part(problem, cut(task), cut(task + 1), 0, columns)
-                         : integer_gemm_part(problem, 0, rows, cut(task), cut(task + 1)),
-                 scratch);
+    const int64_t first = cut(task);
+    const int64_t count = cut(task + 1) - first;
+    integer_gemm(by_rows ? problem.row_slice(first, count) : problem.column_slice(first, count), scratch);
   });
 }
 

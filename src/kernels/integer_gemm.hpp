@@ -4,13 +4,16 @@
 #include <cstdint>
 
 #include "core/arithmetic.hpp"
+#include "kernels/activation.hpp"
 #include "kernels/quantize.hpp"
 #include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer::kernels {
 
-/// Whether VNNI instructions are used on a CPU that has them. Tests clear it.
+/// Whether instructions for dot products of bytes (VNNI, or Arm's) are used on a CPU that has them. Tests clear it.
 extern bool vnni_allowed;
+/// Whether they are allowed, and there for the active target.
+bool uses_byte_dot_products();
 
 /// The right operand in strips of 16 columns, the same on every CPU. A strip has a cache line of the columns' sums,
 /// then a line for every four steps of the depth, with four signed bytes for each column.
@@ -30,12 +33,13 @@ struct PackedBytes {
 /// Packs a row-major matrix with the sizes of `layout`, writing `layout.bytes()` bytes.
 void pack_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packed, ThreadPool& pool);
 
-/// The left operand, which is read where it lies.
+/// The left operand. Unsigned bytes in pieces of a multiple of four are read where they lie; others are copied first.
 struct ByteRows {
   const uint8_t* data;
   int64_t stride;
   bool is_signed;
-  const int32_t* zeros;  ///< One for each row.
+  int32_t zero = 0;
+  const int32_t* zeros = nullptr;  ///< In place of `zero`, one for each row.
 
   /// If given, each row is made of `segments` pieces of equal length, such as the pixels under the taps of a
   /// convolution. Piece `s` of row `r` is at row `table[r * segments + s]` of `data`, or is zero points if that is -1.
@@ -43,24 +47,57 @@ struct ByteRows {
   int64_t segments = 1;
 };
 
-/// What becomes of a sum: it gains the bias and then, given scales, is stored as the byte `round(sum * scales) + zero`.
-struct IntegerEpilogue {
-  const int32_t* bias = nullptr;  ///< Optional, one for each column.
-  const float* column_scales = nullptr;
-  const float* row_scales = nullptr;  ///< Optional.
-  float zero = 0;
-  CodeRange range{};
+/// Quantising and dequantising again: `clamp(round(x / step), low, high) * step`. With a step of 0 it does nothing.
+struct Grid {
+  float step = 0;
+  float low = 0;
+  float high = 0;
 };
 
-/// `c = epilogue((a - a.zeros) * (b - b_zeros))`.
+/// An addend with the shape of the result: floats, or bytes that stand for `(code - zero) * scale`, or neither.
+struct IntegerResidual {
+  const float* floats = nullptr;
+  const uint8_t* codes = nullptr;
+  int64_t stride = 0;
+  bool is_signed = false;
+  float zero = 0;
+  float scale = 1;
+};
+
+/// What becomes of a sum, in the order of the members. Each pointer is optional. Without `column_scales`, the sum is
+/// stored as int32 once it has its `bias`.
+struct IntegerEpilogue {
+  const int32_t* bias = nullptr;  ///< One for each column.
+  const float* column_scales = nullptr;
+  float scale = 1;  ///< A factor of all the column scales.
+  const float* row_scales = nullptr;
+  Grid product_grid;
+  const float* real_bias = nullptr;  ///< One for each column.
+  Grid biased_grid;
+  IntegerResidual residual;
+  Activation activation;
+  bool gives_floats = false;  ///< Otherwise `x` is stored as the byte `round(x * output_scale) + zero`, within `range`.
+  float output_scale = 1;
+  float zero = 0;
+  CodeRange range{};
+
+  int64_t result_bytes() const { return column_scales && !gives_floats ? 1 : 4; }
+};
+
+/// `c = epilogue((a - a.zero) * (b - b_zeros))`.
 struct IntegerGemm {
   int64_t rows;
   ByteRows a;
   PackedBytes b;
-  const int32_t* b_zeros;  ///< One for each column.
-  void* c;                 ///< Of int32, or of bytes if the epilogue has scales.
-  int64_t c_stride;        ///< In elements.
+  const int32_t* b_zeros = nullptr;  ///< One for each column. Without them, the middle of the range: 0 or 128.
+  void* c;
+  int64_t c_stride;  ///< In elements.
   IntegerEpilogue epilogue;
+
+  /// The part that computes `count` rows from `first` on.
+  IntegerGemm row_slice(int64_t first, int64_t count) const;
+  /// The part that computes `count` columns from `first` on, which is a multiple of the strips' width.
+  IntegerGemm column_slice(int64_t first, int64_t count) const;
 };
 
 /// On the calling thread.

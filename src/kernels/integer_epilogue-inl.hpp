@@ -1,0 +1,151 @@
+// What becomes of the int32 sums of a tile.
+#if defined(TINFER_KERNELS_INTEGER_EPILOGUE_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TINFER_KERNELS_INTEGER_EPILOGUE_INL_HPP
+#undef TINFER_KERNELS_INTEGER_EPILOGUE_INL_HPP
+#else
+#define TINFER_KERNELS_INTEGER_EPILOGUE_INL_HPP
+#endif
+
+#include "kernels/epilogue-inl.hpp"
+#include "kernels/integer-inl.hpp"
+#include "kernels/integer_gemm.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tinfer::kernels::HWY_NAMESPACE {
+
+/// The epilogue of up to `kMaxVectors` vectors of columns, from just after the integer bias.
+template <int kMaxVectors>
+class IntegerResults {
+ public:
+  HWY_INLINE IntegerResults(const IntegerGemm& problem, int64_t column, int64_t columns)
+      : epilogue_(problem.epilogue),
+        c_(static_cast<uint8_t*>(problem.c) + column * epilogue_.result_bytes()),
+        row_bytes_(problem.c_stride * epilogue_.result_bytes()),
+        column_(column),
+        columns_(columns) {
+    const IntegerEpilogue& e = epilogue_;
+    if (!e.column_scales) return;
+    is_plain_ = !e.row_scales && e.product_grid.step == 0 && e.biased_grid.step == 0 && !e.residual.floats &&
+                !e.residual.codes && e.activation.is_none() && e.output_scale == 1;
+    for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+      store(load(e.column_scales + column + i, lanes) * broadcast(e.scale), scales_ + i);
+      store(e.real_bias ? load(e.real_bias + column + i, lanes) : zeros(), biases_ + i);
+    });
+  }
+
+  /// Starts on the cache lines of floats that `put` needs, which may be far away or with another core.
+  HWY_INLINE void prefetch(int64_t first, int64_t rows) const {
+    if (!epilogue_.gives_floats) return;
+    const IntegerResidual& residual = epilogue_.residual;
+    for (int64_t row = first; row < first + rows; ++row) {
+      for (int64_t i = 0; i < columns_; i += 16) {
+        __builtin_prefetch(c_ + row * row_bytes_ + 4 * i, 1);
+        if (residual.floats) __builtin_prefetch(residual.floats + row * residual.stride + column_ + i);
+      }
+    }
+  }
+
+  /// Finishes `rows` rows from `first` on. `sums` has `kVectors` vectors for each, as many as the columns take.
+  template <int kVectors>
+  HWY_NOINLINE void put(int64_t first, int64_t rows, const int32_t* sums) const {
+    // Copies, which the compiler need not load again after each store of bytes.
+    const float zero = epilogue_.zero;
+    const CodeRange range = epilogue_.range;
+    const int64_t lanes = columns_ - (kVectors - 1) * kLanes;
+    const int64_t row_bytes = row_bytes_;
+    const bool scales = epilogue_.column_scales != nullptr;
+    const bool gives_bytes = epilogue_.result_bytes() == 1;
+    uint8_t* to = c_ + first * row_bytes;
+    for (int64_t row = first; row < first + rows; ++row, sums += kVectors * kLanes, to += row_bytes) {
+      Vector x[kVectors];
+      TINFER_UNROLL
+      for (int i = 0; i < kVectors; ++i) x[i] = hn::BitCast(kFloatTag, load_ints(sums + i * kLanes));
+      if (scales) make_real(x, row, lanes);
+      if (gives_bytes) {
+        store_codes(x, zero, range, to, lanes);
+        continue;
+      }
+      auto* floats = reinterpret_cast<float*>(to);
+      TINFER_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        i + 1 < kVectors || lanes == kLanes ? store(x[i], floats + i * kLanes)
+                                            : store(x[i], floats + i * kLanes, lanes);
+      }
+    }
+  }
+
+ private:
+  /// Sets each vector to `function(vector, its first column)`.
+  template <int kVectors, class Function>
+  static HWY_INLINE void update(Vector (&x)[kVectors], const Function& function) {
+    TINFER_UNROLL
+    for (int i = 0; i < kVectors; ++i) x[i] = function(x[i], i * kLanes);
+  }
+
+  template <int kVectors>
+  static HWY_INLINE void snap(Vector (&x)[kVectors], const Grid& grid) {
+    if (grid.step == 0) return;
+    const Vector inverse = broadcast(1 / grid.step);
+    update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA {
+      return hn::Round(clamp(value * inverse, grid.low, grid.high)) * broadcast(grid.step);
+    });
+  }
+
+  /// `x` comes with the bits of the sums.
+  template <int kVectors>
+  HWY_INLINE void make_real(Vector (&x)[kVectors], int64_t row, int64_t lanes) const {
+    const IntegerEpilogue& e = epilogue_;
+    update(x, [](Vector bits, int64_t)
+                  TINFER_INLINE_LAMBDA { return hn::ConvertTo(kFloatTag, hn::BitCast(kIntTag, bits)); });
+    if (is_plain_ || (!e.row_scales && e.product_grid.step == 0)) {
+      update(x, [&](Vector sum, int64_t i)
+                    TINFER_INLINE_LAMBDA { return hn::MulAdd(sum, load(scales_ + i), load(biases_ + i)); });
+      if (is_plain_) return;
+    } else {
+      const Vector factor = broadcast(e.row_scales ? e.row_scales[row] : 1);
+      update(x, [&](Vector sum, int64_t i) TINFER_INLINE_LAMBDA { return sum * (load(scales_ + i) * factor); });
+      snap(x, e.product_grid);
+      update(x, [&](Vector value, int64_t i) TINFER_INLINE_LAMBDA { return value + load(biases_ + i); });
+    }
+    snap(x, e.biased_grid);
+    add_residual(x, row, lanes);
+    activate_tile(e.activation, x);
+    if (e.gives_floats) return;
+    update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA { return value * broadcast(e.output_scale); });
+  }
+
+  template <int kVectors>
+  HWY_INLINE void add_residual(Vector (&x)[kVectors], int64_t row, int64_t last_lanes) const {
+    const IntegerResidual& residual = epilogue_.residual;
+    const int64_t at = row * residual.stride + column_;
+    const auto is_whole = [&](int64_t i) { return i < (kVectors - 1) * kLanes || last_lanes == kLanes; };
+    if (residual.floats) {
+      update(x, [&](Vector value, int64_t i) TINFER_INLINE_LAMBDA {
+        return value + (is_whole(i) ? load(residual.floats + at + i) : load(residual.floats + at + i, last_lanes));
+      });
+    } else if (residual.codes) {
+      const IntVector flip = broadcast_int(residual.is_signed ? 128 : 0);
+      const Vector zero = broadcast(residual.zero + (residual.is_signed ? 128.0F : 0.0F));
+      update(x, [&](Vector value, int64_t i) TINFER_INLINE_LAMBDA {
+        const uint8_t* from = residual.codes + at + i;
+        const IntVector bytes =
+            is_whole(i) ? hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, from)) : load_codes(from, {0, 255}, last_lanes);
+        return hn::MulAdd(hn::ConvertTo(kFloatTag, hn::Xor(bytes, flip)) - zero, broadcast(residual.scale), value);
+      });
+    }
+  }
+
+  HWY_ALIGN float scales_[kMaxVectors * kLanes];
+  HWY_ALIGN float biases_[kMaxVectors * kLanes];
+  const IntegerEpilogue& epilogue_;
+  uint8_t* c_;
+  int64_t row_bytes_;
+  int64_t column_;
+  int64_t columns_;
+  bool is_plain_ = false;  ///< Whether a scale and a bias are all there is.
+};
+
+}  // namespace tinfer::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
