@@ -14,6 +14,19 @@
 
 namespace tinfer {
 
+/// An output that the session keeps, and gives to an input in the next run.
+struct StateBinding {
+  std::string output;
+  std::string input;
+  /// Whether an output with no elements leaves the state as it is. That is how a merged decoder says that the
+  /// encoder's keys and values have not changed.
+  bool keep_if_empty = false;
+};
+
+/// The bindings that the usual names suggest, such as "present.0.key" for "past_key_values.0.key", or "stateN" for
+/// "state".
+TINFER_API std::vector<StateBinding> find_state(const Model& model);
+
 struct SessionOptions {
   /// 0 for all that the process may use. Results do not depend on it.
   int threads = 0;
@@ -23,6 +36,9 @@ struct SessionOptions {
   size_t memory_limit = 0;
   /// Receives a line, on the thread that runs, whenever new input shapes have been planned for.
   std::function<void(const std::string&)> log;
+  /// The inputs and outputs named here are the session's state, and are left out of those of a run.
+  /// A cache of keys or values among them grows in place.
+  std::vector<StateBinding> state;
 };
 
 struct RunOptions {
@@ -54,7 +70,13 @@ class TINFER_API Session {
 
   int threads() const;
 
-  /// Takes the inputs in the order of `Model::inputs`, and gives the outputs in that of `Model::outputs`.
+  /// Those of the model, in its order, without the ones that are bound as state.
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  /// Inputs by name, put in the order of `inputs`. An optional one may be left out.
+  std::vector<Value> order_inputs(const std::map<std::string, Value>& named) const;
+
+  /// Takes the inputs in the order of `inputs`, and gives the outputs in that of `outputs`.
   /// Inputs are read in place and never written; `Tensor::view` makes one over the caller's memory.
   /// The outputs own their memory.
   std::vector<Value> run(std::span<const Value> inputs, const RunOptions& options = {});
@@ -65,7 +87,7 @@ class TINFER_API Session {
   /// Takes the inputs by name. An optional one may be left out.
   std::vector<Value> run_named(const std::map<std::string, Value>& inputs, const RunOptions& options = {});
 
-  /// Puts the outputs in the caller's memory. `outputs` has an entry for each of the model's: a tensor to be filled,
+  /// Puts the outputs in the caller's memory. `outputs` has an entry for each output: a tensor to be filled,
   /// or none, which is replaced by a new value. A tensor must have the output's dtype and shape (see
   /// `Model::output_shapes`) and overlap no input or other output. After an error its elements are unspecified.
   ///
@@ -81,10 +103,19 @@ class TINFER_API Session {
   /// Runs once, and times each node.
   std::vector<NodeTiming> profile(std::span<const Value> inputs);
 
+  /// A copy of what the next run will get for a bound input. A run that fails or is cancelled does not change it.
+  /// If it is none, as at first, that run starts from zeros, with no positions along an axis that grows.
+  Value state(const std::string& input) const;
+  /// Keeps a copy of `value`.
+  void set_state(const std::string& input, const Value& value);
+  /// Makes all the state none, to start a new sequence.
+  void reset_state();
+
   /// The bytes of working memory that the session keeps between runs, so as not to allocate them again.
   size_t memory_held() const;
 
-  /// Frees that memory and ends the session's threads. Outputs stay valid, and the next run takes what it needs again.
+  /// Frees that memory and ends the session's threads. Outputs and state stay valid, and the next run takes what it
+  /// needs again.
   void release_memory();
 
  private:

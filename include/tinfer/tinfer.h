@@ -216,6 +216,30 @@ TINFER_API tinfer_status tinfer_session_run_named(tinfer_session* session, const
                                                   tinfer_value* const* inputs, size_t input_count,
                                                   tinfer_value** outputs, size_t output_count, const tinfer_stop* stop);
 
+/* ---- State: outputs that a session keeps, and gives to inputs in its next run ---- */
+
+typedef struct tinfer_binding {
+  const char* output;
+  const char* input;
+  int keep_if_empty; /* Whether an output with no elements leaves the state as it is. */
+} tinfer_binding;
+
+/* The bound inputs and outputs are left out of those of a run. With null for `bindings`, it binds those that have the
+ * usual names, such as "present.0.key" and "past_key_values.0.key". */
+TINFER_API tinfer_status tinfer_session_create_with_state(const tinfer_model* model,
+                                                          const tinfer_session_options* options,
+                                                          const tinfer_binding* bindings, size_t binding_count,
+                                                          tinfer_session** session);
+/* A copy of what the next run will get for a bound input, for the caller to free. Before the first run it is none. */
+TINFER_API tinfer_status tinfer_session_get_state(const tinfer_session* session, const char* input,
+                                                  tinfer_value** value);
+/* Keeps a copy of `value`. */
+TINFER_API tinfer_status tinfer_session_set_state(tinfer_session* session, const char* input,
+                                                  const tinfer_value* value);
+TINFER_API tinfer_status tinfer_session_reset_state(tinfer_session* session);
+
+/* ---- Memory ---- */
+
 /* The working memory that the session keeps between runs, and a call that gives it back. */
 TINFER_API tinfer_status tinfer_session_memory_held(const tinfer_session* session, size_t* bytes);
 TINFER_API tinfer_status tinfer_session_release_memory(tinfer_session* session);

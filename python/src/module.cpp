@@ -95,6 +95,16 @@ void define(nb::module_& module) {
       .def("run", &Runner::run, "output_names"_a.none(), "input_feed"_a, "run_options"_a = nb::none(),
            "Runs the model on inputs given by name, and returns the named outputs, or all of them for None.")
       .def("release_memory", &Runner::release_memory, "Gives back the working memory and threads of finished runs.");
+
+  nb::class_<StatefulRunner>(module, "StatefulSession",
+                             "Runs the model of a session, and gives outputs of each run to inputs of the next.")
+      .def(nb::init<const Runner&, nb::handle>(), "session"_a, "bindings"_a = nb::none())
+      .def("run", &StatefulRunner::run, "output_names"_a.none(), "input_feed"_a, "run_options"_a = nb::none(),
+           "As InferenceSession.run, without the inputs and outputs that are bound.")
+      .def_prop_ro("bindings", &StatefulRunner::bindings, "The name of the input that each bound output goes to.")
+      .def("get_state", &StatefulRunner::state, "input_name"_a, "A copy of what the next run will get for this input.")
+      .def("set_state", &StatefulRunner::set_state, "input_name"_a, "value"_a.none())
+      .def("reset_state", &StatefulRunner::reset_state, "Starts a new sequence.");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "runner.hpp"
 
+#include <algorithm>
+
 #include "tinfer/error.hpp"
 #include "without_gil.hpp"
 
@@ -28,19 +30,37 @@ nb::dict as_dict(nb::handle feed) {
   return copy;
 }
 
+SessionOptions with_state(SessionOptions options, const Model& model, nb::handle bindings) {
+  const std::vector<StateBinding> usual = find_state(model);
+  if (bindings.is_none()) {
+    if (usual.empty()) throw Error(ErrorCode::usage, "no output is named like state for an input: give the bindings");
+    options.state = usual;
+    return options;
+  }
+  for (const auto& [output, input] : as_dict(bindings)) {
+    StateBinding& binding = options.state.emplace_back(StateBinding{to_bytes(output), to_bytes(input)});
+    const auto same = std::ranges::find(usual, binding.input, &StateBinding::input);
+    binding.keep_if_empty = same != usual.end() && same->keep_if_empty;
+  }
+  return options;
+}
+
 }  // namespace
 
-Runner::Runner(Model model, int threads, size_t memory_limit)
-    : model_(std::move(model)),
-      options_{.threads = threads, .memory_limit = memory_limit},
-      input_positions_(positions_by_name(model_.inputs())),
-      output_positions_(positions_by_name(model_.outputs())) {}
+Signature::Signature(std::vector<ValueInfo> inputs, const std::vector<ValueInfo>& outputs)
+    : inputs_(std::move(inputs)),
+      input_positions_(positions_by_name(inputs_)),
+      output_positions_(positions_by_name(outputs)) {}
 
-nb::list Runner::run(nb::handle output_names, nb::handle feed, const Stopper* stopper) {
+const ValueInfo& Signature::input(nb::handle name) const {
+  return inputs_[position_of(name, input_positions_, "input")];
+}
+
+nb::list Signature::call(const Run& run, nb::handle output_names, nb::handle feed, const Stopper* stopper) const {
   const std::vector<size_t> wanted = find_outputs(output_names);
   std::vector<nb::object> lenders;
   const RunOptions options{.stop = stopper != nullptr ? stopper->source.get_token() : std::stop_token()};
-  const std::vector<Value> outputs = run_without_gil(read_inputs(feed, lenders), options);
+  const std::vector<Value> outputs = run(read_inputs(feed, lenders), options);
   nb::list results;
   for (const size_t position : wanted) results.append(to_object(outputs[position]));
   if (wanted.empty()) {
@@ -49,16 +69,15 @@ nb::list Runner::run(nb::handle output_names, nb::handle feed, const Stopper* st
   return results;
 }
 
-std::vector<Value> Runner::read_inputs(nb::handle feed, std::vector<nb::object>& lenders) const {
-  const std::vector<ValueInfo>& infos = model_.inputs();
-  std::vector<Value> inputs(infos.size());
+std::vector<Value> Signature::read_inputs(nb::handle feed, std::vector<nb::object>& lenders) const {
+  std::vector<Value> inputs(inputs_.size());
   for (const auto& [name, given] : as_dict(feed)) {
     const size_t position = position_of(name, input_positions_, "input");
     // The reference keeps the object alive if converting it runs Python code.
-    inputs[position] = to_value(nb::borrow(given), infos[position], lenders);
+    inputs[position] = to_value(nb::borrow(given), inputs_[position], lenders);
   }
-  for (size_t position = 0; position < infos.size(); ++position) {
-    const ValueInfo& info = infos[position];
+  for (size_t position = 0; position < inputs_.size(); ++position) {
+    const ValueInfo& info = inputs_[position];
     if (inputs[position].is_none() && !info.optional) {
       throw Error(ErrorCode::invalid, "input '" + info.name + "' (" + to_string(info) + ") is missing");
     }
@@ -66,12 +85,22 @@ std::vector<Value> Runner::read_inputs(nb::handle feed, std::vector<nb::object>&
   return inputs;
 }
 
-std::vector<size_t> Runner::find_outputs(nb::handle names) const {
+std::vector<size_t> Signature::find_outputs(nb::handle names) const {
   std::vector<size_t> positions;
   if (names.is_none()) return positions;
   if (nb::isinstance<nb::str>(names)) throw nb::type_error("the output names must be a list or None, not a string");
   for (const nb::handle name : names) positions.push_back(position_of(name, output_positions_, "output"));
   return positions;
+}
+
+Runner::Runner(Model model, int threads, size_t memory_limit)
+    : model_(std::move(model)),
+      options_{.threads = threads, .memory_limit = memory_limit},
+      signature_(model_.inputs(), model_.outputs()) {}
+
+nb::list Runner::run(nb::handle output_names, nb::handle feed, const Stopper* stopper) {
+  const auto run = [this](const auto& inputs, const auto& options) { return run_without_gil(inputs, options); };
+  return signature_.call(run, output_names, feed, stopper);
 }
 
 std::vector<Value> Runner::run_without_gil(const std::vector<Value>& inputs, const RunOptions& options) {
@@ -81,6 +110,32 @@ std::vector<Value> Runner::run_without_gil(const std::vector<Value>& inputs, con
   idle_.pop_back();
   const WithoutGil released;
   return session->run(inputs, options);
+}
+
+StatefulRunner::StatefulRunner(const Runner& runner, nb::handle bindings)
+    : options_(with_state(runner.options_, runner.model_, bindings)),
+      session_(runner.model_, options_),
+      signature_(session_.inputs(), session_.outputs()),
+      whole_signature_(runner.signature_) {}
+
+nb::list StatefulRunner::run(nb::handle output_names, nb::handle feed, const Stopper* stopper) {
+  const auto run = [this](const auto& inputs, const auto& options) {
+    const WithoutGil released;
+    return session_.run(inputs, options);
+  };
+  return signature_.call(run, output_names, feed, stopper);
+}
+
+nb::dict StatefulRunner::bindings() const {
+  nb::dict inputs_by_output;
+  for (const StateBinding& binding : options_.state) inputs_by_output[to_str(binding.output)] = to_str(binding.input);
+  return inputs_by_output;
+}
+
+void StatefulRunner::set_state(nb::handle input, nb::handle value) {
+  std::vector<nb::object> lenders;
+  session_.set_state(to_bytes(input),
+                     value.is_none() ? Value() : to_value(value, whole_signature_.input(input), lenders));
 }
 
 }  // namespace tinfer::python

@@ -6,6 +6,7 @@ outputs = session.run(None, {"x": array})
 
 from tinfer import _core
 from tinfer._binding import IOBinding, OrtValue
+from tinfer._core import StatefulSession
 from tinfer._descriptions import GraphInfo, Inspection, ModelMetadata, NodeArg, NodeInfo, ValueInfo
 from tinfer._errors import CancelledError, Error, InvalidError, LimitError, UnsupportedError, UsageError
 from tinfer._inference import infer_shapes, inspect
@@ -41,6 +42,7 @@ __all__ = [
     "OrtValue",
     "RunOptions",
     "SessionOptions",
+    "StatefulSession",
     "UnsupportedError",
     "UsageError",
     "ValueInfo",

@@ -28,3 +28,23 @@ class Runner:
 
     def release_memory(self) -> None:
         """Gives back the working memory and threads of finished runs."""
+
+class StatefulSession:
+    """Runs the model of a session, and gives outputs of each run to inputs of the next."""
+
+    def __init__(self, session: Runner, bindings: Mapping[str, str] | None = None) -> None:
+        """`bindings` maps the names of outputs to those of inputs. By default it binds those with the usual names."""
+
+    @property
+    def bindings(self) -> dict[str, str]: ...
+    def run(
+        self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """As `InferenceSession.run`, without the inputs and outputs that are bound."""
+
+    def get_state(self, input_name: str) -> Any:
+        """A copy of what the next run will get for this input; None before the first."""
+
+    def set_state(self, input_name: str, value: Any) -> None: ...
+    def reset_state(self) -> None:
+        """Starts a new sequence."""

@@ -83,23 +83,28 @@ const std::map<std::string, std::string>& Model::metadata() const { return state
 
 std::vector<std::string> Model::requirements() const { return describe(state_->program->plain_requirements); }
 
-std::vector<Value> Model::order_inputs(const std::map<std::string, Value>& named) const {
+std::vector<Value> order_by_name(const std::vector<ValueInfo>& inputs, const std::map<std::string, Value>& named,
+                                 const std::string& source) {
   std::vector<Value> ordered;
-  with_errors_in(state_->source, [&] {
+  with_errors_in(source, [&] {
     for (const auto& [name, value] : named) {
-      if (std::ranges::find(inputs(), name, &ValueInfo::name) != inputs().end()) continue;
+      if (std::ranges::find(inputs, name, &ValueInfo::name) != inputs.end()) continue;
       std::vector<std::string_view> names;
-      for (const ValueInfo& info : inputs()) names.push_back(info.name);
+      for (const ValueInfo& info : inputs) names.push_back(info.name);
       fail("there is no input named '{}'; the inputs are {}", name, join(names, ", "));
     }
-    ordered.reserve(inputs().size());
-    for (const ValueInfo& info : inputs()) {
+    ordered.reserve(inputs.size());
+    for (const ValueInfo& info : inputs) {
       const auto given = named.find(info.name);
       require(given != named.end() || info.optional, "input '{}' ({}) is missing", info.name, info);
       ordered.push_back(given != named.end() ? given->second : Value());
     }
   });
   return ordered;
+}
+
+std::vector<Value> Model::order_inputs(const std::map<std::string, Value>& named) const {
+  return order_by_name(inputs(), named, state_->source);
 }
 
 std::vector<std::optional<Shape>> Model::output_shapes(std::span<const Value> inputs) const {

@@ -16,6 +16,10 @@ struct Model::State {
   std::shared_ptr<const Program> program;
 };
 
+/// Values by name, put in the order of `inputs`. An error names the file `source`.
+std::vector<Value> order_by_name(const std::vector<ValueInfo>& inputs, const std::map<std::string, Value>& named,
+                                 const std::string& source);
+
 /// The number of threads that an option asks for.
 int thread_count(int requested);
 

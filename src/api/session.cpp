@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/float_mode.hpp"
 #include "core/memory_budget.hpp"
+#include "runtime/carried_state.hpp"
 #include "runtime/executor.hpp"
 #include "runtime/output_buffers.hpp"
 
@@ -68,8 +69,40 @@ struct Workspace {
 
   ThreadPool pool;
   Executor executor;
-  std::vector<Value> results;
 };
+
+size_t position_named(const std::vector<ValueInfo>& infos, const std::string& name, std::string_view role) {
+  const auto info = std::ranges::find(infos, name, &ValueInfo::name);
+  if (info == infos.end()) fail(ErrorCode::usage, "there is no {} named '{}' to bind as state", role, name);
+  return info - infos.begin();
+}
+
+std::vector<CarriedState::Link> link_state(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs,
+                                           const std::vector<StateBinding>& bindings) {
+  std::vector<CarriedState::Link> links;
+  for (const StateBinding& binding : bindings) {
+    const CarriedState::Link link{.output = position_named(outputs, binding.output, "output"),
+                                  .input = position_named(inputs, binding.input, "input"),
+                                  .keep_if_empty = binding.keep_if_empty};
+    if (std::ranges::count(links, link.input, &CarriedState::Link::input) != 0) {
+      fail(ErrorCode::usage, "input '{}' is bound twice", binding.input);
+    }
+    const ValueInfo& from = outputs[link.output];
+    const ValueInfo& to = inputs[link.input];
+    if (from.dtype != to.dtype && from.dtype != DType::undefined && to.dtype != DType::undefined) {
+      fail(ErrorCode::usage, "output '{}' ({}) cannot be bound to input '{}' ({})", from.name, from, to.name, to);
+    }
+    links.push_back(link);
+  }
+  return links;
+}
+
+std::vector<ValueInfo> infos_at(const std::vector<ValueInfo>& infos, const std::vector<size_t>& positions) {
+  std::vector<ValueInfo> chosen;
+  chosen.reserve(positions.size());
+  for (const size_t position : positions) chosen.push_back(infos[position]);
+  return chosen;
+}
 
 }  // namespace
 
@@ -78,7 +111,10 @@ struct Session::State {
       : model(std::move(shared_model)),
         threads(thread_count(options.threads)),
         log(options.log),
-        budget(options.memory_limit) {}
+        budget(options.memory_limit),
+        carried(model->program, link_state(model->inputs, model->outputs, options.state)),
+        open_inputs(infos_at(model->inputs, carried.open_inputs())),
+        open_outputs(infos_at(model->outputs, carried.open_outputs())) {}
 
   /// Replaces each of `outputs` that has no buffer in the request.
   void run(std::span<const Value> inputs, std::span<Value> outputs, const RunRequest& request) {
@@ -100,20 +136,13 @@ struct Session::State {
   }
 
   void compute(std::span<const Value> inputs, std::span<Value> outputs, const RunRequest& request) {
-    for (size_t index = 0; index < std::min(inputs.size(), model->inputs.size()); ++index) {
-      require(!lacks_elements(inputs[index]), "the elements of input '{}' are null", model->inputs[index].name);
+    for (size_t index = 0; index < std::min(inputs.size(), open_inputs.size()); ++index) {
+      require(!lacks_elements(inputs[index]), "the elements of input '{}' are null", open_inputs[index].name);
     }
     budget.hand_over();
     const MemoryBudget::Scope charged(&budget);
     const FlushDenormals flush;
-    std::vector<Value>& results = workspace->results;
-    workspace->executor.run(inputs, results, request);
-    // An output may be an input, a weight or another output; the caller must be free to write to it.
-    for (size_t index = 0; index < results.size(); ++index) {
-      Value& result = results[index];
-      if (result.is_tensor() && !result.tensor().is_sole_owner()) result = result.tensor().copy();
-      if (!result.is_none()) outputs[index] = std::move(result);
-    }
+    carried.run(workspace->executor, inputs, outputs, request);
   }
 
   size_t memory_held() const { return budget.lasting_bytes() + (workspace ? workspace->executor.cached_bytes() : 0); }
@@ -122,6 +151,9 @@ struct Session::State {
   const int threads;
   const std::function<void(const std::string&)> log;
   MemoryBudget budget;
+  CarriedState carried;
+  const std::vector<ValueInfo> open_inputs;
+  const std::vector<ValueInfo> open_outputs;
   std::optional<Workspace> workspace;
   std::atomic<bool> in_use = false;
 };
@@ -134,9 +166,15 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 int Session::threads() const { return state_->threads; }
+const std::vector<ValueInfo>& Session::inputs() const { return state_->open_inputs; }
+const std::vector<ValueInfo>& Session::outputs() const { return state_->open_outputs; }
+
+std::vector<Value> Session::order_inputs(const std::map<std::string, Value>& named) const {
+  return order_by_name(inputs(), named, state_->model->source);
+}
 
 std::vector<Value> Session::run(std::span<const Value> inputs, const RunOptions& options) {
-  std::vector<Value> outputs(state_->model->outputs.size());
+  std::vector<Value> outputs(state_->open_outputs.size());
   state_->run(inputs, outputs, {.stop = &options.stop});
   return outputs;
 }
@@ -146,14 +184,30 @@ void Session::run_into(std::span<const Value> inputs, std::span<Value> outputs, 
 }
 
 std::vector<Value> Session::run_named(const std::map<std::string, Value>& inputs, const RunOptions& options) {
-  return run(Model(state_->model).order_inputs(inputs), options);
+  return run(order_inputs(inputs), options);
 }
 
 std::vector<NodeTiming> Session::profile(std::span<const Value> inputs) {
   Profiler profiler;
-  std::vector<Value> outputs(state_->model->outputs.size());
+  std::vector<Value> outputs(state_->open_outputs.size());
   state_->run(inputs, outputs, {.observer = &profiler});
   return std::move(profiler.timings);
+}
+
+Value Session::state(const std::string& input) const {
+  const ExclusiveUse exclusive(state_->in_use);
+  return state_->carried.get(input);
+}
+
+void Session::set_state(const std::string& input, const Value& value) {
+  const ExclusiveUse exclusive(state_->in_use);
+  require(!lacks_elements(value), "the elements of state '{}' are null", input);
+  state_->carried.set(input, value);
+}
+
+void Session::reset_state() {
+  const ExclusiveUse exclusive(state_->in_use);
+  state_->carried.reset();
 }
 
 size_t Session::memory_held() const {

@@ -18,7 +18,7 @@ namespace tinfer::kernels::HWY_NAMESPACE {
 namespace {
 
 /// Up to this many queries do not pay for packing the keys and values.
-constexpr int64_t kFewQueries = 4;
+constexpr int64_t kFewQueries = 8;
 constexpr float kMasked = -std::numeric_limits<float>::infinity();
 /// A key under a mask this low has a weight of exactly zero, if the scores and some other key's mask are moderate.
 constexpr float kHidden = -1e30F;
@@ -203,52 +203,115 @@ class PackedProducts {
   std::optional<bool> is_moderate_;
 };
 
+#if HWY_TARGET != HWY_SCALAR
+/// The sum of the blocks of four lanes.
+template <class Tag>
+HWY_INLINE auto sum_of_blocks(Tag, hn::Vec<Tag> vector) {
+  if constexpr (hn::MaxLanes(Tag()) <= 4) {
+    return vector;
+  } else {
+    const hn::Half<Tag> half;
+    return sum_of_blocks(half, hn::LowerHalf(half, vector) + hn::UpperHalf(half, vector));
+  }
+}
+#endif
+
+/// Writes the sum of the lanes of each vector, for much less than it costs to find them one by one.
+HWY_INLINE void store_sums_of_lanes(const Vector (&vectors)[4], float* to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 4; ++i) to[i] = hn::GetLane(vectors[i]);
+#else
+  const auto fold = [](Vector a, Vector b) TINFER_INLINE_LAMBDA {
+    return hn::InterleaveLower(kFloatTag, a, b) + hn::InterleaveUpper(kFloatTag, a, b);
+  };
+  const Vector blocks = fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3]));
+  hn::StoreU(sum_of_blocks(kFloatTag, blocks), hn::FixedTag<float, 4>(), to);
+#endif
+}
+
 /// The two products for decoding, which read each key and value once, where it lies. Features must be adjacent.
-struct StreamedProducts {
+class StreamedProducts {
+ public:
   static constexpr int64_t kKeyStep = 1;
 
+  explicit StreamedProducts(const AttentionHead& head) : head_(head) {}
+
+  /// It may write past the last key, into the padding of a row.
   void score(const ScoreBlock& block) const {
-    for (int64_t key = 0; key < block.keys; ++key) {
-      const float* features = head.keys.data + (block.first_key + key) * head.keys.column_stride;
+    const int64_t stride = head_.keys.column_stride;
+    const int64_t depth = head_.keys.depth;
+    for (int64_t first = 0; first < block.keys; first += 4) {
+      const float* keys[4];
+      TINFER_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        keys[i] = head_.keys.data + (block.first_key + std::min(first + i, block.keys - 1)) * stride;
+        prefetch_row(keys[i] + kKeysAhead * stride, depth);
+      }
       for (int64_t row = 0; row < block.rows; ++row) {
-        const float* query = head.queries + (block.first_row + row) * head.query_stride;
-        Vector sum = zeros();
-        for_each_vector(head.keys.depth, [&](int64_t i, auto lanes) HWY_ATTR {
-          sum = hn::MulAdd(load(query + i, lanes), load(features + i, lanes), sum);
+        const float* query = head_.queries + (block.first_row + row) * head_.query_stride;
+        Vector sums[4] = {zeros(), zeros(), zeros(), zeros()};
+        for_each_vector(depth, [&](int64_t k, auto lanes) TINFER_INLINE_LAMBDA {
+          const Vector features = load(query + k, lanes);
+          TINFER_UNROLL
+          for (int i = 0; i < 4; ++i) sums[i] = hn::MulAdd(features, load(keys[i] + k, lanes), sums[i]);
         });
-        block.row(row)[key] = sum_of_lanes(sum);
+        store_sums_of_lanes(sums, block.row(row) + first);
       }
     }
+    for (int64_t key = 0; key < std::min(kKeysAhead, block.keys); ++key)
+      prefetch_row(value(block, key), head_.values.columns);
   }
 
   void mix(const ScoreBlock& block, float* output) const {
-    constexpr int64_t kKeysAtOnce = 8;
-    const int64_t stride = head.values.depth_stride;
-    for (int64_t first = 0; first < std::max<int64_t>(block.keys, 1); first += kKeysAtOnce) {
-      const int64_t keys = std::min(kKeysAtOnce, block.keys - first);
-      const float* values = head.values.data + (block.first_key + first) * stride;
-      for (int64_t row = 0; row < block.rows; ++row) {
-        const float* weights = block.row(row) + first;
-        float* sums = output + row * head.output_stride;
-        for_each_vector(head.values.columns, [&](int64_t i, auto lanes) HWY_ATTR {
-          Vector sum = zeros();
-          for (int64_t key = 0; key < keys; ++key) {
-            sum = hn::MulAdd(broadcast(weights[key]), load(values + key * stride + i, lanes), sum);
-          }
-          store(first == 0 ? sum : sum + load(sums + i, lanes), sums + i, lanes);
-        });
-      }
+    constexpr int kKeysAtOnce = 8;
+    for (int64_t row = 0; row < block.rows; ++row)
+      std::fill_n(output + row * head_.output_stride, head_.values.columns, 0.0F);
+    int64_t first = 0;
+    for (; first + kKeysAtOnce <= block.keys; first += kKeysAtOnce) add_values<kKeysAtOnce>(block, first, output);
+    for (; first < block.keys; ++first) add_values<1>(block, first, output);
+  }
+
+ private:
+  /// The weights of the model push the cache out to memory between one token and the next.
+  static constexpr int64_t kKeysAhead = 32;
+
+  static HWY_INLINE void prefetch_row(const float* row, int64_t count) {
+    for (int64_t i = 0; i < count; i += kAlignment / sizeof(float)) __builtin_prefetch(row + i);
+  }
+
+  const float* value(const ScoreBlock& block, int64_t key) const {
+    return head_.values.data + (block.first_key + key) * head_.values.depth_stride;
+  }
+
+  template <int kKeys>
+  HWY_INLINE void add_values(const ScoreBlock& block, int64_t first, float* output) const {
+    const int64_t stride = head_.values.depth_stride;
+    const int64_t columns = head_.values.columns;
+    const float* values = value(block, first);
+    for (int key = 0; key < kKeys; ++key) prefetch_row(values + (kKeysAhead + key) * stride, columns);
+    for (int64_t row = 0; row < block.rows; ++row) {
+      Vector weights[kKeys];
+      TINFER_UNROLL
+      for (int key = 0; key < kKeys; ++key) weights[key] = broadcast(block.row(row)[first + key]);
+      float* sums = output + row * head_.output_stride;
+      for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+        Vector sum = zeros();
+        TINFER_UNROLL
+        for (int key = 0; key < kKeys; ++key)
+          sum = hn::MulAdd(weights[key], load(values + key * stride + i, lanes), sum);
+        store(sum + load(sums + i, lanes), sums + i, lanes);
+      });
     }
   }
 
-  const AttentionHead& head;
+  const AttentionHead& head_;
 };
 
 template <class Products>
 void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scratch) {
   const int64_t keys = head.keys.columns;
   // The padding of a band may start in the middle of a vector, and so end one further.
-  const int64_t stride = round_up(keys, kLanes) + kLanes;
+  const int64_t stride = round_up(keys, kLanes) + std::max<int64_t>(kLanes, 4);
   float* scores = scratch.take<float>(std::min(kQueriesAtOnce, head.rows) * stride);
   float factors[kQueriesAtOnce];
   for (int64_t first = 0; first < head.rows; first += kQueriesAtOnce) {
@@ -275,7 +338,7 @@ void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scr
 void attend(const AttentionHead& head, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   if (head.rows <= kFewQueries && head.keys.depth_stride == 1 && head.values.column_stride == 1) {
-    return attend_in_blocks(head, StreamedProducts{head}, scratch);
+    return attend_in_blocks(head, StreamedProducts(head), scratch);
   }
   attend_in_blocks(head, PackedProducts(head, scratch), scratch);
 }

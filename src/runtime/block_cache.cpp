@@ -10,7 +10,7 @@ namespace tinfer {
 namespace {
 
 constexpr size_t kMinCachedBytes = size_t{32} << 10;
-constexpr size_t kMaxBlocks = 256;
+constexpr size_t kMaxBlocks = 512;
 
 }  // namespace
 
@@ -25,10 +25,13 @@ Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
   if (block == blocks_.end()) {
     // The shapes have changed, or the caller keeps its outputs: neither must make the cache grow for ever.
     const auto stale = std::ranges::find_if(blocks_, &Block::is_free);
+    // An output that grows with each run, as a decoder's cache does, then fits its block for many runs.
+    const bool outgrown = stale != blocks_.end() && stale->bytes < bytes;
+    const size_t room = outgrown ? std::min(bytes + bytes / 4, kMaxAllocation) : bytes;
     if (stale != blocks_.end() || blocks_.size() == kMaxBlocks) {
       blocks_.erase(stale != blocks_.end() ? stale : blocks_.begin());
     }
-    block = blocks_.insert(blocks_.end(), {.memory = allocate(bytes), .bytes = bytes});
+    block = blocks_.insert(blocks_.end(), {.memory = allocate(room), .bytes = room});
   }
   // The last reader may have been on another thread.
   std::atomic_thread_fence(std::memory_order_acquire);

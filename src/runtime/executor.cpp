@@ -28,7 +28,7 @@ void Executor::clear_registers() {
 void Executor::choose_plan(std::span<const Value> inputs) {
   const auto known = std::ranges::find_if(plans_, [&](const Plan& plan) { return plan.serves(inputs); });
   if (known == plans_.end()) {
-    plans_.emplace_front(*program_, inputs);
+    plans_.emplace_front(*program_, inputs, plans_.empty() ? nullptr : &plans_.front());
     ++plans_made_;
     if (plans_.size() > kMaxPlans) plans_.pop_back();
     bound_ = false;
@@ -42,10 +42,10 @@ void Executor::choose_plan(std::span<const Value> inputs) {
 
 void Executor::bind_arena() {
   const Plan& plan = plans_.front();
-  if (plan.arena_bytes > arena_bytes_) {
+  if (plan.layout->bytes > arena_bytes_) {
     // Growing by half keeps a shape that grows on every run from paying for new pages each time.
     const size_t grown = std::min(std::exchange(arena_bytes_, 0) / 2 * 3, kMaxAllocation);
-    const size_t bytes = std::max(plan.arena_bytes, MemoryBudget::is_capped() ? 0 : grown);
+    const size_t bytes = std::max(plan.layout->bytes, MemoryBudget::is_capped() ? 0 : grown);
     arena_.reset();
     arena_ = allocate_lasting(bytes);
     arena_bytes_ = bytes;
@@ -53,13 +53,18 @@ void Executor::bind_arena() {
   for (size_t id = 0; id < registers_.size(); ++id) {
     const Program::Register& item = program_->registers[id];
     if (item.storage != Program::Storage::arena) continue;
-    registers_[id] = Tensor::view(item.fact.dtype, plan.places[id].shape, arena_.get() + plan.places[id].offset);
+    const std::byte* place = arena_.get() + plan.layout->offsets[id];
+    const Shape& shape = plan.shapes[item.form];
+    Value& value = registers_[id];
+    if (value.is_tensor() && value.tensor().raw() == place && value.tensor().shape() == shape) continue;
+    value = Tensor::view(item.fact.dtype, shape, place);
   }
   bound_ = true;
 }
 
 void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, const RunRequest& request) {
   stop_ = request.stop;
+  caches_ = request.caches;
   check_stop();
   choose_plan(inputs);
   if (request.buffers) check_buffers(*program_, plans_.front(), inputs, *request.buffers);
@@ -84,7 +89,10 @@ void Executor::collect_outputs(std::span<const Value> buffers, std::vector<Value
   for (size_t index = 0; index < program_->outputs.size(); ++index) {
     const Value& output = registers_[program_->outputs[index]];
     const bool has_buffer = !buffers.empty() && !buffers[index].is_none();
-    if (has_buffer) fill_buffer(*program_, index, output, buffers[index]);
+    if (has_buffer) {
+      const bool is_cache = caches_ != nullptr && caches_->holds(output);
+      fill_buffer(*program_, index, is_cache ? caches_->dense(output.tensor()) : output, buffers[index]);
+    }
     outputs.push_back(has_buffer ? Value() : output.retained());
   }
 }
@@ -115,17 +123,43 @@ void Executor::run_steps(StepObserver* observer) {
   }
 }
 
-void Executor::run_step(const Plan& plan, const Program::Step& step) {
-  if (step.mode == Program::Mode::dynamic || !plan.has_shapes) return run_dynamic_step(plan, step);
-  for (const ValueId id : step.outputs) {
-    if (!registers_[id].is_none()) continue;
-    const Shape& shape = plan.places[id].shape;
-    registers_[id] = step.mode == Program::Mode::view ? registers_[step.inputs[0]].tensor().reshaped(shape)
-                                                      : heap_.make_tensor(program_->registers[id].fact.dtype, shape);
+void Executor::make_inputs_readable(const Program::Step& step) {
+  const bool is_as_planned = plans_.front().has_shapes || !step.subprograms.empty();
+  for (size_t index = 0; index < step.inputs.size(); ++index) {
+    const ValueId id = step.inputs[index];
+    if (id == kNoValue || program_->registers[id].storage != Program::Storage::heap) continue;
+    if (caches_->holds(registers_[id]) && !(is_as_planned && step.takes_cache(index))) {
+      registers_[id] = caches_->dense(registers_[id].tensor());
+    }
   }
-  if (step.mode == Program::Mode::view || plan.idle[current_step_]) return;
+}
+
+void Executor::extend_caches(const Plan& plan, const Program::Step& step) {
+  for (const auto& [input, output, axis] : step.extensions) {
+    const ValueId id = step.outputs[output];
+    const Shape& shape = plan.shapes[program_->registers[id].form];
+    if (!registers_[id].is_none() || shape.product() == 0) continue;
+    registers_[id] = caches_->extended(registers_[step.inputs[input]].tensor(), static_cast<int>(axis), shape);
+  }
+}
+
+void Executor::run_step(const Plan& plan, const Program::Step& step) {
+  if (caches_ != nullptr && !caches_->empty()) make_inputs_readable(step);
+  if (step.mode == Program::Mode::dynamic || !plan.has_shapes) return run_dynamic_step(plan, step);
+  if (caches_ != nullptr) extend_caches(plan, step);
+  bool idle = true;
+  for (const ValueId id : step.outputs) {
+    if (registers_[id].is_none()) {
+      const Program::Register& output = program_->registers[id];
+      const Shape& shape = plan.shapes[output.form];
+      registers_[id] = step.mode == Program::Mode::view ? registers_[step.inputs[0]].tensor().reshaped(shape)
+                                                        : heap_.make_tensor(output.fact.dtype, shape);
+    }
+    idle = idle && registers_[id].tensor().size() == 0;
+  }
+  if (step.mode == Program::Mode::view || idle) return;
   Context context(*this, registers_, step.inputs, step.outputs);
-  step.op->eval(context);
+  caches_ != nullptr&& step.reader != nullptr ? step.reader->eval_with(context, *caches_) : step.op->eval(context);
 }
 
 void Executor::run_dynamic_step(const Plan& plan, const Program::Step& step) {
@@ -143,11 +177,12 @@ void Executor::run_dynamic_step(const Plan& plan, const Program::Step& step) {
 }
 
 void Executor::run_subgraph(int index, std::span<const Value> inputs, std::vector<Value>& outputs) {
-  const Program::Subprogram& subprogram = program_->steps[current_step_].subprograms.at(index);
+  const Program::Step& step = program_->steps[current_step_];
+  const Program::Subprogram& subprogram = step.subprograms.at(index);
   if (subprogram.failure) throw Error(*subprogram.failure);
   std::unique_ptr<Executor>& executor = subgraphs_[{current_step_, index}];
   if (!executor) executor = std::make_unique<Executor>(subprogram.program, pool());
-  executor->run(inputs, outputs, {.stop = stop_});
+  executor->run(inputs, outputs, {.stop = stop_, .caches = step.reader != nullptr ? caches_ : nullptr});
 }
 
 }  // namespace tinfer

@@ -28,6 +28,8 @@ struct RunRequest {
   std::optional<std::span<const Value>> buffers;
   const std::stop_token* stop = nullptr;
   StepObserver* observer = nullptr;
+  /// If given, the inputs may be among these caches, and so may the outputs.
+  Caches* caches = nullptr;
 };
 
 /// Runs one program, again and again. It owns the arena and the recent plans, so a run at a known shape allocates
@@ -55,6 +57,8 @@ class Executor final : public Environment {
   void check_stop() const;
   void run_steps(StepObserver* observer);
   void collect_outputs(std::span<const Value> buffers, std::vector<Value>& outputs) const;
+  void make_inputs_readable(const Program::Step& step);
+  void extend_caches(const Plan& plan, const Program::Step& step);
   void run_step(const Plan& plan, const Program::Step& step);
   void run_dynamic_step(const Plan& plan, const Program::Step& step);
   void clear_registers();
@@ -69,6 +73,7 @@ class Executor final : public Environment {
   int64_t plans_made_ = 0;
   size_t current_step_ = 0;
   const std::stop_token* stop_ = nullptr;                                  // Of the run in progress.
+  Caches* caches_ = nullptr;                                               // Likewise.
   std::map<std::pair<size_t, int>, std::unique_ptr<Executor>> subgraphs_;  // By step and index.
 };
 

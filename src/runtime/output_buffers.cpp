@@ -30,8 +30,6 @@ bool overlaps(const Tensor& buffer, const Value& value) {
 
 void check_buffers(const Program& program, const Plan& plan, std::span<const Value> inputs,
                    std::span<const Value> buffers) {
-  require(buffers.size() == program.outputs.size(), "expected {} output buffers, got {}", program.outputs.size(),
-          buffers.size());
   for (size_t index = 0; index < buffers.size(); ++index) {
     const Value& buffer = buffers[index];
     if (buffer.is_none()) continue;
@@ -62,7 +60,7 @@ void bind_buffers(const Program& program, const Plan& plan, std::span<const Valu
     // If the output is a view, such as a last Reshape, the operator before that can write to the buffer.
     const ValueId root = program.registers[program.outputs[index]].root;
     if (buffers[index].is_none() || !program.registers[root].planned || !registers[root].is_none()) continue;
-    registers[root] = buffers[index].tensor().reshaped(plan.places[root].shape);
+    registers[root] = buffers[index].tensor().reshaped(plan.shapes[program.registers[root].form]);
   }
 }
 

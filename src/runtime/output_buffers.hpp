@@ -12,7 +12,7 @@ inline bool lacks_elements(const Value& value) {
   return value.is_tensor() && value.tensor().raw() == nullptr && value.tensor().size() > 0;
 }
 
-/// Throws unless `buffers` has an entry for each output, and each that is not none is a tensor that fits what the plan
+/// `buffers` has an entry for each output. Throws unless each that is not none is a tensor that fits what the plan
 /// knows of its output and overlaps no input or other buffer.
 void check_buffers(const Program& program, const Plan& plan, std::span<const Value> inputs,
                    std::span<const Value> buffers);

@@ -1,6 +1,8 @@
 #include "runtime/plan.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 #include <set>
 
 #include "core/error.hpp"
@@ -10,15 +12,8 @@
 namespace tinfer {
 namespace {
 
-bool has_type(const Fact& fact, const Value& value) {
-  if (value.is_none()) return fact.optional;
-  // An input that declares no type at all takes any kind of value.
-  if (value.kind() != fact.kind) return fact.dtype == DType::undefined && !fact.shape;
-  if (!value.is_tensor()) return true;
-  const Tensor& tensor = value.tensor();
-  return (fact.dtype == DType::undefined || fact.dtype == tensor.dtype()) &&
-         (!fact.shape || fact.rank() == tensor.rank());
-}
+/// A tensor up to this size is given spare room if its size varies.
+constexpr size_t kMaxRoundedBytes = size_t{64} << 10;
 
 [[noreturn]] void reject_input(const Program& program, size_t index, const Value& value) {
   const ValueId id = program.inputs[index];
@@ -39,26 +34,53 @@ Value without_elements(const Value& value) {
   return value.is_none() ? Value() : Value::sequence({});
 }
 
+Plan::Layout place_in_arena(const Program& program, std::vector<size_t> rooms) {
+  std::vector<size_t> offsets(program.registers.size());
+  ArenaLayout arena;
+  std::vector<std::vector<ValueId>> ending(program.steps.size());
+  for (size_t index = 0; index < program.steps.size(); ++index) {
+    for (const ValueId id : program.steps[index].outputs) {
+      const Program::Register& output = program.registers[id];
+      if (output.storage != Program::Storage::arena) continue;
+      offsets[id] = output.root == id ? arena.take(rooms[output.form]) : offsets[output.root];
+      if (output.root == id) ending[output.last_step].push_back(id);
+    }
+    for (const ValueId id : ending[index]) arena.give_back(offsets[id], rooms[program.registers[id].form]);
+  }
+  return {.rooms = std::move(rooms), .offsets = std::move(offsets), .bytes = arena.size()};
+}
+
 }  // namespace
 
-Plan::Plan(const Program& program, std::span<const Value> inputs) : symbol_values(program.symbol_count, -1) {
+bool has_type(const Fact& fact, const Value& value) {
+  if (value.is_none()) return fact.optional;
+  // An input that declares no type at all takes any kind of value.
+  if (value.kind() != fact.kind) return fact.dtype == DType::undefined && !fact.shape;
+  if (!value.is_tensor()) return true;
+  const Tensor& tensor = value.tensor();
+  return (fact.dtype == DType::undefined || fact.dtype == tensor.dtype()) &&
+         (!fact.shape || fact.rank() == tensor.rank());
+}
+
+Plan::Plan(const Program& program, std::span<const Value> inputs, const Plan* previous)
+    : symbol_values(program.symbol_count, -1) {
   read_symbols(program, inputs);
   has_shapes = check_requirements(program);
+  signature.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (has_shapes && !fits(program.registers[program.inputs[index]].fact, inputs[index])) {
       reject_input(program, index, inputs[index]);
     }
     signature.push_back(without_elements(inputs[index]));
   }
-  if (has_shapes) lay_out(program);
+  if (has_shapes) lay_out(program, previous);
 }
 
 void Plan::read_symbols(const Program& program, std::span<const Value> inputs) {
   if (inputs.size() != program.inputs.size()) {
-    std::vector<std::string> names;
-    names.reserve(program.inputs.size());
-    for (const ValueId id : program.inputs) names.push_back("'" + program.names[id] + "'");
-    fail("expected {} inputs ({}), got {}", names.size(), join(names, ", "), inputs.size());
+    std::vector<size_t> positions(program.inputs.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    program.expect_inputs(positions, inputs.size());
   }
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (!has_type(program.registers[program.inputs[index]].fact, inputs[index])) {
@@ -129,34 +151,25 @@ bool Plan::serves(std::span<const Value> inputs) const {
   });
 }
 
-void Plan::lay_out(const Program& program) {
-  places.resize(program.registers.size());
-  idle.resize(program.steps.size());
-  const auto bytes = [&](ValueId id) {
-    return Tensor::view(program.registers[id].fact.dtype, places[id].shape, nullptr).bytes();
-  };
-  ArenaLayout arena;
-  std::vector<std::vector<ValueId>> ending(program.steps.size());
-  for (size_t index = 0; index < program.steps.size(); ++index) {
-    const Program::Step& step = program.steps[index];
-    if (step.mode != Program::Mode::dynamic) {
-      bool all_empty = true;
-      for (const ValueId id : step.outputs) {
-        const Program::Register& output = program.registers[id];
-        Place& place = places[id];
-        place.shape = shape_of(output.fact).value();
-        require(std::ranges::all_of(place.shape, [](int64_t size) { return size >= 0; }),
-                "node '{}' ({}): these inputs give its output the shape {}", step.name, step.op->name(), place.shape);
-        all_empty = bytes(id) == 0 && all_empty;
-        if (output.storage != Program::Storage::arena) continue;
-        place.offset = output.root == id ? arena.take(bytes(id)) : places[output.root].offset;
-        if (output.root == id) ending[output.last_step].push_back(id);
-      }
-      idle[index] = all_empty;
-    }
-    for (const ValueId id : ending[index]) arena.give_back(places[id].offset, bytes(id));
+void Plan::lay_out(const Program& program, const Plan* previous) {
+  const Layout* before = previous != nullptr ? previous->layout.get() : nullptr;
+  std::vector<size_t> rooms;
+  rooms.reserve(program.forms.size());
+  shapes.reserve(program.forms.size());
+  for (const Program::Form& form : program.forms) {
+    const Fact& fact = program.registers[form.example].fact;
+    const Program::Step& step = program.steps[form.step];
+    const Shape& shape = shapes.emplace_back(shape_of(fact).value());
+    require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
+            "node '{}' ({}): these inputs give its output the shape {}", step.name, step.op->name(), shape);
+    const size_t bytes = Tensor::view(fact.dtype, shape, nullptr).bytes();
+    const bool varies = before != nullptr && before->rooms[rooms.size()] != bytes;
+    const size_t room = varies && bytes <= kMaxRoundedBytes ? std::bit_ceil(bytes) : bytes;
+    rooms.push_back(form.in_arena ? room : 0);
   }
-  arena_bytes = arena.size();
+  layout = before != nullptr && before->rooms == rooms
+               ? previous->layout
+               : std::make_shared<const Layout>(place_in_arena(program, std::move(rooms)));
 }
 
 }  // namespace tinfer

@@ -1,7 +1,9 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
+#include <map>
 
+#include "core/error.hpp"
 #include "graph/assumptions.hpp"
 #include "inference/requirements.hpp"
 #include "runtime/constants.hpp"
@@ -31,6 +33,8 @@ class ProgramBuilder {
       program_.output_names.push_back(output.name);
     }
     assign_storage();
+    assign_forms();
+    choose_caches();
     program_.symbol_count = graph_.solver.end_id();
     program_.symbol_sources = graph_.symbol_sources;
     program_.requirements = graph_.solver.requirements();
@@ -65,7 +69,9 @@ class ProgramBuilder {
 
   Program::Mode mode_of(const Node& node) const {
     const auto plannable = [&](ValueId id) { return is_plannable(id); };
-    if (!node.settled || !std::ranges::all_of(node.inputs, plannable) ||
+    // A branch has made its outputs already, and a plan for them would only cost a copy.
+    const bool hands_on_caches = !node.subgraphs.empty() && node.as<CacheReader>() != nullptr;
+    if (!node.settled || hands_on_caches || !std::ranges::all_of(node.inputs, plannable) ||
         !std::ranges::all_of(node.outputs, plannable)) {
       return Program::Mode::dynamic;
     }
@@ -87,6 +93,7 @@ class ProgramBuilder {
     for (const ValueId input : node.inputs) step.inputs.push_back(register_of(input));
     for (const ValueId output : node.outputs) step.outputs.push_back(register_of(output));
     for (const Subgraph& subgraph : node.subgraphs) step.subprograms.push_back(compile_subgraph(subgraph));
+    if (step.mode == Program::Mode::planned || !node.subgraphs.empty()) step.reader = node.as<CacheReader>();
     if (step.mode == Program::Mode::view) at(step.outputs[0]).root = at(step.inputs[0]).root;
     for (const auto* ids : {&step.inputs, &step.outputs}) {
       for (const ValueId id : *ids) {
@@ -119,6 +126,51 @@ class ProgramBuilder {
     }
   }
 
+  void assign_forms() {
+    std::map<Ints, std::vector<int>> forms_by_constants;
+    for (size_t index = 0; index < program_.steps.size(); ++index) {
+      if (program_.steps[index].mode == Program::Mode::dynamic) continue;
+      for (const ValueId id : program_.steps[index].outputs) {
+        Program::Register& output = at(id);
+        Ints constants{static_cast<int64_t>(output.fact.dtype)};
+        for (const Dim& size : output.fact.shape.value()) constants.push_back(size.constant().value_or(-1));
+        std::vector<int>& similar = forms_by_constants[constants];
+        auto form = std::ranges::find_if(
+            similar, [&](int other) { return at(program_.forms[other].example).fact.shape == output.fact.shape; });
+        if (form == similar.end()) {
+          form = similar.insert(form, static_cast<int>(program_.forms.size()));
+          program_.forms.push_back({.example = id, .step = static_cast<int>(index)});
+        }
+        output.form = *form;
+        if (output.storage == Program::Storage::arena && output.root == id) program_.forms[*form].in_arena = true;
+      }
+    }
+  }
+
+  /// A cache pays where an input of the graph is extended into an output, and nothing needs either of them dense.
+  void choose_caches() {
+    std::vector<bool> suits(program_.registers.size());
+    for (const auto* ids : {&program_.inputs, &program_.outputs}) {
+      for (const ValueId id : *ids) suits[id] = at(id).fact.dtype == DType::float32;
+    }
+    for (const Program::Step& step : program_.steps) {
+      for (size_t index = 0; index < step.inputs.size(); ++index) {
+        if (step.inputs[index] != kNoValue && !step.takes_cache(index)) suits[step.inputs[index]] = false;
+      }
+    }
+    const auto has_suitable = [&](const std::vector<ValueId>& ids, int index) {
+      return index < std::ssize(ids) && ids[index] != kNoValue && suits[ids[index]];
+    };
+    for (Program::Step& step : program_.steps) {
+      if (step.reader == nullptr) continue;
+      for (CacheReader::Extension extension : step.reader->extensions()) {
+        if (!has_suitable(step.inputs, extension.input) || !has_suitable(step.outputs, extension.output)) continue;
+        if (extension.axis < 0) extension.axis += at(step.outputs[extension.output]).fact.rank();
+        step.extensions.push_back(extension);
+      }
+    }
+  }
+
   Program::Register& at(ValueId id) { return program_.registers[id]; }
 
   Graph& graph_;
@@ -129,6 +181,14 @@ class ProgramBuilder {
 };
 
 }  // namespace
+
+void Program::expect_inputs(std::span<const size_t> positions, size_t count) const {
+  if (count == positions.size()) return;
+  std::vector<std::string> quoted;
+  quoted.reserve(positions.size());
+  for (const size_t position : positions) quoted.push_back("'" + names[inputs[position]] + "'");
+  fail("expected {} inputs ({}), got {}", quoted.size(), join(quoted, ", "), count);
+}
 
 std::shared_ptr<const Program> Program::compile(Graph& graph, ThreadPool& pool, const Backends& backends) {
   return std::make_shared<const Program>(ProgramBuilder(graph, pool, backends).build());

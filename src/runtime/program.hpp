@@ -3,9 +3,11 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "graph/caches.hpp"
 #include "graph/graph.hpp"
 
 namespace tinfer {
@@ -26,7 +28,15 @@ struct Program {
     Value constant;
     ValueId root = kNoValue;  ///< The register whose memory this one views; itself, if it is no view.
     bool planned = false;     ///< Whether a planned step writes it.
+    int form = -1;            ///< If a planned step or a view writes it.
     int last_step = -1;       ///< The last step that needs it or, for a root, one of its views.
+  };
+
+  /// A dtype and shape that registers share. A model has far fewer of them than registers, so plans work on these.
+  struct Form {
+    ValueId example;  ///< The first register that has it.
+    int step;         ///< The one that writes that register.
+    bool in_arena = false;
   };
 
   enum class Mode : uint8_t {
@@ -48,12 +58,21 @@ struct Program {
     std::vector<ValueId> expiring;  ///< The heap registers that no later step needs.
     std::vector<Subprogram> subprograms;
     std::string name;
+    const CacheReader* reader = nullptr;  ///< The operator, if it can be given caches.
+    /// Those of its extensions whose results are best made as caches.
+    std::vector<CacheReader::Extension> extensions;
+
+    bool takes_cache(size_t input) const { return reader != nullptr && reader->takes_cache(static_cast<int>(input)); }
   };
 
   /// Compiles an analysed graph, and its subgraphs.
   static std::shared_ptr<const Program> compile(Graph& graph, ThreadPool& pool, const Backends& backends = {});
 
+  /// Throws unless `count` is the number of the inputs at these positions.
+  void expect_inputs(std::span<const size_t> positions, size_t count) const;
+
   std::vector<Register> registers;
+  std::vector<Form> forms;
   std::vector<std::string> names;  ///< Of the registers.
   std::vector<Step> steps;
   std::vector<ValueId> inputs;

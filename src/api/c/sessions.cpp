@@ -12,7 +12,6 @@ struct tinfer_stop {
 };
 
 struct tinfer_session {
-  Model model;
   Session session;
 };
 
@@ -37,6 +36,13 @@ void run_into_handles(Session& session, std::span<const Value> inputs, std::span
   }
 }
 
+Session make_session(const tinfer_model* model, const tinfer_session_options* options,
+                     std::vector<StateBinding> state) {
+  const auto [threads, memory_limit, log] = options != nullptr ? *options : tinfer_session_options{};
+  return Session(model_of(model),
+                 {.threads = threads, .memory_limit = memory_limit, .log = sink_of(log), .state = std::move(state)});
+}
+
 }  // namespace
 
 tinfer_status tinfer_stop_create(tinfer_stop** stop) {
@@ -51,11 +57,20 @@ void tinfer_stop_free(tinfer_stop* stop) { delete stop; }
 
 tinfer_status tinfer_session_create(const tinfer_model* model, const tinfer_session_options* options,
                                     tinfer_session** session) {
+  return create(session, [&] { return make_session(model, options, {}); });
+}
+
+tinfer_status tinfer_session_create_with_state(const tinfer_model* model, const tinfer_session_options* options,
+                                               const tinfer_binding* bindings, size_t binding_count,
+                                               tinfer_session** session) {
   return create(session, [&] {
-    const auto [threads, memory_limit, log] = options != nullptr ? *options : tinfer_session_options{};
-    return tinfer_session{
-        model_of(model),
-        Session(model_of(model), {.threads = threads, .memory_limit = memory_limit, .log = sink_of(log)})};
+    std::vector<StateBinding> state;
+    for (const tinfer_binding& binding : given(bindings, binding_count, "bindings")) {
+      state.push_back({.output = given(binding.output, "a binding's output"),
+                       .input = given(binding.input, "a binding's input"),
+                       .keep_if_empty = binding.keep_if_empty != 0});
+    }
+    return make_session(model, options, bindings != nullptr ? state : find_state(model_of(model)));
   });
 }
 
@@ -73,15 +88,28 @@ tinfer_status tinfer_session_run_named(tinfer_session* session, const char* cons
                                        size_t input_count, tinfer_value** outputs, size_t output_count,
                                        const tinfer_stop* stop) {
   return guarded([&] {
-    const Model& model = given(session, "session")->model;
+    Session& runner = given(session, "session")->session;
     const std::vector<Value> values = values_of(inputs, input_count);
     std::map<std::string, Value> named;
     for (const char* name : given(names, input_count, "names")) {
       const bool is_new = named.emplace(given(name, "an input's name"), values[named.size()]).second;
       require(is_new, "input '{}' is given twice", name);
     }
-    run_into_handles(session->session, model.order_inputs(named), given(outputs, output_count, "outputs"), stop);
+    run_into_handles(runner, runner.order_inputs(named), given(outputs, output_count, "outputs"), stop);
   });
+}
+
+tinfer_status tinfer_session_get_state(const tinfer_session* session, const char* input, tinfer_value** value) {
+  return create(value, [&] { return given(session, "session")->session.state(given(input, "input")); });
+}
+
+tinfer_status tinfer_session_set_state(tinfer_session* session, const char* input, const tinfer_value* value) {
+  return guarded(
+      [&] { given(session, "session")->session.set_state(given(input, "input"), given(value, "value")->value); });
+}
+
+tinfer_status tinfer_session_reset_state(tinfer_session* session) {
+  return guarded([&] { given(session, "session")->session.reset_state(); });
 }
 
 tinfer_status tinfer_session_memory_held(const tinfer_session* session, size_t* bytes) {

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "core/convert.hpp"
 #include "core/error.hpp"
+#include "graph/caches.hpp"
 #include "kernels/softmax.hpp"
 #include "ops/attention/heads.hpp"
 #include "ops/families.hpp"
@@ -25,12 +27,18 @@ struct AttentionSettings {
   Stage stage;
 };
 
+bool is_float32(const Tensor& tensor) { return tensor.dtype() == DType::float32; }
+
 /// A tensor of heads.
 struct Heads : HeadLayout {
-  Heads(const Tensor& tensor, int64_t heads) : HeadLayout(tensor.shape(), heads), tensor(tensor) {}
+  Heads(const Tensor& tensor, int64_t heads, const Caches& caches) : HeadLayout(tensor.shape(), heads), tensor(tensor) {
+    if (!caches.holds(tensor)) return;
+    const Strides given = caches.strides(tensor);
+    strides = tensor.rank() == 4 ? given : Strides{given[0], shape[kFeature], given[1], 1};
+  }
 
   Tensor by_head(ThreadPool& pool) const {
-    if (tensor.rank() == 4) return tensor;
+    if (tensor.rank() == 4 && strides == dense_strides(shape)) return tensor;
     Tensor dense(tensor.dtype(), shape);
     kernels::copy(tensor, {.strides = strides}, dense, pool);
     return dense;
@@ -49,10 +57,11 @@ class AttentionRun {
   static constexpr auto kPosition = HeadLayout::kPosition;
   static constexpr auto kFeature = HeadLayout::kFeature;
 
-  AttentionRun(Context& c, const AttentionSettings& settings)
+  AttentionRun(Context& c, const AttentionSettings& settings, const Caches& caches)
       : c_(c),
+        caches_(caches),
         settings_(settings),
-        queries_(c.input(kQueries), settings.query_heads),
+        queries_(c.input(kQueries), settings.query_heads, caches),
         keys_(after_past(kKeys, kPastKeys, kPresentKeys)),
         values_(after_past(kValues, kPastValues, kPresentValues)),
         y_(c.output().shape(), settings.query_heads),
@@ -66,8 +75,7 @@ class AttentionRun {
 
   void run() {
     const Scratch::Frame frame(c_.pool().scratch());
-    const auto is_float32 = [](const Heads& heads) { return heads.tensor.dtype() == DType::float32; };
-    const DType dtype = is_float32(queries_) && is_float32(values_) ? DType::float32 : DType::float64;
+    const DType dtype = is_float32(queries_.tensor) && is_float32(values_.tensor) ? DType::float32 : DType::float64;
     dispatch_float(dtype, [&]<class T>() {
       if (c_.has_input(kMask)) prepare_mask<T>();
       dtype == DType::float32 && !c_.has_output(kScores) ? attend_in_blocks() : attend_as_defined<T>();
@@ -77,19 +85,19 @@ class AttentionRun {
  private:
   /// The keys or values of all positions.
   Heads after_past(Input current, Input past, Output present) const {
-    Heads fresh(c_.input(current), settings_.key_heads);
+    Heads fresh(c_.input(current), settings_.key_heads, caches_);
     if (!c_.has_input(past) && !c_.has_output(present)) return fresh;
     Shape shape = fresh.shape;
     shape[kPosition] += past_length();
     Tensor all = c_.has_output(present) ? c_.output(present) : Tensor(fresh.tensor.dtype(), shape);
-    const auto to = kernels::Placement::dense(shape);
-    if (c_.has_input(past)) {
+    const kernels::Placement to{.strides = caches_.strides(all)};
+    if (c_.has_input(past) && !caches_.holds(all)) {
       const Tensor& old = c_.input(past);
-      kernels::copy(old.shape(), old, kernels::Placement::dense(old.shape()), all, to, c_.pool());
+      kernels::copy(old.shape(), old, {.strides = caches_.strides(old)}, all, to, c_.pool());
     }
     kernels::copy(fresh.shape, fresh.tensor, {.strides = fresh.strides}, all, to.moved(kPosition, past_length()),
                   c_.pool());
-    return {all, 0};
+    return {all, 0, caches_};
   }
 
   int64_t past_length() const { return c_.has_input(kPastKeys) ? c_.input(kPastKeys).shape()[kPosition] : 0; }
@@ -210,8 +218,9 @@ class AttentionRun {
     const int64_t batch = row / queries_.shape[kPosition] / queries_.shape[kHead];
     const auto report = [&](Stage stage) {
       if (!c_.has_output(kScores) || stage != settings_.stage) return;
-      dispatch_float(c_.output(kScores).dtype(),
-                     [&]<class Out>() { std::copy_n(scores, keys, c_.output(kScores).data<Out>() + row * keys); });
+      Tensor& reported = c_.output(kScores);
+      convert(dtype_of<T>, reinterpret_cast<const std::byte*>(scores), reported.dtype(),
+              reported.raw() + row * keys * size_of(reported.dtype()), keys);
     };
     report(Stage::scaled);
     if (const T cap = settings_.softcap; cap > 0) {
@@ -250,6 +259,7 @@ class AttentionRun {
   }
 
   Context& c_;
+  const Caches& caches_;
   const AttentionSettings& settings_;
   Heads queries_;
   Heads keys_;
@@ -266,7 +276,7 @@ int64_t window_size(const Attributes& attributes, std::string_view name) {
   return std::min(size, kernels::KeyBand::kUnbounded);
 }
 
-class Attention final : public WideningOp {
+class Attention final : public Op, public CacheReader {
  public:
   explicit Attention(const Attributes& attributes)
       : settings_{.query_heads = head_count(attributes, "q_num_heads"),
@@ -331,9 +341,29 @@ class Attention final : public WideningOp {
     return 2 * (product(*inputs[0].shape) + product(*outputs[0].shape)) * (past + inputs[1].dim(-2));
   }
 
- private:
-  void compute(Context& c) const override { AttentionRun(c, settings_).run(); }
+  void eval(Context& c) const override { eval_with(c, Caches::none()); }
 
+  bool takes_cache(int input) const override {
+    using enum AttentionRun::Input;
+    return input == kKeys || input == kValues || input == kPastKeys || input == kPastValues;
+  }
+
+  std::vector<Extension> extensions() const override {
+    using enum AttentionRun::Input;
+    using enum AttentionRun::Output;
+    return {{.input = kPastKeys, .output = kPresentKeys, .axis = HeadLayout::kPosition},
+            {.input = kPastValues, .output = kPresentValues, .axis = HeadLayout::kPosition}};
+  }
+
+  void eval_with(Context& c, const Caches& caches) const override {
+    // Widening would make the outputs anew, and so lose a cache among them.
+    if (!caches.empty() && (is_float32(c.input(AttentionRun::kKeys)) || is_float32(c.input(AttentionRun::kValues)))) {
+      return AttentionRun(c, settings_, caches).run();
+    }
+    c.widened([&](Context& wide) { AttentionRun(wide, settings_, caches).run(); });
+  }
+
+ private:
   AttentionSettings settings_;
 };
 

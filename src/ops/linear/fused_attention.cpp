@@ -1,6 +1,7 @@
 #include "ops/linear/fused_attention.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/strided.hpp"
 
@@ -18,13 +19,13 @@ Dims operand_sizes(const FusedAttention::Operand& operand, const Dims& input) {
 
 /// An operand within its input tensor.
 struct StridedOperand {
-  StridedOperand(const FusedAttention::Operand& operand, const Tensor& input)
+  StridedOperand(const FusedAttention::Operand& operand, const Tensor& input, const Caches& caches)
       : data(input.data<float>() + operand.offset), group(operand.group) {
-    const Strides dense = dense_strides(input.shape());
+    const Strides given = caches.strides(input);
     for (int axis = 0; axis < 4; ++axis) {
       const auto& place = operand.axes[axis];
       sizes[axis] = place.size ? *place.size : input.shape()[place.axis];
-      strides[axis] = place.axis == place.kNowhere ? 0 : dense[place.axis] * place.step;
+      strides[axis] = place.axis == place.kNowhere ? 0 : given[place.axis] * place.step;
     }
     sizes[kHead] *= group;
   }
@@ -103,10 +104,10 @@ Dim FusedAttention::flops(const Facts& inputs, const Facts&) const {
   return 2 * q[kBatch] * q[kHead] * q[kRow] * v[kRow] * (q[kColumn] + v[kColumn]);
 }
 
-void FusedAttention::eval(Context& c) const {
-  const StridedOperand q(settings_.operands[kQueries], c.input(kQueries));
-  const StridedOperand k(settings_.operands[kKeys], c.input(kKeys));
-  const StridedOperand v(settings_.operands[kValues], c.input(kValues));
+void FusedAttention::eval_with(Context& c, const Caches& caches) const {
+  const StridedOperand q(settings_.operands[kQueries], c.input(kQueries), caches);
+  const StridedOperand k(settings_.operands[kKeys], c.input(kKeys), caches);
+  const StridedOperand v(settings_.operands[kValues], c.input(kValues), caches);
   const int64_t batches = q.sizes[kBatch];
   const int64_t heads = q.sizes[kHead];
   const int64_t rows = q.sizes[kRow];
@@ -120,30 +121,35 @@ void FusedAttention::eval(Context& c) const {
   const int64_t row_stride = by_position ? heads * features : features;
   float* output = c.output().data<float>();
 
+  // In decoding, the heads of a group go together as the rows of one task, so that their keys and values are read once.
+  const int64_t group = rows == 1 ? std::gcd(k.group, v.group) : 1;
+  const FusedAttention::Axis along = group > 1 && q.group == 1 ? kHead : kRow;
+  const int64_t step = along == kHead ? group : 1;
+  const int64_t groups = heads / step;
   // With fewer heads than it takes to keep the threads busy, the queries of each are divided too.
   const int64_t threads = c.pool().threads();
   const int64_t parts = batches * heads >= 2 * threads ? 1 : std::min(threads, ceil_div(rows, kernels::kGemmRowStep));
-  const int64_t cost = (rows / parts + 8) * positions * (q.sizes[kColumn] + features) / 16;
-  c.pool().for_ranges(batches * heads * parts, cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
+  const int64_t cost = (rows * step / parts + 8) * positions * (q.sizes[kColumn] + features) / 16;
+  c.pool().for_ranges(batches * groups * parts, cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t batch = task / parts / heads;
-      const int64_t head = task / parts % heads;
+      const int64_t batch = task / parts / groups;
+      const int64_t head = task / parts % groups * step;
       const int64_t first = rows * (task % parts) / parts;
       kernels::ScoreFill fill = settings_.fill;
       fill.condition = condition.row(batch, head, first);
-      fill.stride = condition.strides[kRow];
-      kernels::attend({.rows = rows * (task % parts + 1) / parts - first,
+      fill.stride = condition.strides[along];
+      kernels::attend({.rows = along == kHead ? group : rows * (task % parts + 1) / parts - first,
                        .queries = q.matrix(batch, head).data + first * q.strides[kRow],
-                       .query_stride = q.strides[kRow],
+                       .query_stride = q.strides[along],
                        .keys = k.matrix(batch, head),
                        .values = v.matrix(batch, head),
                        .scale = settings_.scale,
                        .mask = mask.row(batch, head, first),
-                       .mask_stride = mask.strides[kRow],
+                       .mask_stride = mask.strides[along],
                        .fill = fill,
                        .zero_nan_weights = settings_.zero_nan_weights,
                        .output = output + batch * heads * rows * features + head * head_stride + first * row_stride,
-                       .output_stride = row_stride},
+                       .output_stride = along == kHead ? head_stride : row_stride},
                       scratch);
     }
   });

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "graph/caches.hpp"
 #include "kernels/attention.hpp"
 #include "ops/registry.hpp"
 
@@ -10,7 +11,7 @@ namespace tinfer {
 /// `softmax(scale * queries * keys + mask) * values` in float32, as the optimizer finds it in a model. It reads each
 /// operand where it lies, which is usually within the result of a projection. The mask is optional, and so is a
 /// condition under which a constant takes the place of a score.
-class FusedAttention final : public Op {
+class FusedAttention final : public Op, public CacheReader {
  public:
   enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kCondition };
   /// The axes of an operand of a matrix product. The columns of the queries must be adjacent.
@@ -51,8 +52,11 @@ class FusedAttention final : public Op {
 
   std::string_view name() const override { return "FusedAttention"; }
   void rules(Rules& r) const override;
-  void eval(Context& c) const override;
+  void eval(Context& c) const override { eval_with(c, Caches::none()); }
   Dim flops(const Facts& inputs, const Facts& outputs) const override;
+
+  bool takes_cache(int input) const override { return input == kKeys || input == kValues; }
+  void eval_with(Context& c, const Caches& caches) const override;
 
  private:
   Settings settings_;

@@ -45,13 +45,14 @@ Dims even_part_sizes(const Dim& size, int count) {
 
 void Concat::rules(Rules& r) const { relate_parts(r, r.output(), r.all_inputs(), axis_); }
 
-void Concat::eval(Context& c) const {
+void Concat::eval_with(Context& c, const Caches& caches) const {
   Tensor& y = c.output();
   const int axis = normalize_axis(axis_, y.rank());
-  auto to = kernels::Placement::dense(y.shape());
+  kernels::Placement to{.strides = caches.strides(y)};
   for (int index = 0; index < c.input_count(); ++index) {
     const Tensor& part = c.input(index);
-    kernels::copy(part.shape(), part, kernels::Placement::dense(part.shape()), y, to, c.pool());
+    if (index > 0 || !caches.holds(y))
+      kernels::copy(part.shape(), part, {.strides = caches.strides(part)}, y, to, c.pool());
     to = to.moved(axis, part.shape()[axis]);
   }
 }

@@ -4,12 +4,13 @@
 #include <optional>
 
 #include "core/error.hpp"
+#include "graph/caches.hpp"
 #include "tinfer/op/attributes.hpp"
 #include "tinfer/op/op.hpp"
 
 namespace tinfer {
 
-class Concat final : public Op {
+class Concat final : public Op, public CacheReader {
  public:
   explicit Concat(int64_t axis) : axis_(axis) {}
   explicit Concat(const Attributes& attributes) : Concat(attributes.get<int64_t>("axis")) {}
@@ -17,8 +18,12 @@ class Concat final : public Op {
   std::string_view name() const override { return "Concat"; }
   std::string details() const override { return format("axis {}", axis_); }
   void rules(Rules& r) const override;
-  void eval(Context& c) const override;
+  void eval(Context& c) const override { eval_with(c, Caches::none()); }
   bool moves(int /*input*/) const override { return true; }
+
+  bool takes_cache(int /*input*/) const override { return true; }
+  std::vector<Extension> extensions() const override { return {{.input = 0, .output = 0, .axis = axis_}}; }
+  void eval_with(Context& c, const Caches& caches) const override;
 
   /// It may be negative.
   int64_t axis() const { return axis_; }

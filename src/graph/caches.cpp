@@ -1,0 +1,80 @@
+#include "graph/caches.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/memory.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Growing by half makes the cost of copying constant for each position. A short cache gets this many more.
+constexpr int64_t kMinSpareRoom = 16;
+
+}  // namespace
+
+const Caches& Caches::none() {
+  static const Caches kNone;
+  return kNone;
+}
+
+const Caches::Block* Caches::find(const Tensor& tensor) const {
+  const auto entry = blocks_.find(tensor.raw());
+  return entry == blocks_.end() ? nullptr : &entry->second;
+}
+
+Strides Caches::strides(const Tensor& tensor) const {
+  const Block* block = find(tensor);
+  return dense_strides(block != nullptr ? block->capacity : tensor.shape());
+}
+
+void Caches::copy(const Tensor& source, std::byte* target, const Strides& target_strides) const {
+  const StridedWalk walk(source.shape(), {strides(source), target_strides});
+  const auto* from = source.data<float>();
+  auto* to = reinterpret_cast<float*>(target);
+  const int64_t from_step = walk.inner_stride(0);
+  const int64_t to_step = walk.inner_stride(1);
+  walk.for_each_run([&](const StridedWalk::Run& run) {
+    if (from_step == 1 && to_step == 1) {
+      std::memcpy(to + run.offsets[1], from + run.offsets[0], run.count * sizeof(float));
+      return;
+    }
+    for (int64_t i = 0; i < run.count; ++i) to[run.offsets[1] + i * to_step] = from[run.offsets[0] + i * from_step];
+  });
+}
+
+Tensor Caches::dense(const Tensor& cache) const {
+  Tensor result(cache.dtype(), cache.shape());
+  copy(cache, result.raw(), dense_strides(cache.shape()));
+  return result;
+}
+
+Tensor Caches::extended(const Tensor& past, int axis, const Shape& shape) {
+  const int64_t length = shape[axis];
+  auto entry = blocks_.find(past.raw());
+  const auto has_room = [&](const Block& block) {
+    return block.axis == axis && block.used == past.shape()[axis] && length <= block.capacity[axis];
+  };
+  if (entry == blocks_.end() || !has_room(entry->second)) {
+    Block block{.capacity = shape, .axis = axis};
+    block.capacity[axis] += length / 2 + kMinSpareRoom;
+    block.memory = allocate_lasting(Tensor::view(DType::float32, block.capacity, nullptr).bytes());
+    copy(past, block.memory.get(), dense_strides(block.capacity));
+    entry = blocks_.emplace(block.memory.get(), block).first;
+  }
+  Block& block = entry->second;
+  block.used = length;
+  return Tensor::view(DType::float32, shape, block.memory.get(), block.memory);
+}
+
+void Caches::keep_only(std::span<const Value> values) {
+  for (auto& [address, block] : blocks_) block.used = -1;
+  for (const Value& value : values) {
+    if (!holds(value)) continue;
+    Block& block = blocks_.at(value.tensor().raw());
+    block.used = std::max(block.used, value.tensor().shape()[block.axis]);
+  }
+  std::erase_if(blocks_, [](const auto& entry) { return entry.second.used < 0; });
+}
+
+}  // namespace tinfer
