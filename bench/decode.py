@@ -1,0 +1,197 @@
+"""Times greedy decoding beside ONNX Runtime, and checks that float32 models give the same tokens."""
+
+import argparse
+import math
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from engines import let_workers_sleep
+from language_model import VARIANTS, make_language_model
+from suite import Arrays
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "build/python"))
+
+import tinfer  # noqa: E402
+
+MODELS = ("gpt2", "smollm2_float32", "smollm2_q4")
+FLOAT32_MODELS = MODELS[:2]
+# The prompt goes in parts of this many tokens, since each token has a row of logits.
+PROMPT_STEP = 128
+# The engines take turns of this many tokens, so that a change in the machine's speed meets them all.
+TURN = 8
+
+Step = Callable[[Arrays], np.ndarray]  # From the inputs that are not the cache, to the logits.
+
+
+def model_file(name: str, cache: Path) -> Path:
+    if name != "gpt2":
+        return make_language_model(cache, name.removeprefix("smollm2_"))
+    path = cache / "gpt2.onnx"
+    if not path.exists():
+        from export_decoder import export_pretrained  # Slow to import.
+
+        cache.mkdir(parents=True, exist_ok=True)
+        export_pretrained("openai-community/gpt2", path)
+    return path
+
+
+def zero_cache(session: Any, length: int) -> Arrays:
+    past = [argument for argument in session.get_inputs() if argument.name.startswith("past")]
+    return {item.name: np.zeros((1, item.shape[1], length, 64), np.float32) for item in past}
+
+
+def stateful(session: tinfer.InferenceSession) -> Step:
+    decoder = tinfer.StatefulSession(session)
+    return lambda feed: np.asarray(decoder.run(["logits"], feed)[0])
+
+
+def fed_back(session: Any) -> Step:
+    """The caller gives the outputs of each run to the next."""
+    cache = zero_cache(session, 0)
+    outputs = ["logits", *(name.replace("past_key_values", "present") for name in cache)]
+
+    def step(feed: Arrays) -> np.ndarray:
+        logits, *present = session.run(outputs, feed | cache)
+        cache.update(zip(list(cache), present, strict=True))
+        return np.asarray(logits)
+
+    return step
+
+
+def shared_buffers(session: onnxruntime.InferenceSession, capacity: int) -> Step:
+    """ONNX Runtime's fastest way, which needs GroupQueryAttention: one buffer is both the past and the present."""
+    binding = session.io_binding()
+    binding.bind_output("logits")
+    buffers = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in zero_cache(session, capacity).items()}
+
+    for name, buffer in buffers.items():
+        binding.bind_ortvalue_input(name, buffer)
+        binding.bind_ortvalue_output(name.replace("past_key_values", "present"), buffer)
+
+    def step(feed: Arrays) -> np.ndarray:
+        for name, array in feed.items():
+            binding.bind_cpu_input(name, array)
+        vocabulary = session.get_outputs()[0].shape[-1]
+        logits = np.empty((*feed["input_ids"].shape, vocabulary), np.float32)
+        binding.bind_output("logits", "cpu", 0, np.float32, logits.shape, logits.ctypes.data)
+        session.run_with_iobinding(binding)
+        return logits
+
+    step.buffers = buffers  # type: ignore[attr-defined]  # The binding does not keep their memory alive.
+    return step
+
+
+@dataclass
+class Generation:
+    step: Step
+    input_names: set[str]
+    seen: int = 0
+    tokens: list[int] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+
+    def feed(self, tokens: list[int]) -> int:
+        total = self.seen + len(tokens)
+        rows = {"input_ids": tokens, "position_ids": np.arange(self.seen, total), "attention_mask": np.ones(total)}
+        self.seen = total
+        logits = self.step({name: np.array([row], np.int64) for name, row in rows.items() if name in self.input_names})
+        return int(logits[0, -1].argmax())
+
+    def start(self, prompt: list[int]) -> None:
+        for first in range(0, len(prompt), PROMPT_STEP):
+            self.tokens = [self.feed(prompt[first : first + PROMPT_STEP])]
+
+    def generate(self, count: int) -> None:
+        for _ in range(count):
+            start = time.perf_counter()
+            self.tokens.append(self.feed(self.tokens[-1:]))
+            self.seconds.append(time.perf_counter() - start)
+
+    @property
+    def rate(self) -> float:
+        return 1 / statistics.median(self.seconds)
+
+
+def memory_bandwidth(threads: int) -> float:
+    """The most bytes a second that these threads read from 512 MB."""
+    parts = np.array_split(np.ones(1 << 27, np.float32), threads)
+    with ThreadPoolExecutor(threads) as pool:
+
+        def seconds() -> float:
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            return time.perf_counter() - start
+
+        return float(sum(part.nbytes for part in parts)) / min(seconds() for _ in range(8))
+
+
+def multiplied_bytes(graph: onnx.GraphProto) -> int:
+    """The size of the weights that every token reads in full."""
+    products = ("MatMul", "Gemm", "MatMulNBits", "Transpose")
+    names = {name for node in graph.node if node.op_type in products for name in node.input}
+    weights = [tensor for tensor in graph.initializer if tensor.name in names]
+    return sum(math.prod(x.dims) * onnx.helper.tensor_dtype_to_np_dtype(x.data_type).itemsize for x in weights)
+
+
+def compare(name: str, args: argparse.Namespace, bandwidth: float) -> bool:
+    """Prints a row for each context, and returns whether the tokens that must agree did."""
+    path = model_file(name, args.cache)
+    graph = onnx.load(path, load_external_data=False).graph
+    weight_bytes = multiplied_bytes(graph)
+    can_share = any(node.op_type == "GroupQueryAttention" for node in graph.node)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = args.threads
+    peer = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    ours = tinfer.InferenceSession(path, threads=args.threads)
+    agree = True
+    for context in args.contexts:
+        steps = [stateful(ours), fed_back(ours), fed_back(peer)]
+        steps += [shared_buffers(peer, context + args.tokens + TURN)] if can_share else []
+        runs = [Generation(step, {argument.name for argument in ours.get_inputs()}) for step in steps]
+        for run in runs:
+            run.start(np.random.default_rng(0).integers(1000, 20000, context).tolist())
+        for _ in range(math.ceil(args.tokens / TURN)):
+            for run in runs:
+                let_workers_sleep(args.threads)
+                run.generate(TURN)
+        same = all(run.tokens == runs[0].tokens for run in runs)
+        agree &= same or name not in FLOAT32_MODELS
+        cache_bytes = sum(array.nbytes for array in zero_cache(peer, context + args.tokens // 2).values())
+        rates = [f"{run.rate:.1f}" for run in runs] + ([] if can_share else [""])
+        ratio = runs[0].rate / max(run.rate for run in runs[2:])
+        share = runs[0].rate * (weight_bytes + cache_bytes) / bandwidth
+        cells = [name, str(context), *rates, f"{ratio:.2f}x", f"{share:.0%}", "yes" if same else "no"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    return agree
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = ["gpt2", *(f"smollm2_{variant}" for variant in VARIANTS)]
+    parser.add_argument("--models", nargs="+", choices=known, default=MODELS)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--contexts", type=int, nargs="+", default=[32, 896], help="the lengths of the prompts")
+    parser.add_argument("--tokens", type=int, default=32, help="how many to generate after each")
+    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
+    args = parser.parse_args()
+    bandwidth = memory_bandwidth(args.threads)
+    print(f"Tokens per second on {args.threads} thread(s). Memory reads at {bandwidth / 1e9:.1f} GB/s.\n")
+    engines = ["tinfer", "tinfer, fed back", "ONNX Runtime, fed back", "ONNX Runtime, shared buffers"]
+    columns = ["model", "context", *engines, "speedup", "of bandwidth", "same tokens"]
+    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+    results = [compare(name, args, bandwidth) for name in args.models]
+    sys.exit(0 if all(results) else "The tokens of a float32 model differ.")
+
+
+if __name__ == "__main__":
+    main()
