@@ -5,11 +5,14 @@
 #include <limits>
 #include <optional>
 
+#include "kernels/integer_attention.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/gemm_tile-inl.hpp"
+#include "kernels/integer-inl.hpp"
 #include "kernels/math-inl.hpp"
 #include "kernels/simd-inl.hpp"
 
@@ -71,7 +74,7 @@ HWY_INLINE void fill_scores(float* scores, int64_t count, const ScoreFill& fill,
 HWY_INLINE float finish_row(const AttentionHead& head, const ScoreBlock& block, int64_t row) {
   const int64_t query = block.first_row + row;
   float* scores = block.row(row);
-  float scale = head.scale;
+  float scale = head.coding ? 1 : head.scale;  // Rounded scores come scaled.
   if (head.softcap > 0) {
     const Vector inner = broadcast(scale / head.softcap);
     map_vectors(scores, scores, block.keys, [=](Vector score) HWY_ATTR { return tanh(score * inner); });
@@ -84,6 +87,11 @@ HWY_INLINE float finish_row(const AttentionHead& head, const ScoreBlock& block, 
     finish_scores(scores + begin, end - begin, std::exchange(scale, 1),
                   fill.after_mask ? std::exchange(mask, nullptr) : nullptr);
     fill_scores(scores + begin, end - begin, fill, fill.condition + query * fill.stride + block.first_key + begin);
+  }
+  if (head.coding && head.coding->masked_scores.step != 0) {
+    const Grid grid = head.coding->masked_scores;
+    finish_scores(scores, block.keys, scale, std::exchange(mask, nullptr));
+    map_vectors(scores, scores, block.keys, [=](Vector score) HWY_ATTR { return snap(score, grid); });
   }
   const float largest = finish_scores(scores + begin, end - begin, scale, mask);
   std::fill_n(scores, begin, kMasked);
@@ -307,6 +315,34 @@ class StreamedProducts {
   const AttentionHead& head_;
 };
 
+/// The two products on the integer GEMM, which takes the weights once they sum to one.
+struct IntegerProducts {
+  static constexpr int64_t kKeyStep = 1;
+
+  void score(const ScoreBlock& block) const {
+    const GemmRows queries{.data = head.queries + block.first_row * head.query_stride, .stride = head.query_stride};
+    operands.score(block.rows, queries, head.scale, block.scores, block.stride);
+  }
+
+  const AttentionHead& head;
+  IntegerHead operands;
+};
+
+template <class Products>
+void mix_values(const AttentionHead& head, const Products& products, const ScoreBlock& block, const float* factors,
+                float* output) {
+  if constexpr (std::is_same_v<Products, IntegerProducts>) {
+    products.operands.mix(block.rows, {.data = block.scores, .stride = block.stride}, factors, output,
+                          head.output_stride);
+  } else {
+    products.mix(block, output);
+    for (int64_t row = 0; row < block.rows; ++row, output += head.output_stride) {
+      const Vector factor = broadcast(factors[row]);
+      map_vectors(output, output, head.values.columns, [=](Vector sum) HWY_ATTR { return sum * factor; });
+    }
+  }
+}
+
 template <class Products>
 void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scratch) {
   const int64_t keys = head.keys.columns;
@@ -325,11 +361,7 @@ void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scr
     if constexpr (std::is_same_v<Products, PackedProducts>) products.drop_hidden_keys(block);
     products.score(block);
     weigh_keys(head, block, factors);
-    products.mix(block, output);
-    for (int64_t row = 0; row < rows; ++row, output += head.output_stride) {
-      const Vector factor = broadcast(factors[row]);
-      map_vectors(output, output, head.values.columns, [=](Vector sum) HWY_ATTR { return sum * factor; });
-    }
+    mix_values(head, products, block, factors, output);
   }
 }
 
@@ -337,6 +369,9 @@ void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scr
 
 void attend(const AttentionHead& head, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
+  if (head.coding) {
+    return attend_in_blocks(head, IntegerProducts{head, {*head.coding, head.keys, head.values, scratch}}, scratch);
+  }
   if (head.rows <= kFewQueries && head.keys.depth_stride == 1 && head.values.column_stride == 1) {
     return attend_in_blocks(head, StreamedProducts(head), scratch);
   }

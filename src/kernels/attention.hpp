@@ -8,6 +8,8 @@
 
 namespace tinfer::kernels {
 
+struct AttentionCoding;
+
 /// A head's queries give the same bits in any number of calls, if each has at least this many and starts at a multiple.
 inline constexpr int64_t kQueriesAtOnce = 2 * kGemmRowStep;
 
@@ -46,6 +48,7 @@ struct AttentionHead {
   ScoreFill fill;
   bool zero_nan_weights = false;  ///< Whether weights that are NaN, as when every key is masked, count as zero.
   bool zero_masked_rows = false;  ///< The same, but only for a query whose every key is masked.
+  const AttentionCoding* coding = nullptr;  ///< If given, the products are of bytes, and the band is unbounded.
   float* output;
   int64_t output_stride;
 };

@@ -43,15 +43,18 @@ HWY_INLINE IntVector load_codes(const uint8_t* from, CodeRange range, int64_t la
   return hn::And(bytes - low, broadcast_int(range.high - range.low)) + low;
 }
 
+/// The greater of the two, or `low` for NaN, which is what the maximum of x86 gives.
+HWY_INLINE Vector at_least(Vector x, Vector low) {
+  return HWY_TARGET <= HWY_AVX2 ? hn::Max(x, low) : hn::IfThenElse(x > low, x, low);
+}
+
 /// Stores `round(x) + zero`, saturated.
 HWY_INLINE void store_codes(Vector x, Vector zero, CodeRange range, uint8_t* to, int64_t lanes) {
   // Adding this rounds to a whole number, which is then in the low bits.
   const Vector rounder = broadcast(0x1.8p23f);
   const Vector low = broadcast(static_cast<float>(range.low)) - zero;
   const Vector high = broadcast(static_cast<float>(range.high)) - zero;
-  // The maximum of x86 gives its second operand for NaN.
-  const Vector raised = HWY_TARGET <= HWY_AVX2 ? hn::Max(x, low) : hn::IfThenElse(x > low, x, low);
-  const Vector whole = hn::Min(raised, high) + rounder + zero;
+  const Vector whole = hn::Min(at_least(x, low), high) + rounder + zero;
   const IntVector codes = hn::And(hn::BitCast(kIntTag, whole), broadcast_int(range.high - range.low));
 #if HWY_TARGET <= HWY_AVX3
   _mm_mask_storeu_epi8(to, (1U << lanes) - 1, _mm512_maskz_cvtepi32_epi8(0xffff, codes.raw));
@@ -87,6 +90,26 @@ HWY_INLINE void store_codes(const Vector (&x)[kCount], float zero, CodeRange ran
   for (int i = 0; i < kCount; ++i) {
     store_codes(x[i], broadcast(zero), range, to + i * kLanes, i + 1 < kCount ? kLanes : lanes);
   }
+}
+
+/// Stores the codes of `function(vector)` for `count` elements.
+template <class Function>
+HWY_INLINE void map_to_codes(const float* x, int64_t count, float zero, CodeRange range, uint8_t* to,
+                             const Function& function) {
+  for (; count >= 4 * kLanes; count -= 4 * kLanes, x += 4 * kLanes, to += 4 * kLanes) {
+    const Vector values[] = {function(load(x)), function(load(x + kLanes)), function(load(x + 2 * kLanes)),
+                             function(load(x + 3 * kLanes))};
+    store_codes(values, zero, range, to, kLanes);
+  }
+  for_each_vector(count, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+    store_codes(function(load(x + i, lanes)), broadcast(zero), range, to + i, lanes);
+  });
+}
+
+/// NaN goes to the lowest point of the grid, as it does to the lowest code.
+HWY_INLINE Vector snap(Vector x, const Grid& grid) {
+  const Vector steps = at_least(x * broadcast(1 / grid.step), broadcast(grid.low));
+  return hn::Round(hn::Min(steps, broadcast(grid.high))) * broadcast(grid.step);
 }
 
 /// The products of bytes and 16-bit numbers, each in a lane of its own.

@@ -25,8 +25,7 @@ class IntegerResults {
         columns_(columns) {
     const IntegerEpilogue& e = epilogue_;
     if (!e.column_scales) return;
-    is_plain_ = !e.row_scales && e.product_grid.step == 0 && e.biased_grid.step == 0 && !e.residual.floats &&
-                !e.residual.codes && e.activation.is_none() && e.output_scale == 1;
+    is_plain_ = e.only_scales_and_shifts();
     for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
       store(load(e.column_scales + column + i, lanes) * broadcast(e.scale), scales_ + i);
       store(e.real_bias ? load(e.real_bias + column + i, lanes) : zeros(), biases_ + i);
@@ -83,12 +82,8 @@ class IntegerResults {
   }
 
   template <int kVectors>
-  static HWY_INLINE void snap(Vector (&x)[kVectors], const Grid& grid) {
-    if (grid.step == 0) return;
-    const Vector inverse = broadcast(1 / grid.step);
-    update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA {
-      return hn::Round(clamp(value * inverse, grid.low, grid.high)) * broadcast(grid.step);
-    });
+  static HWY_INLINE void snap_all(Vector (&x)[kVectors], const Grid& grid) {
+    if (grid.step != 0) update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA { return snap(value, grid); });
   }
 
   /// `x` comes with the bits of the sums.
@@ -104,10 +99,10 @@ class IntegerResults {
     } else {
       const Vector factor = broadcast(e.row_scales ? e.row_scales[row] : 1);
       update(x, [&](Vector sum, int64_t i) TINFER_INLINE_LAMBDA { return sum * (load(scales_ + i) * factor); });
-      snap(x, e.product_grid);
+      snap_all(x, e.product_grid);
       update(x, [&](Vector value, int64_t i) TINFER_INLINE_LAMBDA { return value + load(biases_ + i); });
     }
-    snap(x, e.biased_grid);
+    snap_all(x, e.biased_grid);
     add_residual(x, row, lanes);
     activate_tile(e.activation, x);
     if (e.gives_floats) return;

@@ -269,27 +269,6 @@ void multiply_depthwise(const IntegerGemm& problem, Scratch& scratch) {
   }
 }
 
-/// `from` is the strip's first column.
-void pack_byte_strip(const uint8_t* from, const PackedBytes& layout, int64_t columns, uint8_t* strip) {
-  constexpr int64_t kColumns = PackedBytes::kStripColumns;
-  const int32_t shift = layout.is_signed ? 0 : 128;
-  for (int64_t column = 0; column < kColumns; column += kLanes) {
-    IntVector sums = broadcast_int(0);
-    for (int64_t k = 0; k < layout.depth; k += 4) {
-      IntVector quads = broadcast_int(0);
-      for (int i = 0; i < 4 && k + i < layout.depth && column < columns; ++i) {
-        const IntVector values = load_codes(from + (k + i) * layout.columns + column, {shift - 128, shift + 127},
-                                            std::min(kLanes, columns - column)) -
-                                 broadcast_int(shift);
-        sums += values;
-        quads = hn::Or(quads, hn::ShiftLeftSame(hn::And(values, broadcast_int(0xff)), 8 * i));
-      }
-      store_ints(quads, strip + (k / 4 + 1) * kByteLine + 4 * column, AllLanes());
-    }
-    store_ints(sums, strip + 4 * column, AllLanes());
-  }
-}
-
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -342,17 +321,6 @@ IntegerGemm IntegerGemm::column_slice(int64_t first, int64_t count) const {
   advance_if_given(part.epilogue.residual.floats, first);
   advance_if_given(part.epilogue.residual.codes, first);
   return part;
-}
-
-void pack_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packed, ThreadPool& pool) {
-  constexpr int64_t kColumns = PackedBytes::kStripColumns;
-  pool.for_ranges(ceil_div(layout.columns, kColumns), layout.strip_bytes(), [&](int64_t begin, int64_t end, Scratch&) {
-    for (int64_t strip = begin; strip < end; ++strip) {
-      TINFER_DISPATCH(pack_byte_strip)(matrix + strip * kColumns, layout,
-                                       std::min(kColumns, layout.columns - strip * kColumns),
-                                       packed + strip * layout.strip_bytes());
-    }
-  });
 }
 
 void integer_gemm(const IntegerGemm& problem, Scratch& scratch) {

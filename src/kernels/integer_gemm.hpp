@@ -27,11 +27,17 @@ struct PackedBytes {
   bool is_signed;  ///< As it was given. Unsigned bytes are stored less 128.
 
   int64_t strip_bytes() const { return (ceil_div(depth, 4) + 1) * kLine; }
-  int64_t bytes() const { return ceil_div(columns, kStripColumns) * strip_bytes(); }
+  int64_t strips() const { return ceil_div(columns, kStripColumns); }
+  int64_t bytes() const { return strips() * strip_bytes(); }
 };
 
 /// Packs a row-major matrix with the sizes of `layout`, writing `layout.bytes()` bytes.
 void pack_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packed, ThreadPool& pool);
+/// The same for one that is given as columns by depth.
+void pack_transposed_bytes(const uint8_t* matrix, const PackedBytes& layout, uint8_t* packed, ThreadPool& pool);
+/// Either, for some of the strips, on the calling thread.
+void pack_byte_strips(const uint8_t* matrix, bool transposed, const PackedBytes& layout, int64_t begin, int64_t end,
+                      uint8_t* packed);
 
 /// The left operand. Unsigned bytes in pieces of a multiple of four are read where they lie; others are copied first.
 struct ByteRows {
@@ -45,13 +51,6 @@ struct ByteRows {
   /// convolution. Piece `s` of row `r` is at row `table[r * segments + s]` of `data`, or is zero points if that is -1.
   const int64_t* table = nullptr;
   int64_t segments = 1;
-};
-
-/// Quantising and dequantising again: `clamp(round(x / step), low, high) * step`. With a step of 0 it does nothing.
-struct Grid {
-  float step = 0;
-  float low = 0;
-  float high = 0;
 };
 
 /// An addend with the shape of the result: floats, or bytes that stand for `(code - zero) * scale`, or neither.
@@ -81,6 +80,11 @@ struct IntegerEpilogue {
   float zero = 0;
   CodeRange range{};
 
+  /// Whether the column scales and the biases are all that it applies before it stores a result.
+  bool only_scales_and_shifts() const {
+    return !row_scales && product_grid.step == 0 && biased_grid.step == 0 && !residual.floats && !residual.codes &&
+           activation.is_none() && output_scale == 1;
+  }
   int64_t result_bytes() const { return column_scales && !gives_floats ? 1 : 4; }
 };
 

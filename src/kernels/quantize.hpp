@@ -18,6 +18,23 @@ struct Affine {
   bool varies;
 };
 
+/// Quantising and dequantising again: `clamp(round(x / step), low, high) * step`. With a step of 0 it does nothing.
+struct Grid {
+  float step = 0;
+  float low = 0;
+  float high = 0;
+
+  friend bool operator==(const Grid&, const Grid&) = default;
+};
+
+struct Extremes {
+  float low = 0;
+  float high = 0;
+};
+
+/// The least and the greatest of the elements and 0. NaN is passed over.
+Extremes find_extremes(const float* x, int64_t count);
+
 /// Rounds ties to even, and saturates. NaN gives the lowest code.
 void quantize(const float* x, int64_t count, Affine affine, CodeRange range, uint8_t* codes);
 void dequantize(const uint8_t* codes, int64_t count, Affine affine, CodeRange range, float* y);

@@ -27,6 +27,15 @@ Tensor compute_fixed_value(const Graph& graph, ValueId value) {
   return compute_within_steps(graph, value, steps);
 }
 
+std::optional<std::vector<float>> fixed_per_column(const Graph& graph, ValueId value, int64_t columns, int most_axes) {
+  const auto shape = graph.fact(value).static_shape();
+  if (!shape || shape->rank() > most_axes) return std::nullopt;
+  if (shape->product() != 1 && (shape->product() != columns || (*shape)[-1] != columns)) return std::nullopt;
+  const Tensor tensor = compute_fixed_value(graph, value);
+  if (!tensor.defined()) return std::nullopt;
+  return tensor.size() == 1 ? std::vector(columns, tensor.item<float>()) : tensor.to_vector<float>();
+}
+
 bool can_scale_weights_by(double factor) {
   return factor == 0 || (std::abs(factor) >= 0x1p-40 && std::abs(factor) <= 0x1p20);
 }

@@ -8,6 +8,9 @@ namespace tinfer {
 /// A fixed value, read from its file or computed if need be. Undefined if it is not fixed or takes many steps.
 Tensor compute_fixed_value(const Graph& graph, ValueId value);
 
+/// A number for each of `columns`, if `value` is fixed, has at most `most_axes`, and varies along its last axis only.
+std::optional<std::vector<float>> fixed_per_column(const Graph& graph, ValueId value, int64_t columns, int most_axes);
+
 /// Whether multiplying the weights by `factor`, rather than the sums, leaves NaN and infinity where they were.
 bool can_scale_weights_by(double factor);
 

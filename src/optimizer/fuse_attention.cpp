@@ -7,6 +7,7 @@
 #include "ops/linear/packed_matmul.hpp"
 #include "ops/math/softmax.hpp"
 #include "ops/shape/transpose.hpp"
+#include "optimizer/attention_roundings.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 #include "optimizer/tensor_view.hpp"
@@ -34,10 +35,13 @@ std::optional<ScaledValue> find_scaling(const Graph& graph, ValueId value) {
   return std::nullopt;
 }
 
-/// Finds the parts of an attention, from its last product back.
+/// Finds the parts of an attention, from its last product back. A `quantized` one has bytes on both sides of both
+/// products, and may round anywhere between them.
 class AttentionMatcher {
  public:
-  explicit AttentionMatcher(const Graph& graph) : graph_(graph) {}
+  AttentionMatcher(const Graph& graph, bool quantized) : graph_(graph) {
+    if (quantized) settings.coding.emplace();
+  }
 
   bool match(const Node& weighted_sum) {
     const Fact& result = graph_.fact(weighted_sum.output());
@@ -77,12 +81,25 @@ class AttentionMatcher {
     return true;
   }
 
+  /// Says whether `value` is quantised as this attention needs.
+  bool step_over_operand_coding(ValueId& value, kernels::ByteCoding kernels::AttentionCoding::* operand) {
+    if (!settings.coding) return true;
+    const auto found = step_over_coding(graph_, value);
+    if (found) (*settings.coding).*operand = *found;
+    return found.has_value();
+  }
+
   const Node* match_softmax(ValueId weights) {
+    if (!step_over_operand_coding(weights, &kernels::AttentionCoding::weights)) return nullptr;
     if (const Node* select = producer_named(weights, "Where")) {
       const Node* test = producer_named(select->input(0), "IsNaN");
       if (!test || test->input(0) != select->input(2) || graph_.fact(select->input(1)).scalar() != 0) return nullptr;
       settings.zero_nan_weights = true;
       weights = select->input(2);
+    }
+    if (settings.coding && match_rounded(graph_, weights)) {
+      settings.coding->probabilities = step_over_rounding(graph_, weights);
+      settings.zero_nan_weights = false;  // No code stands for NaN.
     }
     const Node* softmax = producer_named(weights, "Softmax", settings.zero_nan_weights ? 2 : 1);
     if (!softmax || graph_.fact(weights).rank() != rank_) return nullptr;
@@ -91,6 +108,7 @@ class AttentionMatcher {
 
   /// Steps back over up to two addends, and a Where either before or after them.
   const Node* match_scores(ValueId scores) {
+    if (settings.coding) settings.coding->masked_scores = step_over_rounding(graph_, scores);
     settings.fill.after_mask = step_over_fill(scores);
     return match_sum(scores, 2);
   }
@@ -138,9 +156,17 @@ class AttentionMatcher {
 
   const Node* match_scaled_product(ValueId scores) {
     scale_ = 1;
-    for (std::optional<ScaledValue> scaled; graph_.use_count(scores) == 1 && (scaled = find_scaling(graph_, scores));) {
-      scale_ *= scaled->factor;
-      scores = scaled->value;
+    const auto step_over_scalings = [&] {
+      for (std::optional<ScaledValue> step; graph_.use_count(scores) == 1 && (step = find_scaling(graph_, scores));) {
+        scale_ *= step->factor;
+        scores = step->value;
+      }
+    };
+    step_over_scalings();
+    for (int index = 1; settings.coding && index >= 0; --index) {
+      kernels::Grid& grid = settings.coding->scores[index] = step_over_rounding(graph_, scores);
+      if (grid.step != 0 && !std::isnormal(grid.step *= static_cast<float>(scale_))) return nullptr;
+      step_over_scalings();
     }
     const Node* product = producer_named(scores, "MatMul");
     return product && is_plain_product(*product) ? product : nullptr;
@@ -148,8 +174,15 @@ class AttentionMatcher {
 
   /// Reads an operand of `product` from the earliest tensor that it can be read from.
   bool match_operand(FusedAttention::Input input, const Node& product, int side) {
+    using Coding = kernels::AttentionCoding;
+    const auto coding = std::array{&Coding::queries, &Coding::keys, &Coding::values}[input];
     std::vector<ValueId> chain{product.input(side)};
+    if (!step_over_operand_coding(chain.back(), coding)) return false;
     while (true) {
+      if (const auto source = settings.coding ? find_repeated_rounding(graph_, chain.back()) : std::nullopt) {
+        chain.back() = *source;
+        continue;
+      }
       const auto scaled = input == FusedAttention::kValues ? std::nullopt : find_scaling(graph_, chain.back());
       if (!scaled && !TensorView::can_follow(graph_, chain.back())) break;
       chain.push_back(scaled ? scaled->value : graph_.producer(chain.back())->input(0));
@@ -166,7 +199,11 @@ class AttentionMatcher {
       }
       if (!view || !place_operand(input, *view, side == 1 && product.as<MatMul>()->settings().transpose_b)) continue;
       inputs[input] = chain.back();
-      scale_ *= factor;
+      if (settings.coding) {
+        ((*settings.coding).*coding).multiplier *= static_cast<float>(factor);
+      } else {
+        scale_ *= factor;
+      }
       return true;
     }
     return false;
@@ -299,18 +336,41 @@ const Node* mergeable_projection(const Graph& graph, ValueId value) {
   return settings.activation.is_none() && settings.columns % kernels::kPackedColumnStep == 0 ? node : nullptr;
 }
 
+ValueId add_attention(Patch& patch, AttentionMatcher& matcher) {
+  ValueId& mask = matcher.inputs[FusedAttention::kMask];
+  for (const ValueId addend : matcher.addends) mask = mask == kNoValue ? addend : patch.add("Add", {addend, mask});
+  return patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs);
+}
+
 }  // namespace
 
 void fuse_attention(Patch& patch, const Node& node) {
   if (node.as<Transpose>()) return absorb_head_transpose(patch, node);
   if (!node.as<MatMul>()) return;
-  AttentionMatcher matcher(patch.graph());
+  AttentionMatcher matcher(patch.graph(), false);
   const Node* upright = add_upright_attention(patch, node);
   if (!matcher.match(upright ? *upright : node)) return;
-  ValueId& mask = matcher.inputs[FusedAttention::kMask];
-  for (const ValueId addend : matcher.addends) mask = mask == kNoValue ? addend : patch.add("Add", {addend, mask});
-  const ValueId fused = patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs);
-  replace_reshaped(patch, node.output(), fused, upright != nullptr);
+  replace_reshaped(patch, node.output(), add_attention(patch, matcher), upright != nullptr);
+}
+
+void fuse_quantized_attention(Patch& patch, const Node& node) {
+  const Graph& graph = patch.graph();
+  if (node.as<Transpose>()) return absorb_head_transpose(patch, node);
+  // A rounding that changes nothing would stand between an attention and the transpose of its heads.
+  if (const auto source = node.outputs.empty() ? std::nullopt : find_repeated_rounding(graph, node.output())) {
+    const Node* reader = graph.sole_consumer(node.output());
+    if (reader && reader->as<Transpose>() && rearranged_result_of(graph, *source, "FusedAttention", {0, 1, 2, 3})) {
+      patch.replace(node.output(), *source);
+    }
+    return;
+  }
+  AttentionMatcher matcher(graph, true);
+  if (!node.as<MatMul>() || !matcher.match(node)) return;
+  const auto codes = match_sole_quantizer(graph, node.output());
+  const Node* reader = codes ? graph.sole_consumer(codes->codes) : nullptr;
+  const bool is_rounded = reader && reader->outputs.size() == 1 && match_rounded(graph, reader->output());
+  if (is_rounded) matcher.settings.coding->output = grid_of(*codes->uniform);
+  patch.replace(is_rounded ? reader->output() : node.output(), add_attention(patch, matcher));
 }
 
 void merge_attention_projections(Patch& patch, const Node& node) {

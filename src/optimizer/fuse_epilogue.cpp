@@ -48,12 +48,8 @@ class EpilogueRewrite {
 
   /// The elements of a fixed value that varies, when broadcast to the result, along the channels only.
   std::optional<PerChannel> per_channel(ValueId value) const {
-    const auto shape = graph_.fact(value).static_shape();
-    if (!shape || shape->rank() > result_.rank()) return std::nullopt;
-    if (shape->product() != 1 && (shape->product() != channels_ || (*shape)[-1] != channels_)) return std::nullopt;
-    const Tensor tensor = compute_fixed_value(graph_, value);
-    if (!tensor.defined()) return std::nullopt;
-    return tensor.size() == 1 ? PerChannel(channels_, tensor.item<double>()) : tensor.to_vector<double>();
+    const auto values = fixed_per_column(graph_, value, channels_, result_.rank());
+    return values ? std::optional(PerChannel(values->begin(), values->end())) : std::nullopt;
   }
 
   std::optional<PerChannel> per_channel_or(ValueId value, double fallback) const {

@@ -66,6 +66,20 @@ std::optional<QuantizedValue> match_sole_quantizer(const Graph& graph, ValueId r
                                                                   : std::nullopt;
 }
 
+kernels::Grid grid_of(const CodeScale& scale) {
+  const kernels::CodeRange range = code_range(scale.dtype);
+  return {.step = scale.scale,
+          .low = static_cast<float>(range.low - scale.zero),
+          .high = static_cast<float>(range.high - scale.zero)};
+}
+
+std::optional<RoundedValue> match_rounded(const Graph& graph, ValueId real) {
+  const auto second = match_dequantized(graph, real);
+  const auto first = second && second->uniform ? match_quantized(graph, second->codes) : std::nullopt;
+  if (!first || first->uniform != second->uniform) return std::nullopt;
+  return RoundedValue{.source = first->real, .scale = *first->uniform};
+}
+
 ValueId add_quantize(Patch& patch, ValueId real, const CodeScale& scale) {
   return add_quantization(patch, "QuantizeLinear", real, scale);
 }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "kernels/quantize.hpp"
 #include "optimizer/patch.hpp"
 
 namespace tinfer {
@@ -35,6 +36,17 @@ std::optional<QuantizedValue> match_quantized(const Graph& graph, ValueId codes)
 
 /// The QuantizeLinear that is the only use of `real`.
 std::optional<QuantizedValue> match_sole_quantizer(const Graph& graph, ValueId real);
+
+/// What quantising with `scale` and dequantising again does.
+kernels::Grid grid_of(const CodeScale& scale);
+
+struct RoundedValue {
+  ValueId source;
+  CodeScale scale;
+};
+
+/// What `real` is, if it has been quantised and dequantised again with one scale and zero point.
+std::optional<RoundedValue> match_rounded(const Graph& graph, ValueId real);
 
 ValueId add_quantize(Patch& patch, ValueId real, const CodeScale& scale);
 ValueId add_dequantize(Patch& patch, ValueId codes, const CodeScale& scale);

@@ -18,13 +18,20 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"remove-no-ops", each_node<remove_no_ops>},
     {"merge-transposes", each_node<merge_transposes>},
     {"merge-views", each_node<merge_views>},
+    {"gather-before-dequantizing", each_node<gather_before_dequantizing>},
 
     // Operators that exporters spell out.
     {"recognize-activations", each_node<recognize_activations>},
     {"recognize-norms", each_node<recognize_norms>},
+    {"fuse-zero-padding", each_node<fuse_zero_padding>},
+
+    // Quantised matrix products.
+    {"expand-qlinear-matmul", each_node<expand_qlinear_matmul>},
+    {"fuse-quantized-attention", each_node<fuse_quantized_attention>},
+    {"recognize-quantized-products", each_node<recognize_quantized_products>},
+    {"fuse-quantized-epilogue", each_node<fuse_quantized_epilogue>},
 
     // Convolutions and their layout.
-    {"fuse-zero-padding", each_node<fuse_zero_padding>},
     {"move-to-channels-last", each_node<move_to_channels_last>},
     {"recognize-channel-norms", each_node<recognize_norms>},
     {"merge-channel-moves", each_node<merge_channel_moves>},
@@ -38,6 +45,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 
     // Matrix products.
     {"select-rows-early", select_rows_early},
+    {"dequantize-in-product", each_node<dequantize_in_product>},
     {"fuse-attention", each_node<fuse_attention>},
     {"pack-weights", each_node<pack_weights>},
     {"pack-integer-weights", each_node<pack_integer_weights>},
@@ -55,7 +63,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 });
 
 /// From here on the passes lay out, pack and fuse for tinfer's own kernels, so backends choose their nodes before it.
-constexpr auto kFirstCpuPass = std::ranges::find(kPasses, "move-to-channels-last", &Pass::name);
+constexpr auto kFirstCpuPass = std::ranges::find(kPasses, "expand-qlinear-matmul", &Pass::name);
 static_assert(kFirstCpuPass != kPasses.end());
 
 void check_pass_names(std::span<const std::string> names) {

@@ -73,6 +73,19 @@ void select_rows_early(Graph& graph);
 /// Replaces two products around a softmax, with the scaling and the moves of data that they need, by one operator.
 void fuse_attention(Patch& patch, const Node& node);
 
+/// Restates a QLinearMatMul as a product of dequantised operands, which is the form that the next passes know.
+void expand_qlinear_matmul(Patch& patch, const Node& node);
+/// As `fuse_attention`, where the operands of both products are quantised. They are then multiplied as bytes.
+void fuse_quantized_attention(Patch& patch, const Node& node);
+/// Moves a product of dequantised operands, or one whose integer sums are cast to floats, to the integer GEMM.
+void recognize_quantized_products(Patch& patch, const Node& node);
+/// Moves a scale, a bias, a residual, an activation or a QuantizeLinear into the quantised product before it.
+void fuse_quantized_epilogue(Patch& patch, const Node& node);
+/// The same, and also a DequantizeLinear that no other pass has found a use for.
+void dequantize_in_product(Patch& patch, const Node& node);
+/// Dequantises only the rows that are read from a table, such as embeddings.
+void gather_before_dequantizing(Patch& patch, const Node& node);
+
 /// Moves matrix products and recurrent operators to the GEMM kernel, with their weights packed at load.
 void pack_weights(Patch& patch, const Node& node);
 

@@ -6,6 +6,8 @@
 #include "ops/math/binary.hpp"
 #include "ops/math/unary.hpp"
 #include "ops/norm/layer_norm.hpp"
+#include "ops/quantized/linear_quantization.hpp"
+#include "ops/quantized/quantized_matmul.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -51,9 +53,9 @@ std::optional<std::vector<int>> row_wise_inputs(const Graph& graph, const Node& 
     return by_rows ? std::optional(std::vector{0}) : std::nullopt;
   }
   const auto* norm = node.as<LayerNorm>();
-  if (norm ? normalize_axis(norm->axis(), result.rank()) <= axis : !node.as<Unary>() && !node.as<Binary>()) {
-    return std::nullopt;
-  }
+  const bool has_one_scale = node.as<LinearQuantization>() && graph.fact(node.input(1)).rank() == 0;
+  const bool is_row_wise = node.as<Unary>() || node.as<Binary>() || node.as<QuantizedMatMul>() || has_one_scale;
+  if (norm ? normalize_axis(norm->axis(), result.rank()) <= axis : !is_row_wise) return std::nullopt;
   std::vector<int> varying;
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
     if (node.input(input) == kNoValue) continue;

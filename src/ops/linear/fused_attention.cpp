@@ -148,6 +148,7 @@ void FusedAttention::eval_with(Context& c, const Caches& caches) const {
                        .mask_stride = mask.strides[along],
                        .fill = fill,
                        .zero_nan_weights = settings_.zero_nan_weights,
+                       .coding = settings_.coding ? &*settings_.coding : nullptr,
                        .output = output + batch * heads * rows * features + head * head_stride + first * row_stride,
                        .output_stride = along == kHead ? head_stride : row_stride},
                       scratch);

@@ -4,6 +4,7 @@
 
 #include "graph/caches.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/integer_attention.hpp"
 #include "ops/registry.hpp"
 
 namespace tinfer {
@@ -44,6 +45,7 @@ class FusedAttention final : public Op, public CacheReader {
     bool zero_nan_weights = false;
     kernels::ScoreFill fill;          ///< But for the condition, which is an input.
     Layout layout = Layout::by_head;  ///< Of the output. The mask is always by head, unless it is headless too.
+    std::optional<kernels::AttentionCoding> coding;  ///< For a model that quantises the operands of both products.
   };
 
   explicit FusedAttention(const Settings& settings) : settings_(settings) {}
@@ -51,6 +53,7 @@ class FusedAttention final : public Op, public CacheReader {
   const Settings& settings() const { return settings_; }
 
   std::string_view name() const override { return "FusedAttention"; }
+  std::string details() const override { return settings_.coding ? "int8" : ""; }
   void rules(Rules& r) const override;
   void eval(Context& c) const override { eval_with(c, Caches::none()); }
   Dim flops(const Facts& inputs, const Facts& outputs) const override;

@@ -6,7 +6,6 @@
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "kernels/axis.hpp"
-#include "kernels/fold.hpp"
 #include "ops/families.hpp"
 #include "ops/quantized/codes.hpp"
 #include "ops/quantized/linear_quantization.hpp"
@@ -256,22 +255,21 @@ class DynamicQuantizeLinear final : public Op {
   }
 
  private:
-  static std::pair<float, float> extremes(const Tensor& x, ThreadPool& pool) {
+  static kernels::Extremes extremes(const Tensor& x, ThreadPool& pool) {
     constexpr int64_t kChunk = 4096;
     const int64_t chunks = ceil_div(x.size(), kChunk);
     const Scratch::Frame frame(pool.scratch());
-    float* found = pool.scratch().take<float>(2 * chunks + 1);
-    found[2 * chunks] = 0;
+    auto* found = pool.scratch().take<kernels::Extremes>(chunks);
     pool.for_ranges(chunks, kChunk, [&](int64_t begin, int64_t end, Scratch&) {
-      for (int64_t chunk = begin; chunk < end; ++chunk) {
-        const kernels::FoldBlock block{
-            .rows = 1, .columns = std::min(kChunk, x.size() - chunk * kChunk), .stride = kChunk};
-        kernels::fold(kernels::Fold::min, block, x.data<float>() + chunk * kChunk, found + 2 * chunk);
-        kernels::fold(kernels::Fold::max, block, x.data<float>() + chunk * kChunk, found + 2 * chunk + 1);
+      for (int64_t i = begin; i < end; ++i) {
+        found[i] = kernels::find_extremes(x.data<float>() + i * kChunk, std::min(kChunk, x.size() - i * kChunk));
       }
     });
-    const auto [low, high] = std::minmax_element(found, found + 2 * chunks + 1);
-    return {*low, *high};
+    kernels::Extremes all;
+    for (const kernels::Extremes& part : std::span(found, chunks)) {
+      all = {.low = std::min(all.low, part.low), .high = std::max(all.high, part.high)};
+    }
+    return all;
   }
 };
 

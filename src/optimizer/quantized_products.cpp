@@ -1,0 +1,143 @@
+// Brings the ways of writing a quantised matrix product to one operator.
+#include <algorithm>
+
+#include "ops/linear/matmul.hpp"
+#include "ops/quantized/codes.hpp"
+#include "ops/quantized/quantized_matmul.hpp"
+#include "ops/shape/transpose.hpp"
+#include "optimizer/fixed_value.hpp"
+#include "optimizer/match_quantized.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Deeper sums could wrap in integers, where a product of floats does not.
+constexpr int64_t kMaxExactDepth = 1 << 15;
+
+struct ByteWeights {
+  ValueId codes;
+  ValueId zeros;
+  bool transposed = false;
+};
+
+std::optional<kernels::PackedBytes> layout_of_weights(const Graph& graph, const ByteWeights& weights) {
+  const Fact& fact = graph.fact(weights.codes);
+  const auto shape = fact.static_shape();
+  if (!graph.is_fixed(weights.codes) || !kByteCodes.contains(fact.dtype)) return std::nullopt;
+  if (!shape || shape->rank() != 2 || shape->product() == 0) return std::nullopt;
+  return kernels::PackedBytes{.depth = (*shape)[weights.transposed ? 1 : 0],
+                              .columns = (*shape)[weights.transposed ? 0 : 1],
+                              .is_signed = fact.dtype == DType::int8};
+}
+
+/// A product that gives floats, with `scales` for its columns, or kNoValue if it cannot be had.
+ValueId add_quantized_matmul(Patch& patch, ValueId x, ValueId x_zero, const ByteWeights& weights,
+                             const kernels::PackedBytes& layout, const std::vector<float>& scales) {
+  const auto zeros = weights.zeros == kNoValue ? std::vector<float>(layout.columns)
+                                               : fixed_per_column(patch.graph(), weights.zeros, layout.columns, 2);
+  if (!zeros) return kNoValue;
+  std::vector<ValueId> inputs(QuantizedMatMul::kInputCount, kNoValue);
+  inputs[QuantizedMatMul::kX] = x;
+  inputs[QuantizedMatMul::kXZero] = x_zero;
+  inputs[QuantizedMatMul::kWeights] = patch.add(make_op<PackByteWeights>(layout, weights.transposed), {weights.codes});
+  inputs[QuantizedMatMul::kScales] = patch.constant(Tensor::of(scales));
+  if (std::ranges::count(*zeros, layout.is_signed ? 0 : 128) != layout.columns) {
+    inputs[QuantizedMatMul::kWeightZeros] = patch.constant(Tensor::of(*zeros).cast(DType::int32));
+  }
+  return patch.add(make_op<QuantizedMatMul>(QuantizedMatMul::Settings{.layout = layout}), inputs);
+}
+
+bool has_one_element(const Graph& graph, ValueId value) {
+  const auto shape = graph.fact(value).static_shape();
+  return shape && shape->product() == 1 && shape->rank() <= 1;
+}
+
+/// Dynamic quantisation casts the sums to floats. The scales that follow are left to the epilogue's pass.
+void replace_cast_sums(Patch& patch, const Node& cast) {
+  const Graph& graph = patch.graph();
+  const Node* product = graph.producer(cast.input(0));
+  if (!product || product->op->name() != "MatMulInteger" || graph.use_count(cast.input(0)) != 1) return;
+  const ByteWeights weights{.codes = product->input(1), .zeros = product->input(3)};
+  const auto layout = layout_of_weights(graph, weights);
+  const ValueId zero = product->input(2);
+  if (!layout || graph.fact(cast.output()).dtype != DType::float32) return;
+  if (zero != kNoValue && !has_one_element(graph, zero)) return;
+  const std::vector<float> ones(layout->columns, 1);
+  const ValueId result = add_quantized_matmul(patch, product->input(0), zero, weights, *layout, ones);
+  if (result != kNoValue) patch.replace(cast.output(), result);
+}
+
+ValueId add_product_with_weights(Patch& patch, const Node& matmul, const QuantizedValue& x) {
+  const Graph& graph = patch.graph();
+  ValueId real = matmul.input(1);
+  bool transposed = matmul.as<MatMul>()->settings().transpose_b;
+  const Node* move = graph.producer(real);
+  if (move && move->as<Transpose>() && graph.fact(real).rank() == 2 && move->as<Transpose>()->perm(2) == Ints{1, 0}) {
+    real = move->input(0);
+    transposed = !transposed;
+  }
+  const auto found = match_dequantized(graph, real);
+  if (!found || (found->axis && *found->axis != (transposed ? 0 : 1))) return kNoValue;
+  const ByteWeights weights{.codes = found->codes, .zeros = found->zero, .transposed = transposed};
+  const auto layout = layout_of_weights(graph, weights);
+  auto scales = layout ? fixed_per_column(graph, found->scale, layout->columns, 1) : std::nullopt;
+  if (!scales || layout->depth > kMaxExactDepth) return kNoValue;
+  for (float& scale : *scales) scale *= x.uniform->scale;
+  return add_quantized_matmul(patch, x.codes, x.zero, weights, *layout, *scales);
+}
+
+void replace_dequantized_product(Patch& patch, const Node& matmul) {
+  const Graph& graph = patch.graph();
+  const MatMul::Settings& settings = matmul.as<MatMul>()->settings();
+  const auto x = match_dequantized(graph, matmul.input(0));
+  if (!x || !x->uniform || settings.transpose_a || graph.fact(x->real).rank() < 1) return;
+  if (const ValueId result = add_product_with_weights(patch, matmul, *x); result != kNoValue) {
+    return patch.replace(matmul.output(), result);
+  }
+  const auto other = match_dequantized(graph, matmul.input(1));
+  const auto y = match_sole_quantizer(graph, matmul.output());
+  if (!other || !other->uniform || !y || !y->uniform || settings.transpose_b) return;
+  if (graph.fact(x->real).dim(-1).constant().value_or(0) > kMaxExactDepth) return;
+  const auto zero = [&](const QuantizedValue& value) {
+    return patch.constant(Tensor::scalar(value.uniform->zero).cast(value.uniform->dtype));
+  };
+  patch.replace(y->codes, patch.add("QLinearMatMul", {x->codes, x->scale, zero(*x), other->codes, other->scale,
+                                                      zero(*other), y->scale, zero(*y)}));
+}
+
+}  // namespace
+
+void expand_qlinear_matmul(Patch& patch, const Node& node) {
+  if (node.op->name() != "QLinearMatMul" || !node.settled) return;
+  const Graph& graph = patch.graph();
+  const auto layout = layout_of_weights(graph, {.codes = node.input(3)});
+  for (const int input : {1, 2, 4, 5, 6, 7}) {
+    const ValueId parameter = node.input(input);
+    const bool is_per_column = layout && (input == 4 || input == 5) && layout->depth <= kMaxExactDepth &&
+                               graph.fact(parameter).static_shape() == Shape{layout->columns};
+    if (!graph.is_fixed(parameter) || !(is_per_column || has_one_element(graph, parameter))) return;
+    if (!(kByteCodes | DTypeSet{DType::float32}).contains(graph.fact(parameter).dtype)) return;
+  }
+  if (has_one_element(graph, node.input(4)) != has_one_element(graph, node.input(5))) return;
+  const ValueId a = patch.add("DequantizeLinear", {node.input(0), node.input(1), node.input(2)});
+  const ValueId b = patch.add("DequantizeLinear", {node.input(3), node.input(4), node.input(5)});
+  patch.replace(node.output(),
+                patch.add("QuantizeLinear", {patch.add("MatMul", {a, b}), node.input(6), node.input(7)}));
+}
+
+void recognize_quantized_products(Patch& patch, const Node& node) {
+  if (node.op->name() == "Cast") replace_cast_sums(patch, node);
+  if (node.as<MatMul>()) replace_dequantized_product(patch, node);
+}
+
+void gather_before_dequantizing(Patch& patch, const Node& node) {
+  if (node.op->name() != "Gather") return;
+  const Graph& graph = patch.graph();
+  const auto table = match_dequantized(graph, node.input(0));
+  if (!table || table->axis || !graph.is_fixed(table->codes)) return;
+  const ValueId rows = patch.add(node.op, {table->codes, node.input(1)});
+  patch.replace(node.output(), patch.add("DequantizeLinear", {rows, table->scale, table->zero}));
+}
+
+}  // namespace tinfer
