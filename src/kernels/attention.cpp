@@ -108,7 +108,8 @@ void weigh_keys(const AttentionHead& head, const ScoreBlock& block, float* facto
     float* scores = block.row(row);
     const bool masked = head.zero_masked_rows && largest[row] == kMasked &&
                         std::all_of(scores, scores + block.keys, [](float score) { return score == kMasked; });
-    factors[row] = masked || block.keys == 0 ? 0 : 1 / exponentiate_scores(scores, block.keys, largest[row]);
+    const float sunk = head.sinks ? std::exp(head.sinks[(block.first_row + row) * head.sink_stride] - largest[row]) : 0;
+    factors[row] = masked || block.keys == 0 ? 0 : 1 / (exponentiate_scores(scores, block.keys, largest[row]) + sunk);
   }
   for (int64_t row = 0; row < block.rows; ++row) {
     if (factors[row] != 0 && !(head.zero_nan_weights && std::isnan(factors[row]))) continue;

@@ -46,6 +46,8 @@ struct AttentionHead {
   const float* mask = nullptr;  ///< Optional.
   int64_t mask_stride = 0;
   ScoreFill fill;
+  const float* sinks = nullptr;  ///< Optional: for each query, the score of one more key, whose value is zero.
+  int64_t sink_stride = 0;
   bool zero_nan_weights = false;  ///< Whether weights that are NaN, as when every key is masked, count as zero.
   bool zero_masked_rows = false;  ///< The same, but only for a query whose every key is masked.
   const AttentionCoding* coding = nullptr;  ///< If given, the products are of bytes, and the band is unbounded.

@@ -16,7 +16,7 @@ ValueIds expand_constant(Builder& b, OnnxNode& node) {
 }
 
 ValueIds expand_gemm(Builder& b, OnnxNode& node) {
-  require(node.inputs.size() <= 3, "expected at most 3 inputs, got {}", node.inputs.size());
+  node.expect_inputs(3);
   const auto scaled = [&](ValueId x, float factor) { return factor == 1 ? x : b("Mul", {x, b.number(factor, x)}); };
   const ValueId product = b("MatMul", {node.input(0), node.input(1)},
                             {{"only_matrices", 1},

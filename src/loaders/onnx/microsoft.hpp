@@ -26,8 +26,20 @@ MicrosoftOperators microsoft_operators();
 /// For an `op` with the domain in front; null if there is none.
 Expansion find_microsoft_expansion(std::string_view op);
 
+// What the families share.
+
+/// Throws if the node has that input.
+void refuse_input(const OnnxNode& node, size_t index, std::string_view name);
+/// Throws if the node gives an integer attribute another value.
+void refuse_attribute(const OnnxNode& node, std::string_view name, int64_t supported);
+/// `x`, plus an optional input of the node.
+ValueId plus_input(Builder& b, ValueId x, const OnnxNode& node, size_t index);
+/// As a list of one size.
+ValueId size_of_axis(Builder& b, ValueId x, int64_t axis);
+
 // The families.
 
+MicrosoftOperators microsoft_attention_operators();
 MicrosoftOperators microsoft_layer_operators();
 
 }  // namespace tinfer

@@ -22,6 +22,10 @@ ValueId OnnxNode::input(size_t index) const {
   return inputs[index];
 }
 
+void OnnxNode::expect_inputs(size_t most) const {
+  require(inputs.size() <= most, "expected at most {} inputs, got {}", most, inputs.size());
+}
+
 void OnnxNode::set_input(size_t index, ValueId value) {
   if (inputs.size() <= index) inputs.resize(index + 1, kNoValue);
   inputs[index] = value;

@@ -21,6 +21,9 @@ struct OnnxNode {
   /// Throws if the input is absent.
   ValueId input(size_t index) const;
   bool has_input(size_t index) const { return index < inputs.size() && inputs[index] != kNoValue; }
+  ValueId optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
+  /// Throws if there are more.
+  void expect_inputs(size_t most) const;
   void set_input(size_t index, ValueId value);
 };
 

@@ -50,7 +50,7 @@ struct Heads : HeadLayout {
 /// One evaluation of Attention.
 class AttentionRun {
  public:
-  enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kLengths };
+  enum Input : uint8_t { kQueries, kKeys, kValues, kMask, kPastKeys, kPastValues, kLengths, kTotal, kSinks };
   enum Output : uint8_t { kY, kPresentKeys, kPresentValues, kScores };
   static constexpr auto kBatch = HeadLayout::kBatch;
   static constexpr auto kHead = HeadLayout::kHead;
@@ -86,6 +86,7 @@ class AttentionRun {
   /// The keys or values of all positions.
   Heads after_past(Input current, Input past, Output present) const {
     Heads fresh(c_.input(current), settings_.key_heads, caches_);
+    if (c_.has_input(kTotal) && !is_appended(fresh)) return written_by_length(fresh, past, present);
     if (!c_.has_input(past) && !c_.has_output(present)) return fresh;
     Shape shape = fresh.shape;
     shape[kPosition] += past_length();
@@ -97,6 +98,41 @@ class AttentionRun {
     }
     kernels::copy(fresh.shape, fresh.tensor, {.strides = fresh.strides}, all, to.moved(kPosition, past_length()),
                   c_.pool());
+    return {all, 0, caches_};
+  }
+
+  int64_t length(int64_t batch) const { return c_.input(kLengths).data<int64_t>()[batch]; }
+  int64_t capacity() const { return std::max(c_.input(kTotal).item<int64_t>(), past_length()); }
+
+  /// Whether the lengths put the new positions of each sequence right after the whole past, and leave no room.
+  bool is_appended(const Heads& fresh) const {
+    const int64_t end = past_length() + fresh.shape[kPosition];
+    return capacity() == end &&
+           std::ranges::all_of(c_.input(kLengths).values<int64_t>(), [&](int64_t length) { return length == end; });
+  }
+
+  /// The cache of a padded batch, or in a longer buffer: the new positions end at the length of their sequence, or else
+  /// start at 0, and zeros follow them.
+  Heads written_by_length(const Heads& fresh, Input past, Output present) const {
+    Shape shape = fresh.shape;
+    shape[kPosition] = capacity();
+    Tensor all = c_.has_output(present) ? c_.output(present) : Tensor(fresh.tensor.dtype(), shape);
+    const kernels::Placement to{.strides = caches_.strides(all)};
+    const auto copy = [&](int64_t batch, const Tensor& source, const Strides& strides, int64_t first, int64_t end) {
+      kernels::copy({1, shape[kHead], end - first, shape[kFeature]}, source,
+                    kernels::Placement{.strides = strides}.moved(kBatch, batch), all,
+                    to.moved(kBatch, batch).moved(kPosition, first), c_.pool());
+    };
+    for (int64_t batch = 0; batch < shape[kBatch]; ++batch) {
+      const int64_t most = std::min(capacity(), past_length() + fresh.shape[kPosition]);
+      require(length(batch) >= 0 && length(batch) <= most, "seqlens_k gives a sequence {} positions, expected 0 to {}",
+              length(batch), most);
+      const int64_t start = std::max<int64_t>(length(batch) - fresh.shape[kPosition], 0);
+      const int64_t end = start + fresh.shape[kPosition];
+      if (start > 0 && !caches_.holds(all)) copy(batch, c_.input(past), caches_.strides(c_.input(past)), 0, start);
+      copy(batch, fresh.tensor, fresh.strides, start, end);
+      copy(batch, kernels::zero_of(all.dtype()), {0, 0, 0, 0}, end, capacity());
+    }
     return {all, 0, caches_};
   }
 
@@ -130,15 +166,14 @@ class AttentionRun {
 
   /// The keys before the padding, and before the end of a short mask.
   int64_t real_keys(int64_t batch) const {
-    const int64_t keys = c_.has_input(kLengths) ? c_.input(kLengths).data<int64_t>()[batch] : keys_.shape[kPosition];
+    const int64_t keys = c_.has_input(kLengths) ? length(batch) : keys_.shape[kPosition];
     return mask_.defined() ? std::min(keys, mask_.shape()[-1]) : keys;
   }
 
   /// For the queries from `first` on.
   kernels::KeyBand band(int64_t batch, int64_t first) const {
-    const int64_t position =
-        first + (c_.has_input(kLengths) ? c_.input(kLengths).data<int64_t>()[batch] - queries_.shape[kPosition]
-                                        : past_length());
+    const int64_t start = c_.has_input(kLengths) ? length(batch) - queries_.shape[kPosition] : past_length();
+    const int64_t position = first + (c_.has_input(kTotal) ? std::max<int64_t>(start, 0) : start);
     kernels::KeyBand band;
     if (settings_.left_window >= 0) band.begin = position - settings_.left_window;
     if (settings_.right_window >= 0) band.end = position + settings_.right_window + 1;
@@ -175,6 +210,8 @@ class AttentionRun {
             .band = along == kHead ? kernels::KeyBand() : kernels::KeyBand{seen.begin - begin, seen.end - begin},
             .mask = mask ? mask + begin : nullptr,
             .mask_stride = mask_strides_[along],
+            .sinks = c_.has_input(kSinks) ? c_.input(kSinks).data<float>() + head : nullptr,
+            .sink_stride = along == kHead ? 1 : 0,
             .zero_masked_rows = true,
             .output = c_.output().data<float>() + y_.offset(batch, head, first),
             .output_stride = y_.strides[along]};
@@ -219,8 +256,9 @@ class AttentionRun {
     const auto report = [&](Stage stage) {
       if (!c_.has_output(kScores) || stage != settings_.stage) return;
       Tensor& reported = c_.output(kScores);
+      const int64_t width = reported.shape()[-1];
       convert(dtype_of<T>, reinterpret_cast<const std::byte*>(scores), reported.dtype(),
-              reported.raw() + row * keys * size_of(reported.dtype()), keys);
+              reported.raw() + row * width * size_of(reported.dtype()), width);
     };
     report(Stage::scaled);
     if (const T cap = settings_.softcap; cap > 0) {
@@ -236,6 +274,11 @@ class AttentionRun {
     report(Stage::masked);
     if (std::all_of(scores, scores + keys, [](T score) { return score == kMasked; })) {
       std::fill_n(scores, keys, T{0});
+    } else if (c_.has_input(kSinks)) {
+      const T largest = *std::max_element(scores, scores + keys);
+      T sum = std::exp(c_.input(kSinks).data<float>()[head] - largest);
+      for (T& score : std::span(scores, keys)) sum += score = std::exp(score - largest);
+      for (T& score : std::span(scores, keys)) score /= sum;
     } else {
       kernels::softmax(c_.pool(), scores, {.length = keys}, false, scores);
     }
@@ -276,10 +319,14 @@ int64_t window_size(const Attributes& attributes, std::string_view name) {
   return std::min(size, kernels::KeyBand::kUnbounded);
 }
 
+/// For ONNX Runtime's operators it is `extended`. The keys and values may then have another rank than the queries, and
+/// there are two more inputs: the length of the longest sequence, with which the lengths say where in the cache the new
+/// positions go, and for each head the score of a sink.
 class Attention final : public Op, public CacheReader {
  public:
-  explicit Attention(const Attributes& attributes)
-      : settings_{.query_heads = head_count(attributes, "q_num_heads"),
+  Attention(bool extended, const Attributes& attributes)
+      : extended_(extended),
+        settings_{.query_heads = head_count(attributes, "q_num_heads"),
                   .key_heads = head_count(attributes, "kv_num_heads"),
                   .scale = attributes.find<float>("scale"),
                   .softcap = attributes.get<float>("softcap", 0),
@@ -298,17 +345,23 @@ class Attention final : public Op, public CacheReader {
   std::string_view name() const override { return "Attention"; }
 
   void rules(Rules& r) const override {
-    const auto [q, k, v, mask, past_keys, past_values, lengths] = r.inputs<7>(3);
+    if (!extended_) r.inputs<7>(3);
+    const auto [q, k, v, mask, past_keys, past_values, lengths, longest, sinks] = r.inputs<9>(3);
     const auto [y, present_keys, present_values, scores] = r.outputs<4>();
     require(!past_keys == !past_values, "past_key and past_value must be given together");
-    require(!past_keys || !lengths, "nonpad_kv_seqlen cannot be given together with past_key");
+    require(!past_keys || !lengths || longest, "nonpad_kv_seqlen cannot be given together with past_key");
     r.one_of(q.dtype, kFloats);
     r.one_of(v.dtype, kFloats);
     r.one_of(mask.dtype, kNumbers | kBool);
     r.equal(lengths.dtype, DType::int64);
     for (const Term& term : {k, past_keys, y, present_keys, scores}) r.equal(term.dtype, q.dtype);
     for (const Term& term : {past_values, present_values}) r.equal(term.dtype, v.dtype);
-    for (const Term& term : {k, v, y}) r.equal(term.rank, q.rank);
+    r.equal(y.rank, q.rank);
+    r.equal(v.rank, k.rank);
+    if (!extended_) r.equal(k.rank, q.rank);
+    r.one_of(longest.dtype, kIndices);
+    r.equal(sinks.dtype, q.dtype);
+    r.one_of(sinks.dtype, kHalfFloats | DTypeSet{DType::float32});
     for (const Term& term : {past_keys, past_values}) r.equal(term.rank, 4);
     r.at_least(mask.rank, 1);
     r.given(q.shape, k.shape, v.shape, [&](const Dims& q_shape, const Dims& k_shape, const Dims& v_shape) {
@@ -323,13 +376,23 @@ class Attention final : public Op, public CacheReader {
 
       r.equal(past_keys.shape, {keys.batch, keys.heads, past_values.shape[2], keys.features});
       r.equal(past_values.shape, {keys.batch, keys.heads, past_keys.shape[2], values.features});
-      const Dim total = past_keys ? past_keys.shape[2] + keys.positions : keys.positions;
-      r.equal(present_keys.shape, {keys.batch, keys.heads, total, keys.features});
-      r.equal(present_values.shape, {keys.batch, keys.heads, total, values.features});
-      r.equal(scores.shape, {queries.batch, queries.heads, queries.positions, total});
-      r.given(mask.shape, [&](const Dims& shape) {
-        r.broadcasts_to({shape.begin(), shape.end() - 1}, Dims{queries.batch, queries.heads, queries.positions});
-        r.at_most(shape.back(), total);
+      r.equal(sinks.shape, {queries.heads});
+      const auto relate_positions = [&](const Dim& total, const Dim& capacity) {
+        r.equal(present_keys.shape, {keys.batch, keys.heads, capacity, keys.features});
+        r.equal(present_values.shape, {keys.batch, keys.heads, capacity, values.features});
+        r.equal(scores.shape, {queries.batch, queries.heads, queries.positions, total});
+        r.given(mask.shape, [&](const Dims& shape) {
+          r.broadcasts_to({shape.begin(), shape.end() - 1}, Dims{queries.batch, queries.heads, queries.positions});
+          r.at_most(shape.back(), capacity);
+        });
+      };
+      const Dim past = past_keys ? Dim(past_keys.shape[2]) : Dim(0);
+      if (!longest) return relate_positions(past + keys.positions, past + keys.positions);
+      relate_positions({}, {});
+      r.given(longest.elements(), [&](const Dims& total) {
+        require(total.size() == 1, "total_sequence_length has {} elements, expected 1", total.size());
+        r.at_most(keys.positions, total[0]);
+        relate_positions(total[0], max(total[0], past));
       });
     });
   }
@@ -364,11 +427,15 @@ class Attention final : public Op, public CacheReader {
   }
 
  private:
+  bool extended_;
   AttentionSettings settings_;
 };
 
 }  // namespace
 
-void register_attention(Registry& registry) { registry.add<Attention>("Attention"); }
+void register_attention(Registry& registry) {
+  registry.add<Attention>("Attention", false);
+  registry.add<Attention>("com.microsoft.Attention", true);
+}
 
 }  // namespace tinfer
