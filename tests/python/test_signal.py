@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from conftest import check, dump, error, make_model, node, random, reference_outputs
+from conftest import check, dump, error, make_model, node, random, reference_outputs, run
 
 
 def as_complex(x):
@@ -50,6 +50,14 @@ def test_stft(parts, onesided):
     check(model, {"x": x}, as_parts((np.fft.rfft if onesided else np.fft.fft)(frames)))
     batch, count, bins, _ = dump(model)["tensors"]["y"]["shape"]
     assert (batch, eval(count, {"T": 100}), bins) == ("N", 12, 12 if onesided else 22)
+
+
+def test_stft_gives_negative_real_frequencies_the_phase_pi():
+    x = random(1, 400, 1)
+    model = make_model(node("STFT", "x step window"), {"x": x}, weights={"step": 5, "window": random(20)})
+    real, imaginary = run(model, {"x": x})["y"][0][:, [0, -1]].T
+    np.testing.assert_array_equal(imaginary > 0, real < 0)
+    assert np.all(np.abs(imaginary) <= 1e-17 * np.abs(real))
 
 
 def test_stft_refuses_a_step_of_zero():

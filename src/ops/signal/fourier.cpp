@@ -128,6 +128,15 @@ class Dft final : public WideningOp {
   bool onesided_;
 };
 
+/// A negative real number has the phase pi, but the atan2 that PyTorch exports gives -pi unless the imaginary part is
+/// above zero, and a vocoder was not trained on that. So the two real frequencies get a trace of one.
+void lift_negative_bins(Complex<double>* spectrum, int64_t length) {
+  constexpr double kFarBelowRounding = 0x1p-60;
+  for (const int64_t bin : {int64_t{0}, length % 2 == 0 ? length / 2 : 0}) {
+    if (spectrum[bin].real < 0) spectrum[bin].imaginary = -spectrum[bin].real * kFarBelowRounding;
+  }
+}
+
 /// Inputs: signals of shape [batch, samples, parts], the step and, optionally, the window and the length of a frame.
 class Stft final : public WideningOp {
  public:
@@ -184,6 +193,7 @@ class Stft final : public WideningOp {
                                 for (int64_t i = 0; i < length; ++i)
                                   values[i] = read_sample<double>(from + i * parts, parts, window ? window[i] : 1);
                                 run();
+                                if (parts == 1) lift_negative_bins(values, length);
                                 T* to = y.data<T>() + index * bins * 2;
                                 for (int64_t i = 0; i < bins; ++i) write_sample(values[i], to + 2 * i, 2);
                               });
