@@ -75,6 +75,34 @@ Moments row_moments(const float* x, int64_t count) {
   return moments;
 }
 
+/// For rows that stay in the cache for the second pass, which also makes up for the rounding of the first.
+void block_moments(const float* x, int64_t rows, int64_t columns, Moments* moments, Scratch& scratch) {
+  const Scratch::Frame frame(scratch);
+  const int64_t width = round_up(columns, kLanes);
+  float* centres = scratch.take<float>(3 * width);
+  float* sums = centres + width;
+  float* squares = sums + width;
+  std::fill_n(centres, 3 * width, 0.0F);
+  const double share = 1.0 / static_cast<double>(rows);
+  const Vector weight = broadcast(static_cast<float>(share));
+  for (const float* row = x; row < x + rows * columns; row += columns) {
+    for_each_vector(columns, [=](int64_t i, auto lanes) HWY_ATTR {
+      store(hn::MulAdd(load(row + i, lanes), weight, load(centres + i)), centres + i);
+    });
+  }
+  for (const float* row = x; row < x + rows * columns; row += columns) {
+    for_each_vector(columns, [=](int64_t i, auto lanes) HWY_ATTR {
+      const Vector deviation = load(row + i, lanes) - load(centres + i);
+      store(load(sums + i) + deviation, sums + i);
+      store(hn::MulAdd(deviation, deviation, load(squares + i)), squares + i);
+    });
+  }
+  for (int64_t i = 0; i < columns; ++i) {
+    const double offset = std::isinf(centres[i]) ? 0 : sums[i] * share;
+    moments[i] = {static_cast<double>(rows), centres[i] + offset, std::max(squares[i] * share - offset * offset, 0.0)};
+  }
+}
+
 /// The statistics of a few rows come first, so that their square roots and divisions overlap.
 void normalize_rows(const float* x, int64_t rows, const RowNorm& norm, float* y) {
   constexpr int64_t kGroup = 4;
@@ -157,10 +185,34 @@ void column_moments(const T* x, int64_t rows, int64_t stride, int64_t columns, M
   for (int64_t i = 0; i < columns; ++i) moments[i] = {count, means[i], squares[i] / count};
 }
 
+constexpr int64_t kMomentRows = 128;
+
+/// Reads a tall matrix once, and in order.
+void tall_column_moments(ThreadPool& pool, const float* x, int64_t rows, int64_t columns, Moments* moments) {
+  const Scratch::Frame frame(pool.scratch());
+  const int64_t blocks = ceil_div(rows, kMomentRows);
+  auto* parts = pool.scratch().take<Moments>(blocks * columns);
+  pool.for_ranges(blocks, kMomentRows * columns, [&](int64_t begin, int64_t end, Scratch& scratch) {
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t first = block * kMomentRows;
+      TINFER_DISPATCH(block_moments)
+      (x + first * columns, std::min(kMomentRows, rows - first), columns, parts + block * columns, scratch);
+    }
+  });
+  std::copy_n(parts, columns, moments);
+  for (int64_t block = 1; block < blocks; ++block) {
+    for (int64_t i = 0; i < columns; ++i) moments[i].merge(parts[block * columns + i]);
+  }
+}
+
 }  // namespace
 
 template <class T>
 void measure_moments(ThreadPool& pool, const T* x, AxisView view, Moments* moments) {
+  if constexpr (std::is_same_v<T, float>) {
+    const bool is_tall = view.outer == 1 && view.inner > 1 && view.length >= kMomentRows;
+    if (is_tall) return tall_column_moments(pool, x, view.length, view.inner, moments);
+  }
   const int64_t strips = ceil_div(view.inner, kMomentColumns);
   const int64_t cost = 2 * view.length * std::min(view.inner, kMomentColumns);
   pool.for_ranges(view.outer * strips, cost, [&](int64_t begin, int64_t end, Scratch&) {

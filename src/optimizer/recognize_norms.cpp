@@ -1,10 +1,11 @@
-// Layer and RMS normalisation, from their spelled-out arithmetic. The division by the deviation becomes a
+// Layer, RMS and instance normalisation, from their spelled-out arithmetic. The division by the deviation becomes a
 // normalisation with a scale of ones, which then takes in the scale and the bias that follow it.
 #include <algorithm>
 
 #include "ops/math/reduce.hpp"
 #include "ops/norm/batch_norm.hpp"
 #include "ops/norm/global_pool.hpp"
+#include "ops/norm/group_norm.hpp"
 #include "ops/norm/layer_norm.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
@@ -81,8 +82,18 @@ std::optional<ValueId> match_centring(const Graph& graph, ValueId value, int axi
   return (*difference)[0];
 }
 
-ValueId add_ones(Patch& patch, const Ints& shape) {
-  return patch.add("Expand", {patch.constant(Tensor::scalar(1.0F)), patch.constant(Tensor::of(shape))});
+ValueId add_filled(Patch& patch, const Ints& shape, float element) {
+  return patch.add("Expand", {patch.constant(Tensor::scalar(element)), patch.constant(Tensor::of(shape))});
+}
+
+ValueId add_ones(Patch& patch, const Ints& shape) { return add_filled(patch, shape, 1); }
+
+/// A normalisation of each channel of `x` over its pixels, or kNoValue.
+ValueId add_instance_norm(Patch& patch, ValueId x, float epsilon) {
+  const auto channels = patch.fact(x).dim(1).constant();
+  if (!channels) return kNoValue;
+  return patch.add(make_op<GroupNorm>(GroupNorm::Settings{.epsilon = epsilon}),
+                   {x, add_ones(patch, {*channels}), add_filled(patch, {*channels}, 0)});
 }
 
 /// `dividend / sqrt(radicand)` as a normalisation with a scale of ones and a result of `rank`, or kNoValue.
@@ -100,10 +111,10 @@ ValueId add_standardisation(Patch& patch, ValueId dividend, ValueId radicand, in
   const Fact& fact = graph.fact(x);
   if (fact.rank() != rank) return kNoValue;
   const auto row = constants_of({fact.shape->begin() + variance->axis, fact.shape->end()});
-  if (!row) return kNoValue;
+  const auto epsilon = static_cast<float>(padded->scalar);
+  if (!row) return centred && variance->axis == 2 ? add_instance_norm(patch, x, epsilon) : kNoValue;
 
-  const Attributes attributes{{"axis", int64_t{variance->axis - fact.rank()}},
-                              {"epsilon", static_cast<float>(padded->scalar)}};
+  const Attributes attributes{{"axis", int64_t{variance->axis - fact.rank()}}, {"epsilon", epsilon}};
   return patch.add(centred ? "LayerNormalization" : "RMSNormalization", {x, add_ones(patch, *row)}, attributes);
 }
 
@@ -118,9 +129,9 @@ void replace_standardisation(Patch& patch, ValueId y) {
 bool is_row_for(const Graph& graph, const Node& norm, ValueId row) {
   const auto own = graph.fact(norm.input(1)).static_shape();
   const auto other = graph.fact(row).static_shape();
-  return own && other && graph.is_fixed(row) && other->rank() <= graph.fact(norm.output()).rank() &&
-         other->rank() >= own->rank() && other->product() == own->product() &&
-         other->slice(other->rank() - own->rank(), other->rank()) == *own;
+  return norm.as<LayerNorm>() && own && other && graph.is_fixed(row) &&
+         other->rank() <= graph.fact(norm.output()).rank() && other->rank() >= own->rank() &&
+         other->product() == own->product() && other->slice(other->rank() - own->rank(), other->rank()) == *own;
 }
 
 /// The normalisation with no bias that gives `value`, if nothing else uses it and `row` is a weight for each column.
@@ -183,6 +194,34 @@ bool is_filled_with(const Graph& graph, ValueId value, double element) {
   return tensor.defined() && std::ranges::count(tensor.to_vector<double>(), element) == tensor.size();
 }
 
+/// Whether `value` has an element for each channel of the channels-first `image`, and no more.
+bool is_per_channel(const Fact& value, const Fact& image) {
+  const auto shape = value.static_shape();
+  const int axis = value.rank() - image.rank() + 1;
+  return shape && image.rank() >= 2 && (axis == 0 || axis == 1) && image.dim(1).is((*shape)[axis]) &&
+         shape->product() == (*shape)[axis];
+}
+
+/// Gives an instance or group normalisation the scale or the shift after it, if it has none of its own.
+void absorb_channel_scale_or_shift(Patch& patch, ValueId y) {
+  const Graph& graph = patch.graph();
+  const auto factors = match_binary(graph, y, BinaryFunction::mul);
+  const auto operands = factors ? factors : match_binary(graph, y, BinaryFunction::add);
+  for (int first = 0; operands && first < 2; ++first) {
+    const ValueId normalised = (*operands)[first];
+    const ValueId other = (*operands)[1 - first];
+    const Node* norm = graph.producer(normalised);
+    const auto* op = norm ? norm->as<GroupNorm>() : nullptr;
+    if (!op || op->settings().format != DataFormat::nchw || graph.use_count(normalised) != 1) continue;
+    if (!is_per_channel(graph.fact(other), graph.fact(normalised)) || !is_filled_with(graph, norm->input(2), 0))
+      continue;
+    if (factors && !is_filled_with(graph, norm->input(1), 1)) continue;
+    std::vector<ValueId> inputs = norm->inputs;
+    inputs[factors ? 1 : 2] = patch.add("Reshape", {other, patch.constant(Tensor::of(Ints{-1}))});
+    return patch.replace(y, patch.add(norm->op, inputs));
+  }
+}
+
 /// The image of which `value` is that reduction over all but the channels, or kNoValue.
 ValueId match_channel_statistic(const Graph& graph, ValueId value, kernels::Reduction reduction) {
   const Node* node = graph.producer(value);
@@ -240,6 +279,7 @@ void recognize_norms(Patch& patch, const Node& node) {
     replace_multiply_add_norm(patch, y, (*terms)[0], (*terms)[1]);
   }
   if (patch.graph().use_count(y) > 0) absorb_scale_or_bias(patch, y);
+  if (patch.graph().use_count(y) > 0) absorb_channel_scale_or_shift(patch, y);
 }
 
 }  // namespace tinfer

@@ -103,8 +103,9 @@ def test_global_pools(dtype, data_format, shape):
 @every_float
 @both_formats
 @pytest.mark.parametrize("groups", [None, 1, 3])
-def test_instance_and_group_normalization(dtype, data_format, groups):
-    x = (random(2, 6, 5, 7) + 30).astype(dtype)
+@pytest.mark.parametrize("height", [5, 41])
+def test_instance_and_group_normalization(dtype, data_format, groups, height):
+    x = (random(2, 6, height, 7) + 30).astype(dtype)
     weights = {"scale": random(6, dtype=dtype), "bias": random(6, dtype=dtype)}
     y = standardized(wide(x).reshape(2, groups or 6, -1), 2).reshape(x.shape)
     y = y * wide(weights["scale"])[:, None, None] + wide(weights["bias"])[:, None, None]

@@ -12,7 +12,7 @@ CENTRED = "(x - Mean(x))"
 INVERSE = f"Reciprocal(Sqrt(Mean({CENTRED} * {CENTRED}) + 1e-5))"
 
 
-def model_of(formula):
+def model_of(formula, columns=8):
     """A formula in x, where `w` and `b` are weights for each column, `column` for each row, and `one` has rank 4."""
     weights = {"w": random(8), "b": random(8), "column": random(8, 1), "one": np.ones((1, 1, 1, 1), np.float32)}
     nodes = {}
@@ -32,7 +32,7 @@ def model_of(formula):
         return name
 
     emit(ast.parse(formula, mode="eval").body)
-    return make_model(list(nodes.values()), {"x": (np.float32, ["N", 8, 8])}, weights=weights, opset=17)
+    return make_model(list(nodes.values()), {"x": (np.float32, ["N", 8, columns])}, weights=weights, opset=17)
 
 
 def awkward_input():
@@ -93,4 +93,24 @@ def test_a_spelling_becomes_one_operator(op, formula):
 def test_a_near_miss_keeps_its_answer(formula):
     model = model_of(formula)
     assert len(optimized_ops(model, "--skip-pass", "fuse-elementwise-chains")) > 1
+    check(model, awkward_input())
+
+
+STANDARD = f"({CENTRED} / Sqrt(Mean({CENTRED} * {CENTRED}) + 1e-5))"
+
+
+@pytest.mark.parametrize(
+    ("formula", "rest"),
+    [
+        (STANDARD, []),
+        (f"column * {STANDARD} + Neg(column)", []),
+        (f"({STANDARD} + column) * column", ["Mul"]),
+        (f"{STANDARD} * column * column", ["Mul"]),
+        (f"{STANDARD} * column + {STANDARD}", ["Mul", "Add"]),
+        (f"{STANDARD} * w", ["Mul"]),
+    ],
+)
+def test_a_norm_along_a_varying_length_is_an_instance_norm(formula, rest):
+    model = model_of(formula, columns="T")
+    assert optimized_ops(model, "--skip-pass", "fuse-elementwise-chains") == ["InstanceNormalization", *rest]
     check(model, awkward_input())
