@@ -24,7 +24,7 @@ Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
       blocks_, [&](const Block& item) { return item.is_free() && item.bytes >= bytes && item.bytes / 2 <= bytes; });
   if (block == blocks_.end()) {
     // The shapes have changed, or the caller keeps its outputs: neither must make the cache grow for ever.
-    const auto stale = std::ranges::find_if(blocks_, &Block::is_free);
+    const auto stale = std::ranges::find_if(blocks_, [&](const Block& item) { return is_stale(item); });
     // An output that grows with each run, as a decoder's cache does, then fits its block for many runs.
     const bool outgrown = stale != blocks_.end() && stale->bytes < bytes;
     const size_t room = outgrown ? std::min(bytes + bytes / 4, kMaxAllocation) : bytes;
@@ -33,6 +33,7 @@ Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
     }
     block = blocks_.insert(blocks_.end(), {.memory = allocate(room), .bytes = room});
   }
+  block->last_run = run_;
   // The last reader may have been on another thread.
   std::atomic_thread_fence(std::memory_order_acquire);
   // The tensor's owner is an object of its own, so that the tensor can tell when nothing else shares it.

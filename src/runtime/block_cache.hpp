@@ -14,6 +14,8 @@ class BlockCache {
  public:
   Tensor make_tensor(DType dtype, const Shape& shape);
 
+  void start_run() { ++run_; }
+
   /// The size of the blocks that no tensor uses.
   size_t free_bytes() const;
 
@@ -21,11 +23,16 @@ class BlockCache {
   struct Block {
     std::shared_ptr<std::byte> memory;
     size_t bytes = 0;
+    int64_t last_run = 0;
 
     bool is_free() const { return memory.use_count() <= 1; }
   };
 
+  /// A block that is free for now is still wanted if the run before this one used it.
+  bool is_stale(const Block& block) const { return block.is_free() && block.last_run + 1 < run_; }
+
   std::vector<Block> blocks_;
+  int64_t run_ = 0;
 };
 
 }  // namespace tinfer

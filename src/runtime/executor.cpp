@@ -65,6 +65,7 @@ void Executor::bind_arena() {
 void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, const RunRequest& request) {
   stop_ = request.stop;
   caches_ = request.caches;
+  heap_.start_run();
   check_stop();
   choose_plan(inputs);
   if (request.buffers) check_buffers(*program_, plans_.front(), inputs, *request.buffers);
