@@ -126,6 +126,26 @@ def test_external_data_in_a_hugging_face_cache():
     assert_close(run("snapshots/main/model.onnx", {})["y"], WEIGHT)
 
 
+def test_external_data_past_4_gb():
+    """The table is over 2 GB, and it and the weight after it lie past 4 GB in a file that is nearly all holes."""
+    rows, start = 540_000, 2**32 + 12
+    end = start + rows * WEIGHT.nbytes
+    with open("weights", "wb") as file:
+        file.seek(end)
+        file.write(WEIGHT.tobytes())
+    inputs = {"i": np.array([0])}
+    model = make_model([node("Gather", "table i", "found"), node("Add", "found w")], inputs)
+    for name, dims, offset in [("table", [rows, 1000], start), ("w", [1000], end)]:
+        tensor = model.graph.initializer.add(
+            name=name, data_type=TensorProto.FLOAT, dims=dims, data_location="EXTERNAL"
+        )
+        for key, value in {"location": "weights", "offset": offset, "length": 4 * np.prod(dims)}.items():
+            tensor.external_data.add(key=key, value=str(value))
+    Path("m.onnx").write_bytes(model.SerializeToString())
+    assert dump("m.onnx")["tensors"]["table"]["shape"] == [rows, 1000]
+    assert_close(run("m.onnx", inputs, "--output", "w")["w"], WEIGHT)
+
+
 def test_a_dump_does_without_the_external_data():
     model = save_external("m.onnx", "weights")
     assert dump(model)["tensors"]["y"]["shape"] == [1000]
