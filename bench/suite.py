@@ -83,6 +83,11 @@ class Case:
         """ONNX Runtime's outputs. They are written last, so they also mark a finished export."""
         return self.cache / f"{self.name}.expected.npz"
 
+    @property
+    def note(self) -> Path:
+        """If it exists, it says how the model differs from the published one."""
+        return self.cache / f"{self.name}.txt"
+
 
 def load_arrays(path: Path) -> Arrays:
     with np.load(path) as arrays:
