@@ -46,26 +46,25 @@ HWY_INLINE void copy_piece(const uint8_t* from, int64_t length, uint8_t* to) {
 
 /// Some rows of the left operand, with the signedness that the instructions take.
 struct ByteBlock {
-  const uint8_t** pieces;
+  const uint8_t** rows;
+  const int64_t* offsets;  ///< Of the pieces of a row.
   int64_t segments;
   int64_t length;           ///< Of a piece: a multiple of four.
   int32_t shift;            ///< What the change of signedness has added to each value.
   int32_t* sums = nullptr;  ///< Of each row less its zero point, if the right operand has zero points.
 };
 
+constexpr int64_t kOnePiece[] = {0};
+
 ByteBlock locate_byte_rows(const IntegerGemm& problem, Scratch& scratch) {
   const ByteRows a = problem.a;
-  const int64_t count = problem.rows * a.segments;
-  const int64_t length = problem.b.depth / a.segments;
-  const auto** pieces = scratch.take<const uint8_t*>(count);
-  if (a.table) {
-    auto* padding = scratch.take<uint8_t>(length);
-    std::memset(padding, a.zeros ? a.zeros[0] : a.zero, length);
-    for (int64_t i = 0; i < count; ++i) pieces[i] = a.table[i] < 0 ? padding : a.data + a.table[i] * a.stride;
-  } else {
-    for (int64_t i = 0; i < count; ++i) pieces[i] = a.data + i * a.stride;
-  }
-  return {.pieces = pieces, .segments = a.segments, .length = length, .shift = 0};
+  const auto** rows = scratch.take<const uint8_t*>(problem.rows);
+  for (int64_t i = 0, count = problem.rows; i < count; ++i) rows[i] = a.data + (a.starts ? a.starts[i] : i * a.stride);
+  return {.rows = rows,
+          .offsets = a.starts ? a.offsets : kOnePiece,
+          .segments = a.segments,
+          .length = problem.b.depth / a.segments,
+          .shift = 0};
 }
 
 /// Makes each row one piece, padded with zeros, and sums it if that is needed.
@@ -80,10 +79,11 @@ void gather_byte_rows(const IntegerGemm& problem, bool needs_sums, ByteBlock& bl
     uint8_t* to = rows + row * stride;
     std::memset(to + stride - kByteLine, flips ? 128 : 0, kByteLine);
     for (int64_t segment = 0; segment < a.segments; ++segment) {
-      copy_piece(block.pieces[row * a.segments + segment], block.length, to + segment * block.length);
+      copy_piece(block.rows[row] + block.offsets[segment], block.length, to + segment * block.length);
     }
-    block.pieces[row] = to;
+    block.rows[row] = to;
   }
+  block.offsets = kOnePiece;
   block.segments = 1;
   block.length = round_up(depth, 4);
   if (!flips && !needs_sums) return;
@@ -159,7 +159,7 @@ template <bool kDot, int kRows, int kVectors>
 HWY_INLINE void multiply_byte_tile(BytePanel& panel) {
   constexpr int kSums = kRows * kVectors;
   const ByteBlock block = panel.block;
-  const uint8_t* const* pieces = block.pieces + panel.row * block.segments;
+  const uint8_t* const* rows = block.rows + panel.row;
   Prefetcher prefetcher = panel.prefetcher;
   IntVector sums[kSums];
   TINFER_UNROLL
@@ -171,7 +171,7 @@ HWY_INLINE void multiply_byte_tile(BytePanel& panel) {
     // The index counts up to zero, which saves a register and a comparison.
     const uint8_t* a[kRows];
     TINFER_UNROLL
-    for (int row = 0; row < kRows; ++row) a[row] = pieces[row * block.segments + segment] + block.length;
+    for (int row = 0; row < kRows; ++row) a[row] = rows[row] + (block.offsets[segment] + block.length);
     for (int64_t k = -block.length; k != 0; k += 4, b += kByteLine) {
       prefetcher.step<kMaxTileRows>();
       TINFER_UNROLL
@@ -243,32 +243,6 @@ void multiply_bytes(const IntegerGemm& problem, bool dot, Scratch& scratch) {
   }
 }
 
-void multiply_depthwise(const IntegerGemm& problem, Scratch& scratch) {
-  const Scratch::Frame frame(scratch);
-  const int64_t taps = problem.a.segments;
-  const int64_t columns = problem.b.columns;
-  const ByteBlock block = locate_byte_rows(problem, scratch);
-  const auto* weights = reinterpret_cast<const int32_t*>(problem.b.data);
-  const IntVector flip = broadcast_int(problem.a.is_signed ? 128 : 0);
-  const IntVector zero = broadcast_int(problem.a.zeros[0]) + flip;
-  HWY_ALIGN int32_t sums[kLanes];
-  for (int64_t next = 0; next < columns; next += kLanes) {
-    const int64_t column = std::min(next, columns - kLanes);  // The last vector overlaps the one before it.
-    const IntegerResults<1> results(problem, column, kLanes);
-    IntVector start = problem.epilogue.bias ? load_ints(problem.epilogue.bias + column) : broadcast_int(0);
-    for (int64_t tap = 0; tap < taps; ++tap) start -= multiply_small(zero, load_ints(weights + tap * columns + column));
-    for (int64_t row = 0; row < problem.rows; ++row) {
-      IntVector sum = start;
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const IntVector bytes = hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, block.pieces[row * taps + tap] + column));
-        sum += multiply_small(hn::Xor(bytes, flip), load_ints(weights + tap * columns + column));
-      }
-      store_ints(sum, sums, AllLanes());
-      results.put<1>(row, 1, sums);
-    }
-  }
-}
-
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -300,7 +274,7 @@ bool uses_byte_dot_products() {
 IntegerGemm IntegerGemm::row_slice(int64_t first, int64_t count) const {
   IntegerGemm part = *this;
   part.rows = count;
-  a.table ? advance_if_given(part.a.table, first * a.segments) : advance_if_given(part.a.data, first * a.stride);
+  a.starts ? advance_if_given(part.a.starts, first) : advance_if_given(part.a.data, first * a.stride);
   advance_if_given(part.a.zeros, first);
   part.c = static_cast<uint8_t*>(c) + first * c_stride * epilogue.result_bytes();
   advance_if_given(part.epilogue.row_scales, first);
@@ -325,10 +299,6 @@ IntegerGemm IntegerGemm::column_slice(int64_t first, int64_t count) const {
 
 void integer_gemm(const IntegerGemm& problem, Scratch& scratch) {
   TINFER_DISPATCH(multiply_bytes)(problem, uses_byte_dot_products(), scratch);
-}
-
-void integer_depthwise(const IntegerGemm& problem, Scratch& scratch) {
-  TINFER_DISPATCH(multiply_depthwise)(problem, scratch);
 }
 
 void integer_gemm(const IntegerGemm& problem, ThreadPool& pool) {

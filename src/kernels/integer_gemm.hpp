@@ -47,9 +47,10 @@ struct ByteRows {
   int32_t zero = 0;
   const int32_t* zeros = nullptr;  ///< In place of `zero`, one for each row.
 
-  /// If given, each row is made of `segments` pieces of equal length, such as the pixels under the taps of a
-  /// convolution. Piece `s` of row `r` is at row `table[r * segments + s]` of `data`, or is zero points if that is -1.
-  const int64_t* table = nullptr;
+  /// In place of the stride: each row is made of `segments` pieces of equal length, such as the pixels under the lines
+  /// of a convolution's window. Piece `s` of row `r` starts at `data + starts[r] + offsets[s]`.
+  const int64_t* starts = nullptr;
+  const int64_t* offsets = nullptr;
   int64_t segments = 1;
 };
 
@@ -109,10 +110,5 @@ void integer_gemm(const IntegerGemm& problem, Scratch& scratch);
 
 /// On as many threads as the size is worth.
 void integer_gemm(const IntegerGemm& problem, ThreadPool& pool);
-
-/// The case of a depthwise convolution, where column `j` takes only element `j` of each piece of a row. It needs a
-/// table, one zero point for all rows, and a strip's width of columns or more. Here `b.data` holds a row-major matrix
-/// of int32, segments by columns, with its zero points already subtracted.
-void integer_depthwise(const IntegerGemm& problem, Scratch& scratch);
 
 }  // namespace tinfer::kernels

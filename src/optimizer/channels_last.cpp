@@ -14,6 +14,8 @@
 #include "ops/norm/batch_norm.hpp"
 #include "ops/norm/global_pool.hpp"
 #include "ops/norm/group_norm.hpp"
+#include "ops/quantized/linear_quantization.hpp"
+#include "ops/quantized/quantized_conv.hpp"
 #include "ops/shape/arguments.hpp"
 #include "ops/shape/concat.hpp"
 #include "ops/shape/pad.hpp"
@@ -68,7 +70,22 @@ class ChannelsLastRewrite {
     if (original.geometry.format == DataFormat::nchw) rebuild(make_op<SlidingOp>(op));
   }
 
+  void slide(QuantizedConv op) {
+    if (std::exchange(op.conv.geometry.format, DataFormat::nhwc) == DataFormat::nhwc) return;
+    const int residual = op.input(QuantizedConv::kResidual);
+    if (node_.input(residual) != kNoValue) inputs_[residual] = channels_last(inputs_[residual]);
+    rebuild(make_op<QuantizedConv>(op));
+  }
+
+  /// For DynamicQuantizeLinear, whose other outputs are the same in any format.
+  void quantize_dynamically() {
+    const Node& moved = patch_.add_node(node_.op, {channels_last(inputs_[0])}, static_cast<int>(node_.outputs.size()));
+    finish(node_.output(), moved.output());
+    for (size_t index = 1; index < moved.outputs.size(); ++index) patch_.replace(node_.outputs[index], moved.outputs[index]);
+  }
+
   void follow() {
+    if (node_.as<LinearQuantization>() && has_one_scale()) return rebuild(node_.op);
     if (node_.as<Unary>() || node_.as<Clip>() || node_.op->name() == "Cast") return rebuild(node_.op);
     if (const auto* op = node_.as<BatchNorm>(); op && op->settings().spatial) return reformat(*op);
     if (const auto* op = node_.as<GlobalPool>()) return reformat(*op);
@@ -101,6 +118,11 @@ class ChannelsLastRewrite {
 
  private:
   int64_t moved_axis(int64_t axis) const { return to_channels_first(rank_)[normalize_axis(axis, rank_)]; }
+
+  bool has_one_scale() const {
+    const auto shape = graph_.fact(inputs_[1]).static_shape();
+    return shape && shape->rank() <= 1 && shape->product() == 1;
+  }
 
   ValueId channels_last(ValueId value) {
     const Fact& fact = graph_.fact(value);
@@ -251,6 +273,10 @@ void move_to_channels_last(Patch& patch, const Node& node) {
 
   if (const auto* conv = node.as<Conv>()) {
     if (has_kernel && graph.fact(node.input(1)).static_shape()) ChannelsLastRewrite(patch, node, x.rank()).slide(*conv);
+  } else if (const auto* quantized = node.as<QuantizedConv>()) {
+    if (x.rank() >= 3) ChannelsLastRewrite(patch, node, x.rank()).slide(*quantized);
+  } else if (follows && node.op->name() == "DynamicQuantizeLinear") {
+    ChannelsLastRewrite(patch, node, x.rank()).quantize_dynamically();
   } else if (const auto* transposed = node.as<ConvTranspose>()) {
     if (has_kernel && graph.fact(node.input(1)).static_shape())
       ChannelsLastRewrite(patch, node, x.rank()).slide(*transposed);

@@ -32,11 +32,13 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse-quantized-epilogue", each_node<fuse_quantized_epilogue>},
 
     // Convolutions and their layout.
+    {"fuse-quantized-convolutions", each_node<fuse_quantized_convolution>},
     {"move-to-channels-last", each_node<move_to_channels_last>},
     {"recognize-channel-norms", each_node<recognize_norms>},
     {"merge-channel-moves", each_node<merge_channel_moves>},
     {"split-slow-windows", each_node<split_slow_windows>},
     {"pack-convolutions", each_node<pack_convolution>},
+    {"pack-quantized-convolutions", each_node<pack_quantized_convolution>},
     {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
     {"pool-before-convolution", each_node<pool_before_convolution>},
     {"read-planes", each_node<read_planes>},

@@ -34,6 +34,13 @@ void view_unit_transposes(Patch& patch, const Node& node);
 /// Moves a Pad of zeros into the convolution or average pool after it.
 void fuse_zero_padding(Patch& patch, const Node& node);
 
+/// Turns a convolution of dequantised codes into a QuantizedConv. Moves into such an operator the scales, bias, batch
+/// normalisation, residual, activation and quantisation that follow it.
+void fuse_quantized_convolution(Patch& patch, const Node& node);
+
+/// Packs the weights of a convolution of codes at load.
+void pack_quantized_convolution(Patch& patch, const Node& node);
+
 /// Gives convolutions, pools and the operators between them the channels-last format, with transposes at the edges.
 void move_to_channels_last(Patch& patch, const Node& node);
 
@@ -89,7 +96,7 @@ void gather_before_dequantizing(Patch& patch, const Node& node);
 /// Moves matrix products and recurrent operators to the GEMM kernel, with their weights packed at load.
 void pack_weights(Patch& patch, const Node& node);
 
-/// Packs the weights of an integer matrix product or convolution at load.
+/// Packs the weights of an integer matrix product at load.
 void pack_integer_weights(Patch& patch, const Node& node);
 
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed product before it.

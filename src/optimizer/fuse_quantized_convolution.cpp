@@ -1,0 +1,176 @@
+// Turns each way of writing a convolution of codes into one QuantizedConv, and packs its weights.
+#include <algorithm>
+
+#include "ops/norm/batch_norm.hpp"
+#include "ops/quantized/codes.hpp"
+#include "ops/quantized/quantized_conv.hpp"
+#include "ops/shape/transpose.hpp"
+#include "optimizer/activation.hpp"
+#include "optimizer/match_quantized.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+using enum QuantizedConv::Role;
+
+/// The operator of a QuantizedConv node in its general form, with an input for each role.
+struct GeneralConv {
+  explicit GeneralConv(const Node& node) : op(*node.as<QuantizedConv>()), inputs(kRoles) {
+    for (int role = 0; role < kRoles; ++role) inputs[role] = node.input(op.input(static_cast<QuantizedConv::Role>(role)));
+    op.form = QuantizedConv::Form::general;
+  }
+
+  bool has(QuantizedConv::Role role) const { return inputs[role] != kNoValue; }
+  void replace(Patch& patch, ValueId value) const { patch.replace(value, patch.add(make_op<QuantizedConv>(op), inputs)); }
+
+  QuantizedConv op;
+  std::vector<ValueId> inputs;
+};
+
+/// A QuantizedConv that gives sums or real numbers, and takes on the work of the node that reads it.
+class QuantizedEpilogueRewrite {
+ public:
+  QuantizedEpilogueRewrite(Patch& patch, const Node& node)
+      : conv(node), patch_(patch), graph_(patch.graph()), result_(patch.fact(node.output())) {}
+
+  /// Takes on what `reader` does to its input on `side`, and says whether it could.
+  bool absorb(const Node& reader, int side) {
+    const std::string_view name = reader.op->name();
+    if (conv.has(kYScale) || result_.rank() < 0) return false;
+    if (conv.op.gives_sums) {
+      conv.op.gives_sums = false;
+      return name == "Cast" && graph_.fact(reader.output()).dtype == DType::float32;
+    }
+    if (side == 0 && name == "QuantizeLinear") return quantize(reader);
+    if (!conv.op.activation.is_none()) return false;
+    if (const auto activation = side == 0 ? activation_of(graph_, reader) : std::nullopt) {
+      conv.op.activation = *activation;
+      return true;
+    }
+    if (conv.has(kResidual)) return false;
+    if (name == "Add") return add(reader.input(1 - side));
+    if (name == "Mul") return multiply(reader.input(1 - side));
+    return side == 0 && reader.as<BatchNorm>() && normalize(reader);
+  }
+
+  GeneralConv conv;
+
+ private:
+  int channels_axis() const { return channel_axis(conv.op.conv.geometry.format, result_.rank()); }
+
+  /// The value as a vector, if it has one element for each channel and broadcasts along the other axes.
+  ValueId channel_vector(ValueId value) {
+    const auto shape = graph_.fact(value).static_shape();
+    const int axis = channels_axis() - result_.rank();
+    if (!shape || shape->rank() > result_.rank() || shape->rank() < -axis) return kNoValue;
+    if (shape->product() != (*shape)[axis] || !result_.dim(axis).is((*shape)[axis])) return kNoValue;
+    return patch_.add("Reshape", {value, patch_.sizes({shape->product()})}, {{"allowzero", int64_t{1}}});
+  }
+
+  bool quantize(const Node& reader) {
+    const auto y = match_quantized(graph_, reader.output());
+    if (!y || !y->uniform) return false;
+    conv.inputs[kYScale] = y->scale;
+    conv.inputs[kYZero] = patch_.constant(Tensor::scalar(y->uniform->zero).cast(y->uniform->dtype));
+    return true;
+  }
+
+  bool add(ValueId addend) {
+    if (const ValueId bias = channel_vector(addend); bias != kNoValue) {
+      conv.inputs[kBias] = conv.has(kBias) ? patch_.add("Add", {conv.inputs[kBias], bias}) : bias;
+      return true;
+    }
+    const auto& shape = graph_.fact(addend).shape;
+    const auto same = [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; };
+    if (!shape || !std::ranges::equal(*shape, *result_.shape, same)) return false;
+    conv.inputs[kResidual] = addend;
+    if (const auto residual = match_dequantized(graph_, addend); residual && residual->uniform) {
+      conv.inputs[kResidual] = residual->codes;
+      conv.inputs[kResidualScale] = residual->scale;
+      conv.inputs[kResidualZero] = residual->zero;
+    }
+    return true;
+  }
+
+  /// Dynamic quantisation applies the scales after the sums.
+  bool multiply(ValueId factor) {
+    const auto shape = graph_.fact(factor).static_shape();
+    if (!shape || shape->rank() > result_.rank() || conv.has(kBias)) return false;
+    const auto role = shape->product() == 1 ? kXScale : kWeightScale;
+    if (conv.has(role)) return false;
+    conv.inputs[role] = role == kXScale ? factor : channel_vector(factor);
+    return conv.has(role);
+  }
+
+  bool normalize(const Node& node) {
+    const BatchNorm::Settings& settings = node.as<BatchNorm>()->settings();
+    const auto is_weight = [&](ValueId id) { return graph_.is_fixed(id) && graph_.fact(id).dtype == DType::float32; };
+    if (settings.training || !settings.spatial || settings.format != conv.op.conv.geometry.format) return false;
+    if (node.outputs.size() != 1 || !std::ranges::all_of(std::span(node.inputs).subspan(1), is_weight)) return false;
+    const ValueId epsilon = patch_.constant(Tensor::scalar(static_cast<float>(settings.epsilon)));
+    const ValueId deviation = patch_.add("Sqrt", {patch_.add("Add", {node.input(4), epsilon})});
+    const ValueId factor = patch_.add("Div", {node.input(1), deviation});
+    const ValueId centred =
+        conv.has(kBias) ? patch_.add("Sub", {conv.inputs[kBias], node.input(3)}) : patch_.add("Neg", {node.input(3)});
+    conv.inputs[kBias] = patch_.add("Add", {patch_.add("Mul", {centred, factor}), node.input(2)});
+    conv.inputs[kWeightScale] = conv.has(kWeightScale) ? patch_.add("Mul", {conv.inputs[kWeightScale], factor}) : factor;
+    conv.op.activation = settings.activation;
+    return true;
+  }
+
+  Patch& patch_;
+  const Graph& graph_;
+  const Fact& result_;
+};
+
+void convolve_dequantized(Patch& patch, const Node& node, const Conv& conv) {
+  const auto x = match_dequantized(patch.graph(), node.input(0));
+  const auto weights = match_dequantized(patch.graph(), node.input(1));
+  if (!x || !x->uniform || !weights || weights->axis.value_or(0) != 0) return;
+  // Larger sums might not fit in 32 bits.
+  constexpr int64_t kMostDepth = 1 << 15;
+  const auto shape = patch.fact(weights->codes).static_shape();
+  if (!kByteCodes.contains(patch.fact(weights->codes).dtype) || !shape) return;
+  if (shape->product(1, shape->rank()) > kMostDepth) return;
+  patch.replace(node.output(), patch.add(make_op<QuantizedConv>(QuantizedConv::Form::general, conv),
+                                         {x->codes, x->scale, x->zero, weights->codes, weights->scale, weights->zero,
+                                          kNoValue, kNoValue, node.input(2)}));
+}
+
+}  // namespace
+
+void fuse_quantized_convolution(Patch& patch, const Node& node) {
+  if (const auto* conv = node.as<Conv>()) return convolve_dequantized(patch, node, *conv);
+  for (int side = 0; side < 2; ++side) {
+    const Node* producer = patch.graph().producer(node.input(side));
+    if (!producer || !producer->as<QuantizedConv>() || patch.graph().use_count(node.input(side)) != 1) continue;
+    QuantizedEpilogueRewrite rewrite(patch, *producer);
+    if (rewrite.absorb(node, side)) return rewrite.conv.replace(patch, node.output());
+  }
+}
+
+void pack_quantized_convolution(Patch& patch, const Node& node) {
+  if (!node.as<QuantizedConv>()) return;
+  const Graph& graph = patch.graph();
+  GeneralConv conv(node);
+  const Fact& weights = graph.fact(conv.inputs[kWeights]);
+  const auto shape = weights.static_shape();
+  if (!shape || shape->product() == 0 || !kByteCodes.contains(weights.dtype)) return;
+  const auto filter = conv.op.packed = conv.op.filter_for(weights.dtype, *shape);
+  const ValueId zeros = std::exchange(conv.inputs[kWeightZero], kNoValue);
+  conv.inputs[kWeights] = patch.add(make_op<PackByteFilter>(*filter), {conv.inputs[kWeights], zeros});
+  Geometry& geometry = conv.op.conv.geometry;
+  geometry.kernel.assign(shape->begin() + 2, shape->end());
+
+  // A stem interleaves its planes while it pads them.
+  const Node* before = graph.producer(conv.inputs[kX]);
+  if (filter->groups * filter->inputs == kernels::CodeImage::kPlanes && geometry.format == DataFormat::nhwc &&
+      shape->rank() == 4 && before && before->as<Transpose>() && before->as<Transpose>()->perm(4) == Ints{0, 2, 3, 1}) {
+    geometry.reads_planes = true;
+    conv.inputs[kX] = before->input(0);
+  }
+  conv.replace(patch, node.output());
+}
+
+}  // namespace tinfer
