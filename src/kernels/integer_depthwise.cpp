@@ -138,12 +138,20 @@ void multiply_each_tap(const DepthwiseRun run, const DepthwiseRows& rows, const 
   }
 }
 
-/// Covers `height` rows of `width` pixels with calls of `sum(run, row, x)`, which gives the sums of `rows` rows.
+HWY_INLINE void put_sums(const IntegerResults<kDepthwiseVectors>& results, int64_t vectors, int64_t first,
+                         int64_t pixels, const int32_t* sums) {
+  switch (vectors) {
+    case 1: return results.put<1>(first, pixels, sums);
+    case 2: return results.put<2>(first, pixels, sums);
+    case 3: return results.put<3>(first, pixels, sums);
+    default: return results.put<4>(first, pixels, sums);
+  }
+}
+
+/// Covers the results, in rows of `width` pixels with calls of `sum(run, row, x)`, which gives the sums of `rows` rows.
 template <class Sum>
 HWY_INLINE void for_each_depthwise_run(const IntegerConvolution& conv, const CodeBand& band, const IntegerGemm& results,
                                        int64_t width, int64_t rows, const Sum& sum) {
-  using Results = IntegerResults<kDepthwiseVectors>;
-  static constexpr std::array kPuts{&Results::put<1>, &Results::put<2>, &Results::put<3>, &Results::put<4>};
   constexpr int64_t kColumns = kDepthwiseVectors * kLanes;
   HWY_ALIGN int32_t sums[kDepthwiseRowsAtOnce * kDepthwiseRun * kColumns];
   HWY_ALIGN int32_t starts[kColumns];
@@ -157,7 +165,7 @@ HWY_INLINE void for_each_depthwise_run(const IntegerConvolution& conv, const Cod
       const IntVector bias = conv.epilogue.bias ? load_ints(conv.epilogue.bias + column + i, lanes) : broadcast_int(0);
       store_ints(bias - zero * load_ints(weights + DepthwiseRows::kSums + i), starts + i, AllLanes());
     });
-    const Results finish(results, column, columns);
+    const IntegerResults<kDepthwiseVectors> finish(results, column, columns);
     for (int64_t row = 0; row < height; row += rows) {
       for (int64_t x = 0; x < width; x += kDepthwiseRun) {
         const int64_t pixels = std::min(kDepthwiseRun, width - x);
@@ -165,7 +173,7 @@ HWY_INLINE void for_each_depthwise_run(const IntegerConvolution& conv, const Cod
           sum(DepthwiseRun{band.data() + column + i, weights + i, starts + i, pixels, sums + i, step}, row, x);
         }
         for (int64_t i = 0; i < std::min(rows, height - row); ++i) {
-          (finish.*kPuts[step / kLanes - 1])((row + i) * width + x, pixels, sums + i * kDepthwiseRun * step);
+          put_sums(finish, step / kLanes, (row + i) * width + x, pixels, sums + i * kDepthwiseRun * step);
         }
       }
     }
