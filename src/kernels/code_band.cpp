@@ -74,7 +74,9 @@ CodeBand::CodeBand(const Window& window, const CodeImage& image, BandRange range
     data_ = image.data + (range.image * outer.input + first) * steps_[0];
     return;
   }
-  const auto length = [&](int64_t count) { return outer.source(range.first + count - 1, outer.kernel - 1) + 1 - first; };
+  const auto length = [&](int64_t count) {
+    return outer.source(range.first + count - 1, outer.kernel - 1) + 1 - first;
+  };
   auto* band = scratch.take<uint8_t>(band_bytes(length(range.count + spare.value_or(0)), steps_[0]) + 64);
   copy_axis(0, range.image, first, length(range.count), band);
   data_ = band;

@@ -49,7 +49,8 @@ void multiply_band(const IntegerConvolution& conv, BandRange range, const Intege
                    Scratch& scratch) {
   const ByteFilter& filter = conv.filter;
   const bool reads_further = filter.segment_bytes() % 4 != 0;
-  const CodeBand band(conv.window, conv.input, range, reads_further ? std::optional<int64_t>(0) : std::nullopt, scratch);
+  const CodeBand band(conv.window, conv.input, range, reads_further ? std::optional<int64_t>(0) : std::nullopt,
+                      scratch);
   const PackedBytes matrix = filter.matrix();
   ByteRows rows{.data = band.data(), .stride = conv.input.channels, .zero = conv.input.unsigned_zero()};
   if (!conv.window.is_pointwise()) {
@@ -63,7 +64,8 @@ void multiply_band(const IntegerConvolution& conv, BandRange range, const Intege
     bundle.a.data += first / filter.outputs * filter.inputs;
     bundle.b = matrix;
     bundle.b.data = conv.weights + first / matrix.columns * matrix.bytes();
-    integer_gemm(channels.count < matrix.columns ? bundle.column_slice(channels.first, channels.count) : bundle, scratch);
+    integer_gemm(channels.count < matrix.columns ? bundle.column_slice(channels.first, channels.count) : bundle,
+                 scratch);
   }
 }
 
@@ -84,8 +86,8 @@ int64_t band_positions(const IntegerConvolution& conv, int64_t pixels_each) {
 }
 
 /// Positions along the first axis are numbered through the batch.
-void convolve_positions(const IntegerConvolution& conv, int64_t begin, int64_t end, ChannelRange channels, FinishedRun finished,
-                        Scratch& scratch) {
+void convolve_positions(const IntegerConvolution& conv, int64_t begin, int64_t end, ChannelRange channels,
+                        FinishedRun finished, Scratch& scratch) {
   const ByteFilter& filter = conv.filter;
   const int64_t length = conv.window.axes[0].output;
   const int64_t pixels_each = conv.window.output_pixels() / conv.window.batch / length;
@@ -165,7 +167,8 @@ void convolve_codes(IntegerConvolution conv, FinishedRun finished, ThreadPool& p
     return for_each_share(ceil_div(all.count, kChannelStep), pool, [&](int64_t begin, int64_t end, Scratch& scratch) {
       const int64_t first = begin * kChannelStep;
       if (begin == end) return;
-      convolve_positions(conv, 0, positions, {first, std::min(end * kChannelStep, all.count) - first}, finished, scratch);
+      convolve_positions(conv, 0, positions, {first, std::min(end * kChannelStep, all.count) - first}, finished,
+                         scratch);
     });
   }
   for_each_share(positions, pool, [&](int64_t begin, int64_t end, Scratch& scratch) {

@@ -61,7 +61,8 @@ HWY_INLINE IntVector push_pixel(IntVector quads, const uint8_t* pixel) {
   const auto kept = hn::BitCast(kIntTag, hn::ShiftRight<8>(hn::BitCast(hn::Rebind<uint32_t, Floats>(), quads)));
 #if HWY_TARGET <= HWY_AVX3
   const IntVector bytes = hn::LoadDup128(kIntTag, reinterpret_cast<const int32_t*>(pixel));
-  return {_mm512_mask_shuffle_epi8(kept.raw, 0x8888888888888888, bytes.raw, hn::ShiftLeft<24>(hn::Iota(kIntTag, 0)).raw)};
+  return {
+      _mm512_mask_shuffle_epi8(kept.raw, 0x8888888888888888, bytes.raw, hn::ShiftLeft<24>(hn::Iota(kIntTag, 0)).raw)};
 #else
   return hn::Or(kept, hn::ShiftLeft<24>(hn::PromoteTo(kIntTag, hn::LoadU(kCodeTag, pixel))));
 #endif

@@ -81,7 +81,8 @@ class ChannelsLastRewrite {
   void quantize_dynamically() {
     const Node& moved = patch_.add_node(node_.op, {channels_last(inputs_[0])}, static_cast<int>(node_.outputs.size()));
     finish(node_.output(), moved.output());
-    for (size_t index = 1; index < moved.outputs.size(); ++index) patch_.replace(node_.outputs[index], moved.outputs[index]);
+    for (size_t index = 1; index < moved.outputs.size(); ++index)
+      patch_.replace(node_.outputs[index], moved.outputs[index]);
   }
 
   void follow() {

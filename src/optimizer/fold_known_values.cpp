@@ -4,7 +4,8 @@
 namespace tinfer {
 
 void fold_known_values(Patch& patch, const Node& node) {
-  if (node.inputs.empty()) return;
+  // Dequantised weights stay as they are, for the passes that multiply their codes.
+  if (node.inputs.empty() || node.op->name() == "DequantizeLinear") return;
   for (const ValueId output : node.outputs) {
     const Fact& fact = patch.fact(output);
     if (patch.graph().use_count(output) == 0) continue;

@@ -17,12 +17,15 @@ using enum QuantizedConv::Role;
 /// The operator of a QuantizedConv node in its general form, with an input for each role.
 struct GeneralConv {
   explicit GeneralConv(const Node& node) : op(*node.as<QuantizedConv>()), inputs(kRoles) {
-    for (int role = 0; role < kRoles; ++role) inputs[role] = node.input(op.input(static_cast<QuantizedConv::Role>(role)));
+    for (int role = 0; role < kRoles; ++role)
+      inputs[role] = node.input(op.input(static_cast<QuantizedConv::Role>(role)));
     op.form = QuantizedConv::Form::general;
   }
 
   bool has(QuantizedConv::Role role) const { return inputs[role] != kNoValue; }
-  void replace(Patch& patch, ValueId value) const { patch.replace(value, patch.add(make_op<QuantizedConv>(op), inputs)); }
+  void replace(Patch& patch, ValueId value) const {
+    patch.replace(value, patch.add(make_op<QuantizedConv>(op), inputs));
+  }
 
   QuantizedConv op;
   std::vector<ValueId> inputs;
@@ -114,7 +117,8 @@ class QuantizedEpilogueRewrite {
     const ValueId centred =
         conv.has(kBias) ? patch_.add("Sub", {conv.inputs[kBias], node.input(3)}) : patch_.add("Neg", {node.input(3)});
     conv.inputs[kBias] = patch_.add("Add", {patch_.add("Mul", {centred, factor}), node.input(2)});
-    conv.inputs[kWeightScale] = conv.has(kWeightScale) ? patch_.add("Mul", {conv.inputs[kWeightScale], factor}) : factor;
+    conv.inputs[kWeightScale] =
+        conv.has(kWeightScale) ? patch_.add("Mul", {conv.inputs[kWeightScale], factor}) : factor;
     conv.op.activation = settings.activation;
     return true;
   }

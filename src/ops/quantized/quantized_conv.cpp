@@ -78,7 +78,8 @@ void QuantizedConv::rules(Rules& r) const {
   const auto term = [&](Role role) { return r.input(input(role)); };
   const Term y = r.output();
   for (const Role codes : {kX, kYZero, kResidualZero}) r.one_of(term(codes).dtype, kByteCodes);
-  for (const Role scale : {kXScale, kWeightScale, kYScale, kResidualScale}) r.one_of(term(scale).dtype, kQuantizedReals);
+  for (const Role scale : {kXScale, kWeightScale, kYScale, kResidualScale})
+    r.one_of(term(scale).dtype, kQuantizedReals);
   for (const Role single : {kXScale, kXZero, kYScale, kYZero, kResidualScale, kResidualZero}) {
     r.given(term(single).shape, [&](const Dims& shape) { r.equal(product(shape), 1); });
   }
@@ -178,18 +179,18 @@ void QuantizedConv::eval(Context& c) const {
     packed_weights = room;
   }
   Tensor pixels = geometry.format == DataFormat::nhwc ? Tensor() : channels_last_like(y, scratch);
-  kernels::convolve_codes({.window = geometry.window(x.shape(), kernel, y.shape()),
-                           .filter = filter,
-                           .weights = packed_weights,
-                           .input = {.data = channels_last_bytes(x, geometry.format, c.pool()),
-                                     .channels = filter.groups * filter.inputs,
-                                     .is_planar = geometry.reads_planes,
-                                     .is_signed = x.dtype() == DType::int8,
-                                     .zero = static_cast<int32_t>(number_or(c, input(kXZero), 0))},
-                           .output = pixels.defined() ? pixels.raw() : y.raw(),
-                           .epilogue = epilogue(c, filter.output_channels())},
-[](int64_t, int64_t) {},
-                          c.pool());
+  kernels::convolve_codes(
+      {.window = geometry.window(x.shape(), kernel, y.shape()),
+       .filter = filter,
+       .weights = packed_weights,
+       .input = {.data = channels_last_bytes(x, geometry.format, c.pool()),
+                 .channels = filter.groups * filter.inputs,
+                 .is_planar = geometry.reads_planes,
+                 .is_signed = x.dtype() == DType::int8,
+                 .zero = static_cast<int32_t>(number_or(c, input(kXZero), 0))},
+       .output = pixels.defined() ? pixels.raw() : y.raw(),
+       .epilogue = epilogue(c, filter.output_channels())},
+      [](int64_t, int64_t) {}, c.pool());
   if (!pixels.defined()) return;
   const Shape& shape = pixels.shape();
   Tensor planes = y.reshaped({shape[0], shape[2], shape[1]});
