@@ -218,12 +218,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tinfer::kernels {
 
-namespace {
-
 bool pools_by_rows(const Window& window) {
   return window.width().kernel <= kWidestPlaneWindow &&
          window.width().padded_input() <= 2 * window.width().input + kWidestPlaneWindow;
 }
+
+namespace {
 
 bool maximizes_by_rows(const Pooling& pooling) {
   constexpr int64_t kMostRowFloats = 8192;

@@ -25,6 +25,9 @@ struct Pooling {
 /// Images of one channel, such as the planes of a channels-first one, are fast under windows up to this wide.
 inline constexpr int64_t kWidestPlaneWindow = 16;
 
+/// Whether the window is narrow and its padding small, so that a padded row is worth making.
+bool pools_by_rows(const Window& window);
+
 void pool_windows(const Pooling& pooling, ThreadPool& pool);
 
 /// Computes the output pixels from `begin` up to `end` on the calling thread. A maximum may be given only whole rows.

@@ -14,6 +14,7 @@
 #include "ops/norm/batch_norm.hpp"
 #include "ops/norm/global_pool.hpp"
 #include "ops/norm/group_norm.hpp"
+#include "ops/quantized/codes.hpp"
 #include "ops/quantized/linear_quantization.hpp"
 #include "ops/quantized/quantized_conv.hpp"
 #include "ops/shape/arguments.hpp"
@@ -111,7 +112,7 @@ class ChannelsLastRewrite {
   /// Replaces the last node of a channel shuffle of `image` among `groups` groups.
   void shuffle(ValueId image, int64_t groups, int64_t channels) {
     constexpr int64_t kMostChannels = 1 << 16;
-    if (!kTunedImageTypes.contains(graph_.fact(image).dtype) || channels > kMostChannels) return;
+    if (!(kTunedImageTypes | kByteCodes).contains(graph_.fact(image).dtype) || channels > kMostChannels) return;
     SelectChannels::Sources sources(channels);
     for (int64_t to = 0; to < channels; ++to) sources[to].channel = to % groups * (channels / groups) + to / groups;
     finish(node_.output(), patch_.add(make_op<SelectChannels>(sources), {channels_last(image)}));
@@ -282,8 +283,9 @@ void move_to_channels_last(Patch& patch, const Node& node) {
     if (has_kernel && graph.fact(node.input(1)).static_shape())
       ChannelsLastRewrite(patch, node, x.rank()).slide(*transposed);
   } else if (const auto* pool = node.as<Pool>()) {
-    if (!has_kernel || node.outputs.size() != 1) return;
-    if (!follows && pools_planes_well(*pool, x)) return pool_planes(patch, node, *pool);
+    const bool has_codes = kByteCodes.contains(x.dtype) && x.rank() >= 3;
+    if (!(has_kernel || has_codes) || node.outputs.size() != 1) return;
+    if (has_kernel && !follows && pools_planes_well(*pool, x)) return pool_planes(patch, node, *pool);
     ChannelsLastRewrite(patch, node, x.rank()).slide(*pool);
   } else if (node.as<Binary>() || node.as<Where>() || node.as<Concat>()) {
     if (std::ranges::any_of(node.inputs, is_full_image)) ChannelsLastRewrite(patch, node, output_rank).combine();

@@ -5,6 +5,7 @@
 #include "ops/math/elementwise_chain.hpp"
 #include "ops/math/unary.hpp"
 #include "optimizer/activation.hpp"
+#include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -26,10 +27,15 @@ std::optional<ChainLink> link_of(const Graph& graph, const Node& node) {
   using kernels::BinaryFunction;
   if (!node.op || !node.settled || node.outputs.size() != 1 || graph.is_fixed(node.output())) return std::nullopt;
   const Fact& result = graph.fact(node.output());
-  if (result.dtype != DType::float32 || !result.shape || !std::ranges::all_of(*result.shape, &Dim::known)) {
-    return std::nullopt;
-  }
+  if (!result.shape || !std::ranges::all_of(*result.shape, &Dim::known)) return std::nullopt;
   const ValueId x = node.input(0);
+  if (const auto y = match_quantized(graph, node.output()); y && y->uniform) {
+    return ChainLink{&node, ElementwiseChain::Quantize{*y->uniform}, {x}};
+  }
+  if (const auto y = match_dequantized(graph, node.output()); y && y->uniform) {
+    return ChainLink{&node, ElementwiseChain::Dequantize{*y->uniform}, {x}};
+  }
+  if (result.dtype != DType::float32) return std::nullopt;
   if (const auto* unary = node.as<Unary>()) return ChainLink{&node, unary->function(), {x}};
   if (const auto activation = activation_of(graph, node)) return ChainLink{&node, *activation, {x}};
   const auto* binary = node.as<Binary>();
@@ -57,6 +63,11 @@ std::vector<ChainLink> gather_chain(const Graph& graph, const ChainLink& last) {
       if (!producer || graph.fact(input).shape != graph.fact(node.output()).shape) continue;
       if (auto link = link_of(graph, *producer)) ready.push_back(std::move(*link));
     }
+  }
+  // Codes are a quarter of the size, so each chain that reads them dequantises them for itself.
+  for (const auto& [input, count] : reads) {
+    if (!match_dequantized(graph, input) || graph.fact(input).shape != graph.fact(last.node->output()).shape) continue;
+    if (auto link = link_of(graph, *graph.producer(input))) links.push_back(std::move(*link));
   }
   std::ranges::reverse(links);
   return links;

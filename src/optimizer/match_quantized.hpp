@@ -4,19 +4,10 @@
 #include <optional>
 
 #include "kernels/quantize.hpp"
+#include "ops/quantized/linear_quantization.hpp"
 #include "optimizer/patch.hpp"
 
 namespace tinfer {
-
-/// `real = (code - zero) * scale` in float32, with one scale and zero point for a whole tensor of int8 or uint8. The
-/// scale is positive and finite.
-struct CodeScale {
-  DType dtype;
-  float scale;
-  int32_t zero;
-
-  friend bool operator==(const CodeScale&, const CodeScale&) = default;
-};
 
 /// A QuantizeLinear or DequantizeLinear between float32 and any codes, whose parameters are fixed and not in blocks.
 struct QuantizedValue {

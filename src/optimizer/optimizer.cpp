@@ -25,9 +25,11 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"recognize-norms", each_node<recognize_norms>},
     {"fuse-zero-padding", each_node<fuse_zero_padding>},
 
-    // Quantised matrix products.
+    // Quantised matrix products, and the moves of codes between them.
     {"expand-qlinear-matmul", each_node<expand_qlinear_matmul>},
     {"fuse-quantized-attention", each_node<fuse_quantized_attention>},
+    {"move-codes", each_node<move_codes>},
+    {"remove-requantization", each_node<remove_requantization>},
     {"recognize-quantized-products", each_node<recognize_quantized_products>},
     {"fuse-quantized-epilogue", each_node<fuse_quantized_epilogue>},
 
@@ -55,6 +57,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge-attention-projections", each_node<merge_attention_projections>},
 
     // What the rewrites above leave behind.
+    {"tabulate-codes", each_node<tabulate_codes>},
+    {"compute-on-codes", each_node<compute_on_codes>},
     {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
     {"fuse-convolution-prologue", each_node<fuse_convolution_prologue>},
     {"join-convolutions", each_node<join_convolutions>},

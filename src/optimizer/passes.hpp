@@ -31,6 +31,15 @@ void merge_views(Patch& patch, const Node& node);
 /// Turns a Transpose that moves only axes of size 1 into a Reshape.
 void view_unit_transposes(Patch& patch, const Node& node);
 
+/// Lets an operator that only picks or joins elements work on codes, instead of on dequantised numbers.
+void move_codes(Patch& patch, const Node& node);
+/// Bypasses a DequantizeLinear and a QuantizeLinear that undoes it.
+void remove_requantization(Patch& patch, const Node& node);
+/// Replaces any elementwise function from one tensor of codes to another by a table.
+void tabulate_codes(Patch& patch, const Node& node);
+/// Lets a sum, a product, a batch normalisation or an average read and write codes.
+void compute_on_codes(Patch& patch, const Node& node);
+
 /// Moves a Pad of zeros into the convolution or average pool after it.
 void fuse_zero_padding(Patch& patch, const Node& node);
 

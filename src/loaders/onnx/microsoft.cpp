@@ -11,6 +11,7 @@ namespace {
 constexpr MicrosoftOperators (*kMicrosoftFamilies[])() = {
     microsoft_attention_operators,  //
     microsoft_layer_operators,      //
+    microsoft_qlinear_operators,    //
 };
 
 }  // namespace

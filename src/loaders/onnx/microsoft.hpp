@@ -41,5 +41,6 @@ ValueId size_of_axis(Builder& b, ValueId x, int64_t axis);
 
 MicrosoftOperators microsoft_attention_operators();
 MicrosoftOperators microsoft_layer_operators();
+MicrosoftOperators microsoft_qlinear_operators();
 
 }  // namespace tinfer

@@ -22,6 +22,11 @@ class Resize final : public Op {
   void rules(Rules& r) const override;
   void eval(Context& c) const override;
 
+  /// Whether each element of the output is one of the input's.
+  bool only_picks() const {
+    return resampling_.mode == Resampling::Mode::nearest && resampling_.mapping != Resampling::Mapping::crop;
+  }
+
   Ints axes;  ///< Empty for all of them.
 
  private:

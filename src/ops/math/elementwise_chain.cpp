@@ -5,13 +5,14 @@
 
 #include "kernels/binary_range.hpp"
 #include "ops/math/symbolic.hpp"
+#include "ops/quantized/codes.hpp"
 
 namespace tinfer {
 
 /// What a step reads in one evaluation.
 struct ElementwiseChain::Operands {
-  std::array<const float*, 2> inputs{};  // Null for the result of a step.
-  std::optional<StridedWalk> walk;       // For a binary function.
+  std::array<const std::byte*, 2> inputs{};  // Null for the result of a step.
+  std::optional<StridedWalk> walk;           // For a binary function.
 };
 
 ElementwiseChain::ElementwiseChain(std::vector<Step> steps) : steps_(std::move(steps)) {
@@ -43,9 +44,13 @@ std::string ElementwiseChain::details() const {
 void ElementwiseChain::rules(Rules& r) const {
   const std::vector<Term> inputs = r.all_inputs();
   const Term y = r.output();
-  r.equal(y.dtype, DType::float32);
-  for (const Term& input : inputs) r.equal(input.dtype, DType::float32);
+  const auto* quantize = std::get_if<Quantize>(&steps_.back().function);
+  r.equal(y.dtype, quantize ? quantize->dtype : DType::float32);
   for (const Step& step : steps_) {
+    const auto* dequantize = std::get_if<Dequantize>(&step.function);
+    for (const Operand& operand : step.operands) {
+      if (operand.is_input) r.equal(inputs[operand.index].dtype, dequantize ? dequantize->dtype : DType::float32);
+    }
     const Operand a = step.operands.front();
     const Operand b = step.operands.back();
     if (a.is_input && b.is_input) {
@@ -62,9 +67,7 @@ void ElementwiseChain::eval(Context& c) const {
   const auto strides_of = [&](Operand operand) {
     return operand.is_input ? broadcast_strides(c.input(operand.index).shape(), y.shape()) : dense_strides(y.shape());
   };
-  const auto data_of = [&](Operand operand) {
-    return operand.is_input ? c.input(operand.index).data<float>() : nullptr;
-  };
+  const auto data_of = [&](Operand operand) { return operand.is_input ? c.input(operand.index).raw() : nullptr; };
   Scratch& shared = c.pool().scratch();
   const Scratch::Frame frame(shared);
   auto* operands = shared.take<Operands>(std::ssize(steps_));
@@ -80,31 +83,39 @@ void ElementwiseChain::eval(Context& c) const {
   // Threads share out whole cache lines, which keeps the vectors aligned.
   constexpr int64_t kLine = 16;
   const int64_t size = y.size();
-  auto* result = y.data<float>();
   c.pool().for_ranges((size + kLine - 1) / kLine, cost_ * kLine, [&](int64_t first, int64_t last, Scratch& scratch) {
     auto* buffers = scratch.take<float>(buffer_count_ * kBlockSize);
     const int64_t end = std::min(last * kLine, size);
     for (int64_t begin = first * kLine; begin < end; begin += kBlockSize) {
-      eval_block(operands, buffers, begin, std::min(begin + kBlockSize, end), result);
+      eval_block(operands, buffers, begin, std::min(begin + kBlockSize, end), y);
     }
   });
 }
 
 void ElementwiseChain::eval_block(const Operands* operands, float* buffers, int64_t begin, int64_t end,
-                                  float* y) const {
+                                  Tensor& y) const {
   const auto buffer = [&](size_t step) { return buffers + buffer_of_[step] * kBlockSize; };
   for (size_t index = 0; index < steps_.size(); ++index) {
     const Step& step = steps_[index];
     const auto operand = [&](int side) -> kernels::ArrayPart {
-      if (step.operands[side].is_input) return {.data = operands[index].inputs[side]};
+      if (step.operands[side].is_input) return {.data = reinterpret_cast<const float*>(operands[index].inputs[side])};
       return {.data = buffer(step.operands[side].index), .first = begin};
     };
-    float* out = index + 1 == steps_.size() ? y + begin : buffer(index);
+    const bool is_last = index + 1 == steps_.size();
+    if (const auto* quantize = std::get_if<Quantize>(&step.function)) {
+      uint8_t* codes = is_last ? codes_of(y) + begin : reinterpret_cast<uint8_t*>(buffer(index));
+      quantize->quantize(operand(0).at(begin), end - begin, codes);
+      continue;
+    }
+    float* out = is_last ? y.data<float>() + begin : buffer(index);
     if (const auto& walk = operands[index].walk) {
       const auto function = std::get<kernels::BinaryFunction>(step.function);
       kernels::binary_range(function, *walk, begin, end, operand(0), operand(1), out);
     } else if (const auto* function = std::get_if<kernels::UnaryFunction>(&step.function)) {
       kernels::unary_simd(*function, operand(0).at(begin), out, end - begin);
+    } else if (const auto* dequantize = std::get_if<Dequantize>(&step.function)) {
+      const kernels::ArrayPart codes = operand(0);
+      dequantize->dequantize(reinterpret_cast<const uint8_t*>(codes.data) + (begin - codes.first), end - begin, out);
     } else {
       kernels::activate(std::get<kernels::Activation>(step.function), operand(0).at(begin), out, end - begin);
     }

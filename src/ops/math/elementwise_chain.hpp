@@ -5,7 +5,7 @@
 
 #include "kernels/binary.hpp"
 #include "kernels/unary.hpp"
-#include "tinfer/op/op.hpp"
+#include "ops/quantized/linear_quantization.hpp"
 
 namespace tinfer {
 
@@ -15,7 +15,12 @@ class ElementwiseChain final : public Op {
  public:
   static constexpr int64_t kBlockSize = 2048;
 
-  using Function = std::variant<kernels::UnaryFunction, kernels::Activation, kernels::BinaryFunction>;
+  /// The only steps that write and read codes.
+  struct Quantize : CodeScale {};
+  struct Dequantize : CodeScale {};
+
+  using Function =
+      std::variant<kernels::UnaryFunction, kernels::Activation, kernels::BinaryFunction, Quantize, Dequantize>;
 
   struct Operand {
     bool is_input;
@@ -39,7 +44,7 @@ class ElementwiseChain final : public Op {
  private:
   struct Operands;
 
-  void eval_block(const Operands* operands, float* buffers, int64_t begin, int64_t end, float* y) const;
+  void eval_block(const Operands* operands, float* buffers, int64_t begin, int64_t end, Tensor& y) const;
 
   std::vector<Step> steps_;
   std::vector<int> buffer_of_;  // Where each step but the last leaves its block.

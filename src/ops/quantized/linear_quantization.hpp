@@ -4,6 +4,19 @@
 
 namespace tinfer {
 
+/// `real = (code - zero) * scale` in float32, with one scale and zero point for a whole tensor of int8 or uint8. The
+/// scale is positive and finite.
+struct CodeScale {
+  DType dtype;
+  float scale;
+  int32_t zero;
+
+  void quantize(const float* x, int64_t count, uint8_t* codes) const;
+  void dequantize(const uint8_t* codes, int64_t count, float* y) const;
+
+  friend bool operator==(const CodeScale&, const CodeScale&) = default;
+};
+
 /// QuantizeLinear or DequantizeLinear, as the optimizer sees them. Inputs: data, scales and optional zero points.
 class LinearQuantization : public Op {
  public:

@@ -4,8 +4,9 @@
 #include <limits>
 
 #include "core/error.hpp"
-#include "kernels/pooling.hpp"
+#include "kernels/code_images.hpp"
 #include "ops/families.hpp"
+#include "ops/quantized/codes.hpp"
 
 namespace tinfer {
 namespace {
@@ -88,12 +89,6 @@ void pool_plainly(const Pool& op, const kernels::Window& window, Context& c) {
   });
 }
 
-kernels::Pooling::Kind pooling_kernel_for(const Pool& op) {
-  using Kind = kernels::Pooling::Kind;
-  if (op.kind == Pool::Kind::max) return Kind::max;
-  return op.counts_padding ? Kind::average_with_padding : Kind::average;
-}
-
 }  // namespace
 
 Pool::Pool(Kind kind, const Attributes& attributes) : kind(kind), geometry(Geometry::read(attributes)) {
@@ -108,6 +103,12 @@ Pool::Pool(Kind kind, const Attributes& attributes) : kind(kind), geometry(Geome
 std::string_view Pool::name() const {
   constexpr std::string_view kNames[] = {"MaxPool", "AveragePool", "LpPool"};
   return kNames[static_cast<int>(kind)];
+}
+
+kernels::Pooling::Kind Pool::kernel_kind() const {
+  using enum kernels::Pooling::Kind;
+  if (kind == Kind::max) return max;
+  return counts_padding ? average_with_padding : average;
 }
 
 void Pool::rules(Rules& r) const {
@@ -133,11 +134,15 @@ void Pool::compute(Context& c) const {
     const int64_t channels = channels_last ? x.shape()[-1] : 1;
     if (!channels_last) window.batch *= x.shape()[1];
     return kernels::pool_windows({.window = window,
-                                  .kind = pooling_kernel_for(*this),
+                                  .kind = kernel_kind(),
                                   .channels = channels,
                                   .input = {.data = x.data<float>(), .stride = channels},
                                   .output = {.data = y.data<float>(), .stride = channels}},
                                  c.pool());
+  }
+  if (kByteCodes.contains(x.dtype()) && channels_last && !c.has_output(1) && kernels::pools_by_rows(window)) {
+    return kernels::maximize_codes(window, {.data = codes_of(x), .stride = x.shape()[-1]}, x.dtype() == DType::int8,
+                                   codes_of(y), c.pool());
   }
   dispatch<float, double, int8_t, uint8_t>(x.dtype(), [&]<class T>() { pool_plainly<T>(*this, window, c); });
 }

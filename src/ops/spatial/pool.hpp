@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/pooling.hpp"
 #include "ops/spatial/geometry.hpp"
 #include "tinfer/op/op.hpp"
 
@@ -17,6 +18,9 @@ class Pool final : public WideningOp {
   std::string_view name() const override;
   std::string details() const override { return to_string(geometry); }
   void rules(Rules& r) const override;
+
+  /// For a maximum or an average.
+  kernels::Pooling::Kind kernel_kind() const;
 
   Kind kind;
   Geometry geometry;
