@@ -1,6 +1,7 @@
 """Times greedy decoding beside ONNX Runtime, and checks that float32 models give the same tokens."""
 
 import argparse
+import ctypes
 import math
 import statistics
 import sys
@@ -124,12 +125,14 @@ class Generation:
 
 def memory_bandwidth(threads: int) -> float:
     """The most bytes a second that these threads read from 512 MB."""
-    parts = np.array_split(np.ones(1 << 27, np.float32), threads)
+    parts = np.array_split(np.ones(1 << 29, np.uint8), threads)
+    search = ctypes.CDLL(None).memchr  # Faster than any of NumPy's reductions.
+    search.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t]
     with ThreadPoolExecutor(threads) as pool:
 
         def seconds() -> float:
             start = time.perf_counter()
-            list(pool.map(np.max, parts))
+            list(pool.map(lambda part: search(part.ctypes.data, 0, part.nbytes), parts))
             return time.perf_counter() - start
 
         return float(sum(part.nbytes for part in parts)) / min(seconds() for _ in range(8))

@@ -16,7 +16,9 @@ namespace tinfer::kernels::HWY_NAMESPACE {
 namespace {
 
 /// How far ahead of itself a tile fetches weights that no other tile reads.
-constexpr int64_t kStreamedFloatsAhead = 4096;
+constexpr int64_t kStreamedFloatsAhead = 1536;
+/// Up to this many rows wait for the weights, and so take them in the order in which they lie.
+constexpr int64_t kStreamingRows = 8;
 /// A row is paired if it meets at least this share of the weights' mean energy. Its error then grows at most fourfold.
 constexpr float kMinEnergyMet = 1.0F / 16;
 
@@ -106,7 +108,7 @@ struct PairedStrip {
   const float* b;
   Destination destination;
   Prefetcher prefetcher;
-  bool streams;  ///< Whether one thin tile reads all the weights, in the order in which they lie.
+  bool streams;  ///< Whether one tile reads all the weights, in the order in which they lie.
 };
 
 /// Stops the compiler from moving the work on `sum` past this point. The pipes are full only in the written order.
@@ -130,6 +132,13 @@ class PairedTile : TileSums<kRows, kVectors> {
 
   template <bool kPaired>
   HWY_INLINE void multiply(PairedStrip& strip) {
+    // The loop of a full tile has no cycle to spare for the choice.
+    if (kRows == kPairedRows && !strip.streams) return multiply<kPaired, false>(strip);
+    multiply<kPaired, true>(strip);
+  }
+
+  template <bool kPaired, bool kMayStream>
+  HWY_INLINE void multiply(PairedStrip& strip) {
     const PreparedRow* rows = strip.rows;
     this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
       sum = kPaired ? broadcast(rows[row].start) - load(strip.b + kWidth + vector * kLanes) : zeros();
@@ -137,7 +146,7 @@ class PairedTile : TileSums<kRows, kVectors> {
     const float* b = strip.b + 2 * kWidth;
     Prefetcher prefetcher = strip.prefetcher;
     for (const float *a = rows->triples, *end = a + 3 * strip.third; a != end; a += 3, b += 3 * kWidth) {
-      if (kRows < kPairedRows && strip.streams) {
+      if (kMayStream && strip.streams) {
         TINFER_UNROLL
         for (int i = 0; i < 3 * kWidth; i += kAlignment / sizeof(float))
           __builtin_prefetch(b + kStreamedFloatsAhead + i);
@@ -186,27 +195,46 @@ class PairedTile : TileSums<kRows, kVectors> {
 
 constexpr auto kPairedTiles = tile_table<PairedTile, PairedLayout::kPanelVectors, kPairedRows>();
 
+const float* panel_weights(const PackedMatrix& b, const PairedLayout& layout, int64_t column, int64_t block) {
+  const int64_t width = std::min(kPairedColumns, round_up(b.columns - column, kLanes));
+  return b.data + column * layout.column_floats() + block * layout.block_rows() * width;
+}
+
+/// One panel of the prepared rows, over one block of the depth.
+HWY_INLINE void multiply_panel(const Gemm& problem, const PreparedRow* rows, const PairedLayout& layout, int64_t column,
+                               int64_t block, const float* upcoming, bool streams) {
+  const int64_t columns = std::min(kPairedColumns, problem.b.columns - column);
+  const int64_t width = round_up(columns, kLanes);
+  PairedStrip strip{.rows = rows,
+                    .third = layout.third,
+                    .b = panel_weights(problem.b, layout, column, block),
+                    .destination = Destination(problem, column, columns, block == 0, block + 1 == layout.blocks),
+                    .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kPairedRows)),
+                    .streams = streams};
+  for (const PreparedRow* end = rows + problem.rows; strip.rows != end;) {
+    const auto differs = [&](const PreparedRow& row) { return row.paired != strip.rows->paired; };
+    const int64_t count = std::find_if(strip.rows, end, differs) - strip.rows;
+    RowTiling(count, kPairedRows).run(kPairedTiles[width / kLanes - 1], strip);
+  }
+}
+
 /// All columns of the prepared rows, over one block of the depth.
 void multiply_prepared(const Gemm& problem, const PreparedRow* rows, const PairedLayout& layout, int64_t block) {
   const PackedMatrix& b = problem.b;
-  const bool is_last = block + 1 == layout.blocks;
   for (int64_t column = 0; column < b.columns; column += kPairedColumns) {
-    const int64_t columns = std::min(kPairedColumns, b.columns - column);
-    const int64_t width = round_up(columns, kLanes);
-    const float* weights = b.data + column * layout.column_floats() + block * layout.block_rows() * width;
-    const float* upcoming = column + columns < b.columns
-                                ? weights + width * layout.column_floats()
-                                : b.data + (is_last ? 0 : block + 1) * layout.block_rows() * kPairedColumns;
-    PairedStrip strip{.rows = rows,
-                      .third = layout.third,
-                      .b = weights,
-                      .destination = Destination(problem, column, columns, block == 0, is_last),
-                      .prefetcher = Prefetcher(upcoming, 3 * width, ceil_div(problem.rows, kPairedRows)),
-                      .streams = problem.rows < kPairedRows && layout.blocks == 1};
-    for (const PreparedRow* end = rows + problem.rows; strip.rows != end;) {
-      const auto differs = [&](const PreparedRow& row) { return row.paired != strip.rows->paired; };
-      const int64_t count = std::find_if(strip.rows, end, differs) - strip.rows;
-      RowTiling(count, kPairedRows).run(kPairedTiles[width / kLanes - 1], strip);
+    const float* upcoming = column + kPairedColumns < b.columns
+                                ? panel_weights(b, layout, column, block) + kPairedColumns * layout.column_floats()
+                                : panel_weights(b, layout, 0, block + 1 == layout.blocks ? 0 : block + 1);
+    multiply_panel(problem, rows, layout, column, block, upcoming, false);
+  }
+}
+
+/// The whole product of a few rows, which are prepared for one block after another.
+void multiply_streaming(const Gemm& problem, const PreparedRow* rows, const PairedLayout& layout) {
+  for (int64_t column = 0; column < problem.b.columns; column += kPairedColumns) {
+    for (int64_t block = 0; block < layout.blocks; ++block) {
+      const float* upcoming = panel_weights(problem.b, layout, column, block) + kStreamedFloatsAhead;
+      multiply_panel(problem, rows + block * problem.rows, layout, column, block, upcoming, problem.rows <= kPairedRows);
     }
   }
 }
@@ -328,31 +356,43 @@ void multiply_sparse(const Gemm& problem, const PreparedRow* rows, const PairedL
   }
 }
 
+/// `buffer` has room for one block of a row.
+void prepare_rows(const Gemm& problem, const PairedLayout& layout, int64_t block, float* buffer, PreparedRow* rows) {
+  const int64_t first = block * 3 * layout.third;
+  const int64_t count = std::min(3 * layout.third, problem.b.depth - first);
+  for (int64_t row = 0; row < problem.rows; ++row) {
+    if (!problem.a.table && row + 2 < problem.rows) {
+      const float* later = problem.a.from_row(row + 2).data + first;
+      for (int64_t k = 0; k < count; k += kLanes) __builtin_prefetch(later + k);
+    }
+    const float* values = row_values(problem, row, first, count, buffer);
+    measure_row(values, count, layout.third, problem.b.energies + block * PairedLayout::kEnergies, rows[row]);
+    scale_row(values, count, layout.third, rows[row]);
+  }
+}
+
 }  // namespace
 
 void gemm_paired(const Gemm& problem, Scratch& scratch) {
   const PairedLayout layout(problem.b.depth);
   const int64_t block_depth = 3 * layout.third;
+  const Scratch::Frame frame(scratch);
+  float* buffer = scratch.take<float>(block_depth);
+  if (problem.rows <= kStreamingRows && !problem.sparse) {
+    auto* rows = scratch.take<PreparedRow>(layout.blocks * problem.rows);
+    for (int64_t block = 0; block < layout.blocks; ++block) {
+      prepare_rows(problem, layout, block, buffer, rows + block * problem.rows);
+    }
+    return multiply_streaming(problem, rows, layout);
+  }
   const int64_t limit = std::min<int64_t>(kLeftBlockFloats / block_depth, 256);
   const int64_t block_rows = round_up(even_part(problem.rows, limit), kPairedRows);
-  const Scratch::Frame frame(scratch);
   auto* rows = scratch.take<PreparedRow>(block_rows);
-  float* buffer = scratch.take<float>(block_depth);
   float* partial_sums = scratch.take<float>(problem.sparse ? block_rows * kSparsePanels * kPairedColumns : 0);
   for (int64_t first_row = 0; first_row < problem.rows; first_row += block_rows) {
     const Gemm part = problem.row_slice(first_row, std::min(block_rows, problem.rows - first_row));
     for (int64_t block = 0; block < layout.blocks; ++block) {
-      const int64_t first = block * block_depth;
-      const int64_t count = std::min(block_depth, problem.b.depth - first);
-      for (int64_t row = 0; row < part.rows; ++row) {
-        if (!part.a.table && row + 2 < part.rows) {
-          const float* later = part.a.from_row(row + 2).data + first;
-          for (int64_t k = 0; k < count; k += kLanes) __builtin_prefetch(later + k);
-        }
-        const float* values = row_values(part, row, first, count, buffer);
-        measure_row(values, count, layout.third, problem.b.energies + block * PairedLayout::kEnergies, rows[row]);
-        scale_row(values, count, layout.third, rows[row]);
-      }
+      prepare_rows(part, layout, block, buffer, rows);
       problem.sparse ? multiply_sparse(part, rows, layout, block, partial_sums)
                      : multiply_prepared(part, rows, layout, block);
     }

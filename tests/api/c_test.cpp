@@ -53,6 +53,24 @@ TEST_CASE_FIXTURE(CObjects, "C runs by position into a new value, and by name in
   CHECK(output_elements() == std::vector<float>{-4, -5});
 }
 
+TEST_CASE_FIXTURE(CObjects, "C keeps an output as the state of an input") {
+  tinfer_session_free(session);
+  const tinfer_binding binding{.output = "y", .input = "a"};
+  REQUIRE(tinfer_session_create_with_state(model, nullptr, &binding, 1, &session) == TINFER_OK);
+  const auto state_after_run = [&] {
+    REQUIRE(tinfer_session_run(session, &inputs[1], 1, nullptr, 0, nullptr) == TINFER_OK);
+    tinfer_value_free(output);
+    REQUIRE(tinfer_session_get_state(session, "a", &output) == TINFER_OK);
+    return output_elements();
+  };
+  REQUIRE(tinfer_session_set_state(session, "a", inputs[0]) == TINFER_OK);
+  CHECK(state_after_run() == std::vector<float>{4, 5});
+  CHECK(state_after_run() == std::vector<float>{3, 3});
+  REQUIRE(tinfer_session_reset_state(session) == TINFER_OK);
+  CHECK(state_after_run() == std::vector<float>{-1, -2});
+  CHECK(tinfer_session_set_state(session, "b", inputs[0]) == TINFER_ERROR_USAGE);
+}
+
 TEST_CASE_FIXTURE(CObjects, "C describes a model and any tensor of it") {
   tinfer_description description;
   REQUIRE(tinfer_model_describe(model, &description) == TINFER_OK);

@@ -68,7 +68,7 @@ def decoder(form):
 
 
 def tokens(count, batch=2):
-    return {name: random(batch, heads, count, FEATURES) for name, heads in zip("qkv", [HEADS, KEY_HEADS, KEY_HEADS])}
+    return {name: random(batch, heads, count, FEATURES) for name, heads in {"q": HEADS, "k": KEY_HEADS, "v": KEY_HEADS}.items()}
 
 
 def stateful(model, bindings=None, **options):
@@ -86,9 +86,9 @@ def test_a_cache_gives_what_feeding_back_gives(form, threads):
     for step, count in enumerate([5, *[1] * 30, 3, 40, *[1] * 10]):
         feed = tokens(count) | ({"use_cache": np.array([step > 0])} if len(model.graph.input) > len(INPUTS) else {})
         expected, *present = peer.run(OUTPUTS, feed | past)
-        past = dict(zip(past, present))
+        past = dict(zip(past, present, strict=True))
         fed_back, *present = plain.run(OUTPUTS, feed | plain_past)
-        plain_past = dict(zip(past, present))
+        plain_past = dict(zip(past, present, strict=True))
         (y,) = ours.run(None, feed)
         assert_close(y, expected)
         np.testing.assert_array_equal(y, fed_back)
