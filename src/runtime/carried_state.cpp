@@ -32,6 +32,18 @@ std::optional<int64_t> size_given(const Program& program, std::span<const Value>
   return known ? std::optional(size.evaluate(symbols)) : std::nullopt;
 }
 
+/// Whether a run with one of everything makes a size larger.
+bool grows(const Program& program, const Dim& before, const Dim& after) {
+  const std::vector<int64_t> ones(program.symbol_count, 1);
+  return !before.is_constant() && before.known() && after.known() && after.evaluate(ones) > before.evaluate(ones);
+}
+
+int64_t batch_of(std::span<const Value> inputs) {
+  const auto has_axes = [](const Value& value) { return value.is_tensor() && value.tensor().rank() > 1; };
+  const auto input = std::ranges::find_if(inputs, has_axes);
+  return input == inputs.end() ? 1 : input->tensor().shape()[0];
+}
+
 }  // namespace
 
 CarriedState::CarriedState(std::shared_ptr<const Program> program, std::vector<Link> links)
@@ -72,11 +84,11 @@ void CarriedState::gather_inputs(std::span<const Value> given) {
   for (size_t index = 0; index < given.size(); ++index) inputs_[open_inputs_[index]] = given[index];
   for (size_t index = 0; index < links_.size(); ++index) inputs_[links_[index].input] = values_[index];
   for (const Link& link : links_) {
-    if (inputs_[link.input].is_none()) inputs_[link.input] = first_value(link);
+    if (inputs_[link.input].is_none()) inputs_[link.input] = first_value(link, batch_of(given));
   }
 }
 
-Value CarriedState::first_value(const Link& link) const {
+Value CarriedState::first_value(const Link& link, int64_t batch) const {
   const ValueId id = program_->inputs[link.input];
   const Fact& fact = program_->registers[id].fact;
   if (fact.optional) return {};
@@ -89,10 +101,9 @@ Value CarriedState::first_value(const Link& link) const {
   Shape shape;
   for (int axis = 0; axis < fact.rank(); ++axis) {
     const Dim size = fact.dim(axis);
-    const bool grows = !size.is_constant() && next.rank() == fact.rank() && next.dim(axis).known() &&
-                       decide_equal(next.dim(axis), size) != true;
-    const int64_t guess = fact.rank() == kCacheRank && axis == kPositionAxis ? 0 : 1;
-    shape.push_back(grows ? 0 : size_given(*program_, inputs_, size).value_or(guess));
+    const int64_t guess = fact.rank() == kCacheRank && axis == kPositionAxis ? 0 : batch;
+    const bool starts_empty = next.rank() == fact.rank() && grows(*program_, size, next.dim(axis));
+    shape.push_back(starts_empty ? 0 : size_given(*program_, inputs_, size).value_or(guess));
   }
   return Tensor::zeros(fact.dtype, shape);
 }

@@ -37,7 +37,7 @@ class CarriedState {
  private:
   size_t link_of(std::string_view input) const;
   void gather_inputs(std::span<const Value> given);
-  Value first_value(const Link& link) const;
+  Value first_value(const Link& link, int64_t batch) const;
   void take_next_values();
   void hand_over(std::span<Value> outputs);
   void finish_run();

@@ -126,9 +126,8 @@ void Executor::run_steps(StepObserver* observer) {
 
 void Executor::make_inputs_readable(const Program::Step& step) {
   const bool is_as_planned = plans_.front().has_shapes || !step.subprograms.empty();
-  for (size_t index = 0; index < step.inputs.size(); ++index) {
+  for (const int index : step.heap_inputs) {
     const ValueId id = step.inputs[index];
-    if (id == kNoValue || program_->registers[id].storage != Program::Storage::heap) continue;
     if (caches_->holds(registers_[id]) && !(is_as_planned && step.takes_cache(index))) {
       registers_[id] = caches_->dense(registers_[id].tensor());
     }

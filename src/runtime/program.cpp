@@ -151,11 +151,14 @@ class ProgramBuilder {
   void choose_caches() {
     std::vector<bool> suits(program_.registers.size());
     for (const auto* ids : {&program_.inputs, &program_.outputs}) {
-      for (const ValueId id : *ids) suits[id] = at(id).fact.dtype == DType::float32;
+      for (const ValueId id : *ids) suits[id] = at(id).storage == Program::Storage::heap && at(id).fact.dtype == DType::float32;
     }
-    for (const Program::Step& step : program_.steps) {
-      for (size_t index = 0; index < step.inputs.size(); ++index) {
-        if (step.inputs[index] != kNoValue && !step.takes_cache(index)) suits[step.inputs[index]] = false;
+    for (Program::Step& step : program_.steps) {
+      for (int index = 0; index < std::ssize(step.inputs); ++index) {
+        const ValueId id = step.inputs[index];
+        if (id == kNoValue || at(id).storage != Program::Storage::heap) continue;
+        step.heap_inputs.push_back(index);
+        if (!step.takes_cache(index)) suits[id] = false;
       }
     }
     const auto has_suitable = [&](const std::vector<ValueId>& ids, int index) {

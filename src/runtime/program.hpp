@@ -56,13 +56,14 @@ struct Program {
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
     std::vector<ValueId> expiring;  ///< The heap registers that no later step needs.
+    std::vector<int> heap_inputs;   ///< The positions of the inputs that are on the heap, where caches are.
     std::vector<Subprogram> subprograms;
     std::string name;
     const CacheReader* reader = nullptr;  ///< The operator, if it can be given caches.
     /// Those of its extensions whose results are best made as caches.
     std::vector<CacheReader::Extension> extensions;
 
-    bool takes_cache(size_t input) const { return reader != nullptr && reader->takes_cache(static_cast<int>(input)); }
+    bool takes_cache(int input) const { return reader != nullptr && reader->takes_cache(input); }
   };
 
   /// Compiles an analysed graph, and its subgraphs.

@@ -163,6 +163,12 @@ def test_state_of_a_fixed_size_starts_as_zeros_or_as_given():
     assert_close(session.run(None, {"x": x})[0], expected)
 
 
+def test_state_with_a_batch_of_its_own_name_starts_with_that_of_the_input():
+    inputs = {"x": (np.float32, ["N", 3]), "state": (np.float32, [2, "M", 3])}
+    nodes = [node("Add", "state x", "stateN"), node("Shape", "state", "y")]
+    assert stateful(make_model(nodes, inputs, ["y", "stateN"])).run(None, {"x": random(4, 3)})[0].tolist() == [2, 4, 3]
+
+
 def test_state_does_not_share_memory_with_inputs_or_outputs():
     nodes = [node("Identity", "x", "new_state"), node("Identity", "state", "y")]
     session = stateful(make_model(nodes, dict.fromkeys(["x", "state"], (np.float32, [3])), ["y", "new_state"]))
