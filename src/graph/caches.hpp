@@ -60,6 +60,8 @@ class CacheReader {
 
   virtual bool takes_cache(int input) const = 0;
   virtual std::vector<Extension> extensions() const { return {}; }
+  /// False if for these inputs the extensions would also change what they extend, and so must be made anew.
+  virtual bool only_appends(const Context& /*c*/) const { return true; }
 
   /// As `Op::eval`. If the output of an extension is a cache, the elements of its input are already there.
   virtual void eval_with(Context& c, const Caches& caches) const = 0;

@@ -234,7 +234,8 @@ void multiply_streaming(const Gemm& problem, const PreparedRow* rows, const Pair
   for (int64_t column = 0; column < problem.b.columns; column += kPairedColumns) {
     for (int64_t block = 0; block < layout.blocks; ++block) {
       const float* upcoming = panel_weights(problem.b, layout, column, block) + kStreamedFloatsAhead;
-      multiply_panel(problem, rows + block * problem.rows, layout, column, block, upcoming, problem.rows <= kPairedRows);
+      multiply_panel(problem, rows + block * problem.rows, layout, column, block, upcoming,
+                     problem.rows <= kPairedRows);
     }
   }
 }

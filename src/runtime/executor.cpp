@@ -146,7 +146,8 @@ void Executor::extend_caches(const Plan& plan, const Program::Step& step) {
 void Executor::run_step(const Plan& plan, const Program::Step& step) {
   if (caches_ != nullptr && !caches_->empty()) make_inputs_readable(step);
   if (step.mode == Program::Mode::dynamic || !plan.has_shapes) return run_dynamic_step(plan, step);
-  if (caches_ != nullptr) extend_caches(plan, step);
+  Context context(*this, registers_, step.inputs, step.outputs);
+  if (caches_ != nullptr && !step.extensions.empty() && step.reader->only_appends(context)) extend_caches(plan, step);
   bool idle = true;
   for (const ValueId id : step.outputs) {
     if (registers_[id].is_none()) {
@@ -158,7 +159,6 @@ void Executor::run_step(const Plan& plan, const Program::Step& step) {
     idle = idle && registers_[id].tensor().size() == 0;
   }
   if (step.mode == Program::Mode::view || idle) return;
-  Context context(*this, registers_, step.inputs, step.outputs);
   caches_ != nullptr&& step.reader != nullptr ? step.reader->eval_with(context, *caches_) : step.op->eval(context);
 }
 

@@ -151,7 +151,8 @@ class ProgramBuilder {
   void choose_caches() {
     std::vector<bool> suits(program_.registers.size());
     for (const auto* ids : {&program_.inputs, &program_.outputs}) {
-      for (const ValueId id : *ids) suits[id] = at(id).storage == Program::Storage::heap && at(id).fact.dtype == DType::float32;
+      for (const ValueId id : *ids)
+        suits[id] = at(id).storage == Program::Storage::heap && at(id).fact.dtype == DType::float32;
     }
     for (Program::Step& step : program_.steps) {
       for (int index = 0; index < std::ssize(step.inputs); ++index) {

@@ -115,6 +115,37 @@ def test_the_past_is_not_copied(form):
     assert session.get_state("past_key").shape[2] == length + 5
 
 
+def group_query():
+    inputs = {name: (np.float32, ["B", "S", shape[1] * 16]) for name, (_, shape) in list(INPUTS.items())[:3]}
+    inputs |= dict.fromkeys(BINDINGS.values(), (np.float32, ["B", KEY_HEADS, "P", 16]))
+    inputs |= {"last": (np.int32, ["B"]), "mask": (np.int64, ["B", "T"]), "index": (np.int64, [])}
+    heads = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS}
+    nodes = [
+        node("Shape", "mask", "length", start=1),
+        node("Cast", "length", "total", to=6),
+        node("GroupQueryAttention", "q k v past_key past_value last total", OUTPUTS, domain="com.microsoft", **heads),
+        node("Gather", "y index", "chosen"),
+    ]
+    return make_model(nodes, inputs, ["chosen", *BINDINGS])
+
+
+@pytest.mark.parametrize("shorter_by", [0, 2])
+def test_group_query_attention_keeps_a_cache_with_or_without_padding(shorter_by):
+    model = group_query()
+    ours, peer = stateful(model), onnxruntime.InferenceSession(model.SerializeToString())
+    past = dict.fromkeys(BINDINGS.values(), random(2, KEY_HEADS, 0, 16))
+    for total, count in [(5, 5), *((total, 1) for total in range(6, 40))]:
+        feed = {"q": random(2, count, HEADS * 16), **{name: random(2, count, KEY_HEADS * 16) for name in "kv"}}
+        feed |= {"last": np.int32([total - 1, total - 1 - shorter_by]), "mask": np.ones((2, total), np.int64)}
+        if count == 1:  # A run that writes over the past, and then fails.
+            with pytest.raises(tinfer.InvalidError, match="Gather"):
+                ours.run(None, feed | {"last": np.int32([1, 1]), "index": np.array(9)})
+        feed["index"] = np.array(int(count == 1))
+        expected, *present = peer.run(None, feed | past)
+        past = dict(zip(past, present, strict=True))
+        assert_close(ours.run(None, feed)[0], expected)
+
+
 def test_a_present_that_is_not_bound_is_an_ordinary_output():
     session = stateful(decoder(standard), {"present_key": "past_key"})
     values = random(2, KEY_HEADS, 0, FEATURES)

@@ -73,6 +73,15 @@ class AttentionRun {
     }
   }
 
+  /// Whether the new positions of each sequence come right after the whole past, and leave no room.
+  static bool appends(const Context& c) {
+    if (!c.has_input(kTotal)) return true;
+    const int64_t past = past_length(c);
+    const int64_t end = past + c.input(kKeys).shape()[-2];
+    return std::max(c.input(kTotal).item<int64_t>(), past) == end &&
+           std::ranges::all_of(c.input(kLengths).values<int64_t>(), [&](int64_t length) { return length == end; });
+  }
+
   void run() {
     const Scratch::Frame frame(c_.pool().scratch());
     const DType dtype = is_float32(queries_.tensor) && is_float32(values_.tensor) ? DType::float32 : DType::float64;
@@ -86,7 +95,7 @@ class AttentionRun {
   /// The keys or values of all positions.
   Heads after_past(Input current, Input past, Output present) const {
     Heads fresh(c_.input(current), settings_.key_heads, caches_);
-    if (c_.has_input(kTotal) && !is_appended(fresh)) return written_by_length(fresh, past, present);
+    if (!appends(c_)) return written_by_length(fresh, past, present);
     if (!c_.has_input(past) && !c_.has_output(present)) return fresh;
     Shape shape = fresh.shape;
     shape[kPosition] += past_length();
@@ -104,20 +113,13 @@ class AttentionRun {
   int64_t length(int64_t batch) const { return c_.input(kLengths).data<int64_t>()[batch]; }
   int64_t capacity() const { return std::max(c_.input(kTotal).item<int64_t>(), past_length()); }
 
-  /// Whether the lengths put the new positions of each sequence right after the whole past, and leave no room.
-  bool is_appended(const Heads& fresh) const {
-    const int64_t end = past_length() + fresh.shape[kPosition];
-    return capacity() == end &&
-           std::ranges::all_of(c_.input(kLengths).values<int64_t>(), [&](int64_t length) { return length == end; });
-  }
-
   /// The cache of a padded batch, or in a longer buffer: the new positions end at the length of their sequence, or else
   /// start at 0, and zeros follow them.
   Heads written_by_length(const Heads& fresh, Input past, Output present) const {
     Shape shape = fresh.shape;
     shape[kPosition] = capacity();
     Tensor all = c_.has_output(present) ? c_.output(present) : Tensor(fresh.tensor.dtype(), shape);
-    const kernels::Placement to{.strides = caches_.strides(all)};
+    const auto to = kernels::Placement::dense(shape);
     const auto copy = [&](int64_t batch, const Tensor& source, const Strides& strides, int64_t first, int64_t end) {
       kernels::copy({1, shape[kHead], end - first, shape[kFeature]}, source,
                     kernels::Placement{.strides = strides}.moved(kBatch, batch), all,
@@ -129,14 +131,17 @@ class AttentionRun {
               length(batch), most);
       const int64_t start = std::max<int64_t>(length(batch) - fresh.shape[kPosition], 0);
       const int64_t end = start + fresh.shape[kPosition];
-      if (start > 0 && !caches_.holds(all)) copy(batch, c_.input(past), caches_.strides(c_.input(past)), 0, start);
+      if (start > 0) copy(batch, c_.input(past), caches_.strides(c_.input(past)), 0, start);
       copy(batch, fresh.tensor, fresh.strides, start, end);
       copy(batch, kernels::zero_of(all.dtype()), {0, 0, 0, 0}, end, capacity());
     }
     return {all, 0, caches_};
   }
 
-  int64_t past_length() const { return c_.has_input(kPastKeys) ? c_.input(kPastKeys).shape()[kPosition] : 0; }
+  static int64_t past_length(const Context& c) {
+    return c.has_input(kPastKeys) ? c.input(kPastKeys).shape()[kPosition] : 0;
+  }
+  int64_t past_length() const { return past_length(c_); }
 
   /// Makes the mask one that is added to the scores.
   template <class T>
@@ -417,6 +422,8 @@ class Attention final : public Op, public CacheReader {
     return {{.input = kPastKeys, .output = kPresentKeys, .axis = HeadLayout::kPosition},
             {.input = kPastValues, .output = kPresentValues, .axis = HeadLayout::kPosition}};
   }
+
+  bool only_appends(const Context& c) const override { return AttentionRun::appends(c); }
 
   void eval_with(Context& c, const Caches& caches) const override {
     // Widening would make the outputs anew, and so lose a cache among them.
