@@ -107,9 +107,12 @@ HWY_INLINE void map_to_codes(const float* x, int64_t count, float zero, CodeRang
 }
 
 /// NaN goes to the lowest point of the grid, as it does to the lowest code.
+HWY_INLINE Vector whole_steps(Vector steps, const Grid& grid) {
+  return hn::Round(hn::Min(at_least(steps, broadcast(grid.low)), broadcast(grid.high)));
+}
+
 HWY_INLINE Vector snap(Vector x, const Grid& grid) {
-  const Vector steps = at_least(x * broadcast(1 / grid.step), broadcast(grid.low));
-  return hn::Round(hn::Min(steps, broadcast(grid.high))) * broadcast(grid.step);
+  return whole_steps(x * broadcast(1 / grid.step), grid) * broadcast(grid.step);
 }
 
 /// The products of bytes and 16-bit numbers, each in a lane of its own.

@@ -1,6 +1,7 @@
 #include "kernels/integer_attention.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/integer_attention.cpp"
@@ -11,11 +12,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 
-/// Writes dense rows of bytes. Each row is first multiplied by its optional factor, and then put on `grid`.
+/// Writes rows of `stride` bytes, padded with the zero point. Each row is first multiplied by its optional factor, and
+/// then put on `grid`.
 void encode_rows(GemmRows x, int64_t rows, int64_t columns, const float* factors, Grid grid, ByteCoding coding,
-                 uint8_t* codes) {
+                 uint8_t* codes, int64_t stride) {
   const auto zero = static_cast<float>(coding.zero);
-  for (int64_t row = 0; row < rows; ++row, codes += columns) {
+  for (int64_t row = 0; row < rows; ++row, codes += stride) {
+    if (stride > columns) std::memset(codes + stride - 4, coding.zero, 4);
     const float factor = factors ? factors[row] : 1;
     const float* from = x.data + row * x.stride;
     if (grid.step == 0) {
@@ -65,10 +68,12 @@ IntegerHead::Operand IntegerHead::prepare(const StridedMatrix& matrix, const Byt
     source = {.data = dense, .stride = columns};
   }
   TINFER_DISPATCH(encode_rows)
-  (source, transposed ? columns : depth, transposed ? depth : columns, nullptr, {}, coding, codes);
+  (source, transposed ? columns : depth, transposed ? depth : columns, nullptr, {}, coding, codes,
+   transposed ? depth : columns);
   pack_byte_strips(codes, transposed, layout, 0, layout.strips(), packed);
   layout.data = packed;
-  return {.packed = layout, .zeros = zeros, .scales = scales};
+  layout.depth = round_up(depth, 4);  // The GEMM can then read the padded rows on the left where they lie.
+  return {.packed = layout, .depth = depth, .zeros = zeros, .scales = scales};
 }
 
 void IntegerHead::multiply(int64_t rows, const uint8_t* left, int32_t zero, const Operand& right,
@@ -88,16 +93,16 @@ void IntegerHead::multiply(int64_t rows, const uint8_t* left, int32_t zero, cons
 void IntegerHead::score(int64_t rows, GemmRows queries, float scale, float* scores, int64_t stride) const {
   const Scratch::Frame frame(scratch_);
   auto* codes = scratch_.take<uint8_t>(rows * keys_.packed.depth);
-  TINFER_DISPATCH(encode_rows)(queries, rows, keys_.packed.depth, nullptr, {}, coding_.queries, codes);
+  TINFER_DISPATCH(encode_rows)(queries, rows, keys_.depth, nullptr, {}, coding_.queries, codes, keys_.packed.depth);
   multiply(rows, codes, coding_.queries.zero, keys_,
            {.scale = scale, .product_grid = coding_.scores[0], .biased_grid = coding_.scores[1]}, scores, stride);
 }
 
 void IntegerHead::mix(int64_t rows, GemmRows weights, const float* factors, float* output, int64_t stride) const {
   const Scratch::Frame frame(scratch_);
-  const int64_t keys = values_.packed.depth;
-  auto* codes = scratch_.take<uint8_t>(rows * keys);
-  TINFER_DISPATCH(encode_rows)(weights, rows, keys, factors, coding_.probabilities, coding_.weights, codes);
+  auto* codes = scratch_.take<uint8_t>(rows * values_.packed.depth);
+  TINFER_DISPATCH(encode_rows)(weights, rows, values_.depth, factors, coding_.probabilities, coding_.weights, codes,
+                               values_.packed.depth);
   multiply(rows, codes, coding_.weights.zero, values_, {.biased_grid = coding_.output}, output, stride);
 }
 

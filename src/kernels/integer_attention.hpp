@@ -39,6 +39,7 @@ class IntegerHead {
   /// An operand on the right. Its zero point and the product's scale are repeated for each column.
   struct Operand {
     PackedBytes packed;
+    int64_t depth;  ///< Without the padding.
     const int32_t* zeros;
     const float* scales;
   };

@@ -26,8 +26,10 @@ class IntegerResults {
     const IntegerEpilogue& e = epilogue_;
     if (!e.column_scales) return;
     is_plain_ = e.only_scales_and_shifts();
+    // Sums that go to a grid are scaled straight to its steps.
+    const float scale = e.product_grid.step == 0 ? e.scale : e.scale / e.product_grid.step;
     for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
-      store(load(e.column_scales + column + i, lanes) * broadcast(e.scale), scales_ + i);
+      store(load(e.column_scales + column + i, lanes) * broadcast(scale), scales_ + i);
       store(e.real_bias ? load(e.real_bias + column + i, lanes) : zeros(), biases_ + i);
     });
   }
@@ -81,9 +83,16 @@ class IntegerResults {
     for (int i = 0; i < kVectors; ++i) x[i] = function(x[i], i * kLanes);
   }
 
-  template <int kVectors>
-  static HWY_INLINE void snap_all(Vector (&x)[kVectors], const Grid& grid) {
-    if (grid.step != 0) update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA { return snap(value, grid); });
+  template <int kVectors, class Scales>
+  HWY_INLINE void scale_and_shift(Vector (&x)[kVectors], const Scales& scales) const {
+    const Grid& grid = epilogue_.product_grid;
+    if (is_plain_ || grid.step == 0) {
+      return update(
+          x, [&](Vector sum, int64_t i) TINFER_INLINE_LAMBDA { return hn::MulAdd(sum, scales(i), load(biases_ + i)); });
+    }
+    update(x, [&](Vector sum, int64_t i) TINFER_INLINE_LAMBDA {
+      return hn::MulAdd(whole_steps(sum * scales(i), grid), broadcast(grid.step), load(biases_ + i));
+    });
   }
 
   /// `x` comes with the bits of the sums.
@@ -92,19 +101,19 @@ class IntegerResults {
     const IntegerEpilogue& e = epilogue_;
     update(x, [](Vector bits, int64_t)
                   TINFER_INLINE_LAMBDA { return hn::ConvertTo(kFloatTag, hn::BitCast(kIntTag, bits)); });
-    if (is_plain_ || (!e.row_scales && e.product_grid.step == 0)) {
-      update(x, [&](Vector sum, int64_t i)
-                    TINFER_INLINE_LAMBDA { return hn::MulAdd(sum, load(scales_ + i), load(biases_ + i)); });
-      if (is_plain_) return;
+    if (!is_plain_ && e.row_scales) {
+      const Vector factor = broadcast(e.row_scales[row]);
+      scale_and_shift(x, [&](int64_t i) TINFER_INLINE_LAMBDA { return load(scales_ + i) * factor; });
     } else {
-      const Vector factor = broadcast(e.row_scales ? e.row_scales[row] : 1);
-      update(x, [&](Vector sum, int64_t i) TINFER_INLINE_LAMBDA { return sum * (load(scales_ + i) * factor); });
-      snap_all(x, e.product_grid);
-      update(x, [&](Vector value, int64_t i) TINFER_INLINE_LAMBDA { return value + load(biases_ + i); });
+      scale_and_shift(x, [&](int64_t i) TINFER_INLINE_LAMBDA { return load(scales_ + i); });
+      if (is_plain_) return;
     }
-    snap_all(x, e.biased_grid);
+    if (e.biased_grid.step != 0) {
+      update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA { return snap(value, e.biased_grid); });
+    }
     add_residual(x, row, lanes);
-    activate_tile(e.activation, x);
+    e.activation.kind == Activation::Kind::gelu ? activate_tile_by<Activation::Kind::gelu>(e.activation, x)
+                                                : activate_tile(e.activation, x);
     if (e.gives_floats) return;
     update(x, [&](Vector value, int64_t) TINFER_INLINE_LAMBDA { return value * broadcast(e.output_scale); });
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #ifdef __aarch64__
 #include <sys/auxv.h>
@@ -67,18 +68,16 @@ ByteBlock locate_byte_rows(const IntegerGemm& problem, Scratch& scratch) {
           .shift = 0};
 }
 
-/// Makes each row one piece, padded with zeros, and sums it if that is needed.
-template <bool kDot>
-void gather_byte_rows(const IntegerGemm& problem, bool needs_sums, ByteBlock& block, Scratch& scratch) {
-  const ByteRows a = problem.a;
+/// Makes each row one piece, padded with zeros, and changes its signedness if it `flips`.
+void gather_byte_rows(const IntegerGemm& problem, bool flips, ByteBlock& block, Scratch& scratch) {
+  const int64_t segments = block.segments;
   const int64_t depth = problem.b.depth;
   const int64_t stride = (depth / kByteLine + 1) * kByteLine;
-  const bool flips = a.is_signed != (kDot && kDotIsSigned);
   auto* rows = scratch.take<uint8_t>(problem.rows * stride);
   for (int64_t row = 0; row < problem.rows; ++row) {
     uint8_t* to = rows + row * stride;
     std::memset(to + stride - kByteLine, flips ? 128 : 0, kByteLine);
-    for (int64_t segment = 0; segment < a.segments; ++segment) {
+    for (int64_t segment = 0; segment < segments; ++segment) {
       copy_piece(block.rows[row] + block.offsets[segment], block.length, to + segment * block.length);
     }
     block.rows[row] = to;
@@ -86,20 +85,28 @@ void gather_byte_rows(const IntegerGemm& problem, bool needs_sums, ByteBlock& bl
   block.offsets = kOnePiece;
   block.segments = 1;
   block.length = round_up(depth, 4);
-  if (!flips && !needs_sums) return;
-  if (flips) block.shift = a.is_signed ? 128 : -128;
-  if (needs_sums) block.sums = scratch.take<int32_t>(problem.rows);
-  const IntVector flip = broadcast_int(flips ? static_cast<int32_t>(0x80808080) : 0);
-  for (int64_t row = 0; row < problem.rows; ++row, rows += stride) {
+  if (!flips) return;
+  block.shift = problem.a.is_signed ? 128 : -128;
+  const IntVector flip = broadcast_int(static_cast<int32_t>(0x80808080));
+  for (int64_t i = 0; i < problem.rows * stride; i += 4 * kLanes) {
+    store_ints(hn::Xor(load_ints(rows + i), flip), rows + i, AllLanes());
+  }
+}
+
+template <bool kDot>
+void sum_byte_rows(const IntegerGemm& problem, ByteBlock& block, Scratch& scratch) {
+  const ByteRows a = problem.a;
+  block.sums = scratch.take<int32_t>(problem.rows);
+  for (int64_t row = 0; row < problem.rows; ++row) {
     IntVector sum = broadcast_int(0);
-    for (int64_t k = 0; k < depth; k += 4 * kLanes) {
-      const IntVector bytes = hn::Xor(load_ints(rows + k), flip);
-      store_ints(bytes, rows + k, AllLanes());
-      sum = add_quad_products<kDot>(sum, bytes, broadcast_int(0x01010101));
+    for (const int64_t offset : std::span(block.offsets, block.segments)) {
+      const uint8_t* piece = block.rows[row] + offset;
+      for_each_vector(block.length / 4, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+        sum = add_quad_products<kDot>(sum, load_ints(piece + 4 * i, lanes), broadcast_int(0x01010101));
+      });
     }
-    if (!needs_sums) continue;
     const int32_t zero = (a.zeros ? a.zeros[row] : a.zero) + block.shift;
-    block.sums[row] = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kIntTag, sum)) - depth * zero);
+    block.sums[row] = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kIntTag, sum)) - problem.b.depth * zero);
   }
 }
 
@@ -117,6 +124,7 @@ class BytePanel {
       weights[i / kLanes] = sums + kByteLine;
       const IntVector bias = problem.epilogue.bias ? load_ints(problem.epilogue.bias + at, lanes) : broadcast_int(0);
       store_ints(bias - zero * load_ints(sums), starts + i, AllLanes());
+      store_ints(load_ints(sums), column_sums_ + i, AllLanes());
       if (!block.sums) continue;
       const IntVector middle = broadcast_int(problem.b.is_signed ? 0 : 128);
       store_ints(load_ints(problem.b_zeros + at, lanes) - middle, column_zeros_ + i, AllLanes());
@@ -125,7 +133,8 @@ class BytePanel {
 
   template <int kVectors>
   HWY_INLINE void finish(int64_t rows) {
-    if (row_zeros_ || block.sums) remove_zero_points(rows, kVectors);
+    if (block.sums) subtract<kVectors>(rows, block.sums + row, column_zeros_);
+    if (row_zeros_) subtract<kVectors>(rows, row_zeros_ + row, column_sums_);
     results.put<kVectors>(row, rows, tile);
     row += rows;
   }
@@ -139,18 +148,19 @@ class BytePanel {
   int64_t row = 0;
 
  private:
-  HWY_NOINLINE void remove_zero_points(int64_t rows, int vectors) {
+  /// Takes the product of a factor for each row and one for each column from the tile.
+  template <int kVectors>
+  HWY_NOINLINE void subtract(int64_t rows, const int32_t* by_row, const int32_t* by_column) {
     int32_t* at = tile;
-    for (int64_t i = row; i < row + rows; ++i) {
-      for (int vector = 0; vector < vectors; ++vector, at += kLanes) {
-        IntVector sum = load_ints(at);
-        if (row_zeros_) sum -= broadcast_int(row_zeros_[i]) * load_ints(weights[vector] - kByteLine);
-        if (block.sums) sum -= broadcast_int(block.sums[i]) * load_ints(column_zeros_ + vector * kLanes);
-        store_ints(sum, at, AllLanes());
+    for (const int32_t factor : std::span(by_row, rows)) {
+      TINFER_UNROLL
+      for (int i = 0; i < kVectors; ++i, at += kLanes) {
+        store_ints(load_ints(at) - broadcast_int(factor) * load_ints(by_column + i * kLanes), at, AllLanes());
       }
     }
   }
 
+  HWY_ALIGN int32_t column_sums_[kPanelColumns];
   HWY_ALIGN int32_t column_zeros_[kPanelColumns];
   const int32_t* row_zeros_;
 };
@@ -211,9 +221,9 @@ void multiply_byte_block(const IntegerGemm& problem, bool needs_sums, Scratch& s
   const PackedBytes& b = problem.b;
   const Scratch::Frame frame(scratch);
   ByteBlock block = locate_byte_rows(problem, scratch);
-  if (needs_sums || block.length % 4 != 0 || problem.a.is_signed != (kDot && kDotIsSigned)) {
-    gather_byte_rows<kDot>(problem, needs_sums, block, scratch);
-  }
+  const bool flips = problem.a.is_signed != (kDot && kDotIsSigned);
+  if (flips || block.length % 4 != 0) gather_byte_rows(problem, flips, block, scratch);
+  if (needs_sums) sum_byte_rows<kDot>(problem, block, scratch);
   const RowTiling tiling(problem.rows, kMaxRows);
   for (int64_t column = 0; column < b.columns; column += kPanelColumns) {
     const int64_t columns = std::min(kPanelColumns, b.columns - column);

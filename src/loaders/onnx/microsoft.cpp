@@ -9,9 +9,10 @@ namespace tinfer {
 namespace {
 
 constexpr MicrosoftOperators (*kMicrosoftFamilies[])() = {
-    microsoft_attention_operators,  //
-    microsoft_layer_operators,      //
-    microsoft_qlinear_operators,    //
+    microsoft_attention_operators,        //
+    microsoft_integer_product_operators,  //
+    microsoft_layer_operators,            //
+    microsoft_qlinear_operators,          //
 };
 
 }  // namespace

@@ -37,9 +37,19 @@ ValueId plus_input(Builder& b, ValueId x, const OnnxNode& node, size_t index);
 /// As a list of one size.
 ValueId size_of_axis(Builder& b, ValueId x, int64_t axis);
 
+struct CodedOperand {
+  ValueId codes;
+  ValueId scale;
+  ValueId zero;  ///< Optional.
+};
+
+/// The matrix product of what they stand for, as dynamic quantisation writes it.
+ValueId multiply_codes(Builder& b, const CodedOperand& x, const CodedOperand& weights);
+
 // The families.
 
 MicrosoftOperators microsoft_attention_operators();
+MicrosoftOperators microsoft_integer_product_operators();
 MicrosoftOperators microsoft_layer_operators();
 MicrosoftOperators microsoft_qlinear_operators();
 

@@ -63,6 +63,20 @@ ValueIds attend_with_masks(Builder& b, const OnnxNode& node, AttentionOperands o
   return b.add(kAttentionCore, operands.list(), attributes, output_count);
 }
 
+/// The same for queries, keys and values, with an optional past that holds both keys and values.
+ValueIds attend_to_projections(Builder& b, const OnnxNode& node, const ValueIds& parts, size_t mask, size_t past,
+                               size_t bias) {
+  AttentionOperands operands{.queries = parts[0], .keys = parts[1], .values = parts[2]};
+  if (node.has_input(past)) {
+    operands.past_keys = part_along(b, node.input(past), 0, 0);
+    operands.past_values = part_along(b, node.input(past), 0, 1);
+  }
+  const ValueIds outputs = attend_with_masks(b, node, operands, mask, bias, node.output_count > 1 ? 3 : 1);
+  if (node.output_count == 1) return outputs;
+  const auto stacked = [&](ValueId x) { return b("Unsqueeze", {x, b.ints({0})}); };
+  return {outputs[0], b("Concat", {stacked(outputs[1]), stacked(outputs[2])}, {{"axis", 0}})};
+}
+
 ValueIds expand_microsoft_attention(Builder& b, OnnxNode& node) {
   enum Input : uint8_t { kX, kWeights, kBias, kMask, kPast, kAttentionBias, kPastLength };
   node.expect_inputs(kPastLength + 1);
@@ -82,15 +96,19 @@ ValueIds expand_microsoft_attention(Builder& b, OnnxNode& node) {
     parts[index] = b("MatMul", {node.input(kX), parts[index]});
     if (!biases.empty()) parts[index] = b("Add", {parts[index], biases[index]});
   }
-  AttentionOperands operands{.queries = parts[0], .keys = parts[1], .values = parts[2]};
-  if (node.has_input(kPast)) {
-    operands.past_keys = part_along(b, node.input(kPast), 0, 0);
-    operands.past_values = part_along(b, node.input(kPast), 0, 1);
-  }
-  const ValueIds outputs = attend_with_masks(b, node, operands, kMask, kAttentionBias, node.output_count > 1 ? 3 : 1);
-  if (node.output_count == 1) return outputs;
-  const auto stacked = [&](ValueId x) { return b("Unsqueeze", {x, b.ints({0})}); };
-  return {outputs[0], b("Concat", {stacked(outputs[1]), stacked(outputs[2])}, {{"axis", 0}})};
+  return attend_to_projections(b, node, parts, kMask, kPast, kAttentionBias);
+}
+
+ValueIds expand_quantized_attention(Builder& b, OnnxNode& node) {
+  enum Input : uint8_t { kX, kWeights, kBias, kXScale, kWeightScale, kMask, kXZero, kWeightZero, kPast, kAbsent };
+  node.expect_inputs(kPast + 1);
+  refuse_attribute(node, "past_present_share_buffer", 0);
+  refuse_attribute(node, "do_rotary", 0);
+  const ValueId product =
+      multiply_codes(b, {node.input(kX), node.input(kXScale), node.optional_input(kXZero)},
+                     {node.input(kWeights), node.input(kWeightScale), node.optional_input(kWeightZero)});
+  const ValueIds parts = b.add("Split", {plus_input(b, product, node, kBias)}, {{"axis", -1}, {"num_outputs", 3}}, 3);
+  return attend_to_projections(b, node, parts, kMask, kPast, kAbsent);
 }
 
 /// Adds the part of `bias` from `start` on. Keys and values of rank 4 come from a cache, and have had theirs.
@@ -254,6 +272,7 @@ constexpr MicrosoftOperator kAttentionOperators[] = {
     {"Attention", expand_microsoft_attention},
     {"GroupQueryAttention", expand_group_query_attention},
     {"MultiHeadAttention", expand_multi_head_attention},
+    {"QAttention", expand_quantized_attention, {DType::int8, DType::uint8}},
     {"RotaryEmbedding", expand_microsoft_rotary_embedding},
 };
 
