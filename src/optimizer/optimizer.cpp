@@ -49,7 +49,6 @@ constexpr auto kPasses = std::to_array<Pass>({
 
     // Matrix products.
     {"select-rows-early", select_rows_early},
-    {"dequantize-in-product", each_node<dequantize_in_product>},
     {"fuse-attention", each_node<fuse_attention>},
     {"pack-weights", each_node<pack_weights>},
     {"pack-integer-weights", each_node<pack_integer_weights>},
@@ -59,6 +58,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // What the rewrites above leave behind.
     {"tabulate-codes", each_node<tabulate_codes>},
     {"compute-on-codes", each_node<compute_on_codes>},
+    {"dequantize-in-product", each_node<dequantize_in_product>},
     {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
     {"fuse-convolution-prologue", each_node<fuse_convolution_prologue>},
     {"join-convolutions", each_node<join_convolutions>},
