@@ -13,19 +13,17 @@ from pathlib import Path
 
 from cold_start import onnxruntime_cold_start, tinfer_cold_start
 from engines import PEERS, Engine, Tinfer
-from suite import FORMS, INT8_SUITE, PRETRAINED, SECOND_SET, SUITE, Arrays, Case, load_arrays, relative_error
+from suite import PRETRAINED, SECOND_SET, SUITE, Case, load_arrays, relative_error
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
-# Rounding to codes is chaotic: one tie that falls the other way gives a later layer other noise of the same size.
-INT8_ERROR_MARGIN = 1.25
 PARTS = ("check", "latency", "cold")
 
 
 class Table:
     """Prints each row as it arrives, since a whole table takes minutes."""
 
-    def __init__(self, title: str, columns: list[str], subject: str = "model", name_width: int = 22) -> None:
+    def __init__(self, title: str, columns: list[str], subject: str = "model", name_width: int = 20) -> None:
         self._name_width = max(name_width, len(subject))
         self._widths = [max(len(column), 8) for column in columns]
         print(f"\n{title}\n")
@@ -50,17 +48,12 @@ def cpu_name() -> str:
     return f"{info['model name']} (family {info.get('cpu family')}, model {info.get('model')})"
 
 
-def error_of(outputs: Arrays, case: Case) -> float:
-    return max(relative_error(outputs[name], answer) for name, answer in load_arrays(case.original.expected).items())
-
-
 def worst_error(engine: Engine, case: Case) -> float:
-    """Against ONNX Runtime's outputs for the float32 model."""
     try:
         outputs = engine.outputs()
     except subprocess.CalledProcessError:
         return math.inf
-    return error_of(outputs, case)
+    return max(relative_error(outputs[name], expected) for name, expected in load_arrays(case.expected).items())
 
 
 def check(cases: list[Case], args: argparse.Namespace) -> list[Case]:
@@ -75,26 +68,11 @@ def check(cases: list[Case], args: argparse.Namespace) -> list[Case]:
     return passed
 
 
-def check_quantized(cases: list[Case], args: argparse.Namespace) -> list[Case]:
-    """The cases on which tinfer is no further from the float32 answer than ONNX Runtime is."""
-    others = [name for name in args.peers if name != "onnxruntime"]
-    table = Table("Error against the float32 answer, as a relative norm", ["tinfer", "onnxruntime", *others, "result"])
-    passed = []
-    for case in cases:
-        error = max(worst_error(Tinfer(case, threads, args.binary), case) for threads in args.threads)
-        allowed = error_of(load_arrays(case.expected), case)
-        if error <= INT8_ERROR_MARGIN * allowed:
-            passed.append(case)
-        errors = [error, allowed, *(worst_error(PEERS[name](case, max(args.threads)), case) for name in others)]
-        table.row(case.name, [*map(figure, errors), "ok" if case in passed else "WORSE"])
-    return passed
-
-
 def time_case(case: Case, threads: int, args: argparse.Namespace) -> list[float]:
     """The latency of tinfer, then of each peer. They take turns, so that a noisy spell falls on all alike."""
     peers = {name: PEERS[name](case, threads) for name in args.peers}
     for name, peer in peers.items():
-        if not case.form and (error := worst_error(peer, case)) > TOLERANCE:
+        if (error := worst_error(peer, case)) > TOLERANCE:
             print(f"warning: {name} is off by {error:.1e} on {case.name}", file=sys.stderr)
     engines: list[Engine] = [Tinfer(case, threads, args.binary), *peers.values()]
     rounds = [[engine.latency_ms(args.seconds / args.rounds) for engine in engines] for _ in range(args.rounds)]
@@ -141,8 +119,6 @@ def parse_arguments() -> argparse.Namespace:
     names = f"{', '.join(SUITE)} (the default); {', '.join(PRETRAINED)}; NAME.dynamo uses PyTorch's newer exporter"
     parser.add_argument("models", nargs="*", default=SUITE, help=names)
     parser.add_argument("--second-set", action="store_true", help=f"in place of the suite: {', '.join(SECOND_SET)}")
-    forms = f"in place of the suite, its models in int8. NAME.FORM names one, in the form {', '.join(FORMS)}"
-    parser.add_argument("--int8", action="store_true", help=forms)
     parser.add_argument("--pretrained", action="store_true", help="add the pretrained models, from Hugging Face")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="outputs are always checked")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
@@ -155,8 +131,6 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.second_set:
         args.models = SECOND_SET
-    if args.int8:
-        args.models = INT8_SUITE
     known = SUITE + SECOND_SET + PRETRAINED
     if unknown := [name for name in args.models if Case(name, args.cache).architecture not in known]:
         parser.error(f"unknown models: {', '.join(unknown)}")
@@ -171,19 +145,16 @@ def make_missing(script: str, cases: list[Case], cache: Path) -> None:
 def main() -> int:
     args = parse_arguments()
     cases = [Case(name, args.cache) for name in [*args.models, *(PRETRAINED if args.pretrained else ())]]
-    quantized = [case for case in cases if case.form]
-    plain = [case for case in cases if not case.form]
-    make_missing("export.py", [case.original for case in cases], args.cache)
-    make_missing("quantize.py", quantized, args.cache)
+    make_missing("export.py", cases, args.cache)
 
     print(cpu_name(), *(f"{peer} {version(peer)}" for peer in args.peers), sep="; ")
-    passed = (check(plain, args) if plain else []) + (check_quantized(quantized, args) if quantized else [])
+    passed = check(cases, args)
     if "latency" in args.parts:
         for threads in args.threads:
             compare_latency(passed, threads, args)
     if "cold" in args.parts:
         compare_cold_start(passed, max(args.threads), args)
-    return 0 if len(passed) == len(cases) else 1
+    return 0 if passed == cases else 1
 
 
 if __name__ == "__main__":
