@@ -69,9 +69,7 @@ class ProgramBuilder {
 
   Program::Mode mode_of(const Node& node) const {
     const auto plannable = [&](ValueId id) { return is_plannable(id); };
-    // A branch has made its outputs already, and a plan for them would only cost a copy.
-    const bool hands_on_caches = !node.subgraphs.empty() && node.as<CacheReader>() != nullptr;
-    if (!node.settled || hands_on_caches || !std::ranges::all_of(node.inputs, plannable) ||
+    if (!node.settled || !std::ranges::all_of(node.inputs, plannable) ||
         !std::ranges::all_of(node.outputs, plannable)) {
       return Program::Mode::dynamic;
     }

@@ -393,7 +393,8 @@ class Attention final : public Op, public CacheReader {
       };
       const Dim past = past_keys ? Dim(past_keys.shape[2]) : Dim(0);
       if (!longest) return relate_positions(past + keys.positions, past + keys.positions);
-      relate_positions({}, {});
+      // Stating unknown sizes would leave the rules unsettled, so it is done only while there are no others.
+      if (!longest.fact().elements) relate_positions({}, {});
       r.given(longest.elements(), [&](const Dims& total) {
         require(total.size() == 1, "total_sequence_length has {} elements, expected 1", total.size());
         r.at_most(keys.positions, total[0]);
