@@ -47,9 +47,9 @@ def model_file(name: str, cache: Path) -> Path:
     return path
 
 
-def zero_cache(session: Any, length: int) -> Arrays:
+def zero_cache(session: onnxruntime.InferenceSession, length: int) -> Arrays:
     past = [argument for argument in session.get_inputs() if argument.name.startswith("past")]
-    return {item.name: np.zeros((1, item.shape[1], length, 64), np.float32) for item in past}
+    return {item.name: np.zeros((1, item.shape[1], length, item.shape[3]), np.float32) for item in past}
 
 
 def stateful(session: tinfer.InferenceSession) -> Step:
@@ -57,9 +57,8 @@ def stateful(session: tinfer.InferenceSession) -> Step:
     return lambda feed: np.asarray(decoder.run(["logits"], feed)[0])
 
 
-def fed_back(session: Any) -> Step:
+def fed_back(session: Any, cache: Arrays) -> Step:
     """The caller gives the outputs of each run to the next."""
-    cache = zero_cache(session, 0)
     outputs = ["logits", *(name.replace("past_key_values", "present") for name in cache)]
 
     def step(feed: Arrays) -> np.ndarray:
@@ -70,27 +69,28 @@ def fed_back(session: Any) -> Step:
     return step
 
 
-def shared_buffers(session: onnxruntime.InferenceSession, capacity: int) -> Step:
+class SharedBuffers:
     """ONNX Runtime's fastest way, which needs GroupQueryAttention: one buffer is both the past and the present."""
-    binding = session.io_binding()
-    binding.bind_output("logits")
-    buffers = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in zero_cache(session, capacity).items()}
 
-    for name, buffer in buffers.items():
-        binding.bind_ortvalue_input(name, buffer)
-        binding.bind_ortvalue_output(name.replace("past_key_values", "present"), buffer)
+    def __init__(self, session: onnxruntime.InferenceSession, capacity: int) -> None:
+        self._session = session
+        self._binding = session.io_binding()
+        self._vocabulary = session.get_outputs()[0].shape[-1]
+        self._cache = zero_cache(session, capacity)
+        for name, array in self._cache.items():
+            self._binding.bind_cpu_input(name, array)
+            self._bind_output(name.replace("past_key_values", "present"), array)
 
-    def step(feed: Arrays) -> np.ndarray:
+    def _bind_output(self, name: str, array: np.ndarray) -> None:
+        self._binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+
+    def __call__(self, feed: Arrays) -> np.ndarray:
         for name, array in feed.items():
-            binding.bind_cpu_input(name, array)
-        vocabulary = session.get_outputs()[0].shape[-1]
-        logits = np.empty((*feed["input_ids"].shape, vocabulary), np.float32)
-        binding.bind_output("logits", "cpu", 0, np.float32, logits.shape, logits.ctypes.data)
-        session.run_with_iobinding(binding)
+            self._binding.bind_cpu_input(name, array)
+        logits = np.empty((*feed["input_ids"].shape, self._vocabulary), np.float32)
+        self._bind_output("logits", logits)
+        self._session.run_with_iobinding(self._binding)
         return logits
-
-    step.buffers = buffers  # type: ignore[attr-defined]  # The binding does not keep their memory alive.
-    return step
 
 
 @dataclass
@@ -158,8 +158,8 @@ def compare(name: str, args: argparse.Namespace, bandwidth: float) -> bool:
     ours = tinfer.InferenceSession(path, threads=args.threads)
     agree = True
     for context in args.contexts:
-        steps = [stateful(ours), fed_back(ours), fed_back(peer)]
-        steps += [shared_buffers(peer, context + args.tokens + TURN)] if can_share else []
+        steps = [stateful(ours), fed_back(ours, zero_cache(peer, 0)), fed_back(peer, zero_cache(peer, 0))]
+        steps += [SharedBuffers(peer, context + args.tokens + TURN)] if can_share else []
         runs = [Generation(step, {argument.name for argument in ours.get_inputs()}) for step in steps]
         for run in runs:
             run.start(np.random.default_rng(0).integers(1000, 20000, context).tolist())

@@ -104,7 +104,8 @@ void define(nb::module_& module) {
       .def_prop_ro("bindings", &StatefulRunner::bindings, "The name of the input that each bound output goes to.")
       .def("get_state", &StatefulRunner::state, "input_name"_a, "A copy of what the next run will get for this input.")
       .def("set_state", &StatefulRunner::set_state, "input_name"_a, "value"_a.none())
-      .def("reset_state", &StatefulRunner::reset_state, "Starts a new sequence.");
+      .def("reset_state", &StatefulRunner::reset_state, "Starts a new sequence.")
+      .def("memory_held", &StatefulRunner::memory_held, "The bytes of its working memory and its caches.");
 }
 
 }  // namespace

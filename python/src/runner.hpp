@@ -71,6 +71,7 @@ class StatefulRunner {
   nb::object state(nb::handle input) const { return to_object(session_.state(to_bytes(input))); }
   void set_state(nb::handle input, nb::handle value);
   void reset_state() { session_.reset_state(); }
+  size_t memory_held() const { return session_.memory_held(); }
 
  private:
   SessionOptions options_;

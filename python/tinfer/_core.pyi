@@ -48,3 +48,6 @@ class StatefulSession:
     def set_state(self, input_name: str, value: Any) -> None: ...
     def reset_state(self) -> None:
         """Starts a new sequence."""
+
+    def memory_held(self) -> int:
+        """The bytes of its working memory and its caches."""

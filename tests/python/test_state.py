@@ -68,7 +68,10 @@ def decoder(form):
 
 
 def tokens(count, batch=2):
-    return {name: random(batch, heads, count, FEATURES) for name, heads in {"q": HEADS, "k": KEY_HEADS, "v": KEY_HEADS}.items()}
+    return {
+        name: random(batch, heads, count, FEATURES)
+        for name, heads in {"q": HEADS, "k": KEY_HEADS, "v": KEY_HEADS}.items()
+    }
 
 
 def stateful(model, bindings=None, **options):
@@ -101,18 +104,24 @@ def test_repeated_heads_are_read_from_the_cache():
     assert "Expand" not in optimized_ops(decoder(spelled_out))
 
 
-@pytest.mark.parametrize("form", [spelled_out, standard, merged])
-def test_the_past_is_not_copied(form):
-    """The limit has room for one cache with its spare half, and not for a copy beside it."""
+def assert_grows_in_place(model, features, feed_after):
+    """The limit has room for one cache with its spare half, and not for a second."""
     length = 4000
     options = tinfer.SessionOptions()
-    options.memory_limit = int(2 * 2 * KEY_HEADS * length * FEATURES * 4 * 1.9)
-    session = stateful(decoder(form), sess_options=options, threads=1)
+    options.memory_limit = int(2 * 2 * KEY_HEADS * length * features * 4 * 1.9)
+    session = stateful(model, sess_options=options, threads=1)
     for name in BINDINGS.values():
-        session.set_state(name, random(2, KEY_HEADS, length, FEATURES))
-    for _ in range(5):
-        session.run(None, tokens(1) | ({"use_cache": np.array([True])} if form is merged else {}))
+        session.set_state(name, random(2, KEY_HEADS, length, features))
+    for past in range(length, length + 5):
+        session.run(None, feed_after(past))
+        assert session.memory_held() > options.memory_limit * 0.75
     assert session.get_state("past_key").shape[2] == length + 5
+
+
+@pytest.mark.parametrize("form", [spelled_out, standard, merged])
+def test_the_past_is_not_copied(form):
+    flag = {"use_cache": np.array([True])} if form is merged else {}
+    assert_grows_in_place(decoder(form), FEATURES, lambda _: tokens(1) | flag)
 
 
 def group_query():
@@ -129,14 +138,23 @@ def group_query():
     return make_model(nodes, inputs, ["chosen", *BINDINGS])
 
 
+def group_query_tokens(count, total):
+    feed = {"q": random(2, count, HEADS * 16), **{name: random(2, count, KEY_HEADS * 16) for name in "kv"}}
+    return feed | {"last": np.int32([total - 1] * 2), "mask": np.ones((2, total), np.int64), "index": np.array(1)}
+
+
+def test_group_query_attention_does_not_copy_the_past():
+    assert_grows_in_place(group_query(), 16, lambda past: group_query_tokens(1, past + 1))
+
+
 @pytest.mark.parametrize("shorter_by", [0, 2])
 def test_group_query_attention_keeps_a_cache_with_or_without_padding(shorter_by):
     model = group_query()
     ours, peer = stateful(model), onnxruntime.InferenceSession(model.SerializeToString())
     past = dict.fromkeys(BINDINGS.values(), random(2, KEY_HEADS, 0, 16))
     for total, count in [(5, 5), *((total, 1) for total in range(6, 40))]:
-        feed = {"q": random(2, count, HEADS * 16), **{name: random(2, count, KEY_HEADS * 16) for name in "kv"}}
-        feed |= {"last": np.int32([total - 1, total - 1 - shorter_by]), "mask": np.ones((2, total), np.int64)}
+        feed = group_query_tokens(count, total)
+        feed["last"][1] -= shorter_by
         if count == 1:  # A run that writes over the past, and then fails.
             with pytest.raises(tinfer.InvalidError, match="Gather"):
                 ours.run(None, feed | {"last": np.int32([1, 1]), "index": np.array(9)})
@@ -144,6 +162,16 @@ def test_group_query_attention_keeps_a_cache_with_or_without_padding(shorter_by)
         expected, *present = peer.run(None, feed | past)
         past = dict(zip(past, present, strict=True))
         assert_close(ours.run(None, feed)[0], expected)
+
+
+def test_multi_head_attention_does_not_copy_the_past():
+    inputs = dict.fromkeys("qkv", (np.float32, ["B", "S", KEY_HEADS * FEATURES]))
+    inputs |= {name: INPUTS[name] for name in BINDINGS.values()}
+    operands = [*"qkv", "", "", "", *BINDINGS.values()]
+    model = make_model(
+        node("MultiHeadAttention", operands, OUTPUTS, domain="com.microsoft", num_heads=KEY_HEADS), inputs
+    )
+    assert_grows_in_place(model, FEATURES, lambda _: {name: random(2, 1, KEY_HEADS * FEATURES) for name in "qkv"})
 
 
 def test_a_present_that_is_not_bound_is_an_ordinary_output():
