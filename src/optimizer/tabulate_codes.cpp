@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <ranges>
 
 #include "graph/evaluate.hpp"
 #include "ops/math/binary.hpp"
@@ -49,15 +48,14 @@ class CodeTabulator {
   /// Arithmetic on integers is left out, because it may fail for a code that never occurs.
   bool is_elementwise(const Node& node) const {
     if (node.outputs.size() != 1 || !node.settled) return false;
-    if (node.as<LinearQuantization>())
-      return graph_.is_fixed(node.input(1)) && (node.input(2) == kNoValue || graph_.is_fixed(node.input(2)));
-    const bool is_arithmetic =
-        node.as<Unary>() || node.as<Binary>() ||
-        (node.as<Clip>() && std::ranges::all_of(node.inputs | std::views::drop(1), [&](ValueId bound) {
-           return bound == kNoValue || graph_.is_fixed(bound);
-         }));
-    return plain_lookup(&node) || node.as<Where>() ||
-           (is_arithmetic && kFloats.contains(graph_.fact(node.input(0)).dtype));
+    if (node.as<LinearQuantization>() || node.as<Clip>()) {
+      const auto is_parameter = [&](ValueId input) { return input == kNoValue || graph_.is_fixed(input); };
+      return std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_parameter);
+    }
+    if (plain_lookup(&node) || node.as<Where>()) return true;
+    // The slopes of a PRelu do not broadcast its input.
+    if (node.op->name() == "PRelu" && graph_.is_fixed(node.input(0))) return false;
+    return (node.as<Unary>() || node.as<Binary>()) && kFloats.contains(graph_.fact(node.input(0)).dtype);
   }
 
   Tensor values_of(ValueId value) {
@@ -69,7 +67,8 @@ class CodeTabulator {
     const Fact& fact = graph_.fact(value);
     if (graph_.is_fixed(value)) {
       const auto shape = fact.static_shape();
-      return shape && shape->product() == 1 ? compute_fixed_value(graph_, value) : Tensor();
+      const Tensor number = shape && shape->product() == 1 ? compute_fixed_value(graph_, value) : Tensor();
+      return number.defined() ? number.reshaped({}) : number;
     }
     const Node* producer = graph_.producer(value);
     if (!kByteCodes.contains(fact.dtype) || plain_lookup(producer)) return producer ? tabulate(*producer) : Tensor();
@@ -93,10 +92,9 @@ void look_up_quantized(Patch& patch, const Node& node) {
   CodeTabulator tabulator(graph);
   const Tensor codes = tabulator.tabulate(node);
   kernels::CodeTable table;
+  if (!codes.defined() || codes.size() != std::ssize(table)) return;
   // A constant of one element may have added axes.
-  if (!codes.defined() || codes.size() != std::ssize(table) || y.rank() < 0 ||
-      graph.fact(tabulator.source()).rank() != y.rank())
-    return;
+  if (y.rank() < 0 || graph.fact(tabulator.source()).rank() != y.rank()) return;
   std::copy_n(codes_of(codes), table.size(), table.begin());
   const ValueId x = tabulator.source();
   if (table == identity_table() && graph.fact(x).dtype == y.dtype) return patch.replace(node.output(), x);

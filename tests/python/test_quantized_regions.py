@@ -128,6 +128,14 @@ def test_function_of_one_code_is_a_table(dtype, output, size):
     assert r.check() == ["LookUpCodes"]
 
 
+@pytest.mark.parametrize("rank", [1, 3, 4])
+def test_table_with_a_constant_of_many_axes(rank):
+    r = Region(np.uint8)
+    x = r.op("PRelu", r.real(2, 3, 100), r.constant([[[0.3]]]))
+    r.quantize(r.op("Add", x, r.constant(np.full([1] * rank, 0.21))))
+    assert (r.check() == ["LookUpCodes"]) == (rank <= 3)
+
+
 def test_table_leaves_a_shared_step_right():
     r = Region(np.uint8)
     x = r.real(3, 100)
