@@ -20,7 +20,7 @@ int64_t matrices_bytes(const ByteFilter& filter) {
 
 /// Packs a strip's width of the columns of a bundle, or its last ones.
 void pack_filter_strip(const ByteFilter& filter, const uint8_t* weights, const int32_t* zeros, int64_t first,
-                       uint8_t* strip, ThreadPool& pool, Scratch& scratch) {
+                       uint8_t* strip, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   PackedBytes layout = filter.matrix();
   const int64_t columns = layout.columns = std::min(PackedBytes::kStripColumns, layout.columns - first);
@@ -29,19 +29,19 @@ void pack_filter_strip(const ByteFilter& filter, const uint8_t* weights, const i
   const int64_t segment = round_up(filter.segment_bytes(), 4);
   const int64_t inputs = filter.inputs;
   const int64_t taps = filter.taps;
-  auto* matrix = scratch.take<uint8_t>(layout.depth * columns);
-  if (layout.depth != inputs * taps) {
-    for (int64_t k = 0; k < layout.depth; ++k) std::copy_n(zeros + first, columns, matrix + k * columns);
-  }
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    const int64_t start = tap / segment_taps * segment + tap % segment_taps * pixel;
-    for (int64_t column = 0; column < columns; ++column) {
-      const uint8_t* from = weights + (first + column) * inputs * taps + tap;
-      uint8_t* to = matrix + (start + (first + column) / filter.outputs * inputs) * columns + column;
-      for (int64_t channel = 0; channel < inputs; ++channel) to[channel * columns] = from[channel * taps];
+  auto* matrix = scratch.take<uint8_t>(columns * layout.depth);
+  for (int64_t column = first; column < first + columns; ++column) {
+    uint8_t* row = matrix + (column - first) * layout.depth;
+    if (layout.depth != inputs * taps) std::fill_n(row, layout.depth, zeros[column]);
+    row += column / filter.outputs * inputs;
+    const uint8_t* from = weights + column * inputs * taps;
+    for (int64_t tap = 0; taps > 1 && tap < taps; ++tap) {
+      uint8_t* to = row + tap / segment_taps * segment + tap % segment_taps * pixel;
+      for (int64_t channel = 0; channel < inputs; ++channel) to[channel] = from[channel * taps + tap];
     }
+    if (taps == 1) std::copy_n(from, inputs, row);
   }
-  pack_bytes(matrix, layout, strip, pool);
+  pack_byte_strips(matrix, true, layout, 0, 1, strip);
 }
 
 /// `whole` has the results of the range, in all channels.
@@ -134,13 +134,13 @@ void pack_byte_filter(const ByteFilter& filter, const uint8_t* weights, const in
                       ThreadPool& pool) {
   if (filter.is_depthwise()) return pack_depthwise_bytes(filter, weights, zeros, packed);
   const PackedBytes matrix = filter.matrix();
-  const int64_t strips = ceil_div(matrix.columns, PackedBytes::kStripColumns);
+  const int64_t strips = matrix.strips();
   const int64_t count = filter.groups / filter.bundled_groups() * strips;
   pool.for_ranges(count, matrix.strip_bytes(), [&](int64_t begin, int64_t end, Scratch& scratch) {
     for (int64_t strip = begin; strip < end; ++strip) {
       const int64_t channel = strip / strips * matrix.columns;
       pack_filter_strip(filter, weights + channel * filter.inputs * filter.taps, zeros + channel,
-                        strip % strips * PackedBytes::kStripColumns, packed + strip * matrix.strip_bytes(), pool,
+                        strip % strips * PackedBytes::kStripColumns, packed + strip * matrix.strip_bytes(),
                         scratch);
     }
   });

@@ -46,9 +46,37 @@ class IntegerResults {
     }
   }
 
+  /// Whether the sums are only scaled, shifted and stored as int8 or uint8. Shallow products spend much of their time
+  /// on that, so `put_bytes` does it with no further test.
+  HWY_INLINE bool gives_plain_bytes() const {
+    return is_plain_ && !epilogue_.gives_floats && epilogue_.range.high - epilogue_.range.low == 255;
+  }
+
+  /// A function that takes a row and its sums, which may be in registers.
+  template <int kVectors>
+  HWY_INLINE auto put_bytes() const {
+    const CodeRange range{.low = epilogue_.range.low, .high = epilogue_.range.low + 255};
+    return [this, range, zero = epilogue_.zero, c = c_, row_bytes = row_bytes_,
+            lanes = columns_ - (kVectors - 1) * kLanes](int64_t row, const auto& sum_at) TINFER_INLINE_LAMBDA {
+      Vector x[kVectors];
+      TINFER_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        x[i] = hn::MulAdd(hn::ConvertTo(kFloatTag, sum_at(i)), load(scales_ + i * kLanes), load(biases_ + i * kLanes));
+      }
+      store_codes(x, zero, range, c + row * row_bytes, lanes);
+    };
+  }
+
   /// Finishes `rows` rows from `first` on. `sums` has `kVectors` vectors for each, as many as the columns take.
   template <int kVectors>
   HWY_NOINLINE void put(int64_t first, int64_t rows, const int32_t* sums) const {
+    if (gives_plain_bytes()) {
+      const auto put_row = put_bytes<kVectors>();
+      for (int64_t row = first; row < first + rows; ++row, sums += kVectors * kLanes) {
+        put_row(row, [&](int i) TINFER_INLINE_LAMBDA { return load_ints(sums + i * kLanes); });
+      }
+      return;
+    }
     // Copies, which the compiler need not load again after each store of bytes.
     const float zero = epilogue_.zero;
     const CodeRange range = epilogue_.range;

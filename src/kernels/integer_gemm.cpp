@@ -131,6 +131,8 @@ class BytePanel {
     }
   }
 
+  HWY_INLINE bool sums_are_final() const { return !row_zeros_ && !block.sums; }
+
   template <int kVectors>
   HWY_INLINE void finish(int64_t rows) {
     if (block.sums) subtract<kVectors>(rows, block.sums + row, column_zeros_);
@@ -166,12 +168,11 @@ class BytePanel {
 };
 
 template <bool kDot, int kRows, int kVectors>
-HWY_INLINE void multiply_byte_tile(BytePanel& panel) {
+HWY_INLINE void multiply_byte_tile(BytePanel& panel, IntVector (&sums)[kRows * kVectors]) {
   constexpr int kSums = kRows * kVectors;
   const ByteBlock block = panel.block;
   const uint8_t* const* rows = block.rows + panel.row;
   Prefetcher prefetcher = panel.prefetcher;
-  IntVector sums[kSums];
   TINFER_UNROLL
   for (int i = 0; i < kSums; ++i) sums[i] = load_ints(panel.starts + i % kVectors * kLanes);
   const uint8_t* b = panel.weights[0];
@@ -192,8 +193,6 @@ HWY_INLINE void multiply_byte_tile(BytePanel& panel) {
       }
     }
   }
-  TINFER_UNROLL
-  for (int i = 0; i < kSums; ++i) store_ints(sums[i], panel.tile + i * kLanes, AllLanes());
   panel.prefetcher = prefetcher;
 }
 
@@ -205,9 +204,23 @@ struct ByteTiles {
   template <int kRows, int kVectors>
   struct Tile {
     static void run(BytePanel& panel, int64_t count) {
+      // Few tiles are thin, so those do without the code for it.
+      const bool in_registers = kRows + 1 >= kMaxRows && panel.sums_are_final() && panel.results.gives_plain_bytes();
+      const auto put_row = panel.results.template put_bytes<kVectors>();
       for (; count > 0; --count) {
         panel.results.prefetch(panel.row, kRows);
-        multiply_byte_tile<kDot, kRows, kVectors>(panel);
+        IntVector sums[kRows * kVectors];
+        multiply_byte_tile<kDot, kRows, kVectors>(panel, sums);
+        if (in_registers) {
+          const int64_t first = std::exchange(panel.row, panel.row + kRows);
+          TINFER_UNROLL
+          for (int row = 0; row < kRows; ++row) {
+            put_row(first + row, [&](int i) TINFER_INLINE_LAMBDA { return sums[row * kVectors + i]; });
+          }
+          continue;
+        }
+        TINFER_UNROLL
+        for (int i = 0; i < kRows * kVectors; ++i) store_ints(sums[i], panel.tile + i * kLanes, AllLanes());
         panel.finish<kVectors>(kRows);
       }
     }
@@ -244,8 +257,9 @@ void multiply_bytes(const IntegerGemm& problem, bool dot, Scratch& scratch) {
   for (int64_t i = 0; problem.b_zeros && i < b.columns; ++i) off_middle |= problem.b_zeros[i] ^ middle;
   // The pieces of neighbouring rows mostly overlap.
   const int64_t row_bytes = b.depth / std::min<int64_t>(problem.a.segments, 3) + 1;
-  const int64_t limit =
-      b.bytes() <= kResidentBytes ? 48 : std::clamp<int64_t>(kByteBlockBytes / row_bytes, 24, kMaxByteBlockRows);
+  const int64_t limit = b.bytes() <= kResidentBytes
+          ? std::clamp<int64_t>(kResidentBytes / 2 / (row_bytes + b.columns * problem.epilogue.result_bytes()), 48, 2 * kMaxByteBlockRows)
+          : std::clamp<int64_t>(kByteBlockBytes / row_bytes, 24, kMaxByteBlockRows);
   const int64_t step = round_up(even_part(problem.rows, limit), 6);
   const auto multiply = dot ? multiply_byte_block < kMayHaveVnni || kDotIsSigned > : multiply_byte_block<false>;
   for (int64_t row = 0; row < problem.rows; row += step) {
