@@ -49,13 +49,16 @@ void look_up_vectors(const Table table, const uint8_t* x, int64_t rows, int64_t 
   const int64_t whole = width / kLookupLanes * kLookupLanes;
   const auto map = [&](int64_t i) HWY_ATTR { hn::StoreU(table(hn::LoadU(kLookupTag, x + i)), kLookupTag, y + i); };
   for (int64_t row = 0; row < rows; ++row, x += width, y += y_stride) {
+#if HWY_TARGET > HWY_AVX3
+    const LookupVector last = hn::LoadU(kLookupTag, x + width - kLookupLanes);
+#endif
     for (int64_t i = 0; i < whole; i += kLookupLanes) map(i);
     if (whole == width) continue;
 #if HWY_TARGET <= HWY_AVX3
     const auto rest = hn::FirstN(kLookupTag, width - whole);
     hn::BlendedStore(table(hn::MaskedLoad(rest, kLookupTag, x + whole)), rest, kLookupTag, y + whole);
 #else
-    map(width - kLookupLanes);
+    hn::StoreU(table(last), kLookupTag, y + width - kLookupLanes);
 #endif
   }
 }

@@ -72,18 +72,23 @@ HWY_INLINE void store_codes(Vector x, Vector zero, CodeRange range, uint8_t* to,
 template <int kCount>
 HWY_INLINE auto narrow_to_bytes(const Vector (&x)[kCount], int32_t zero, bool is_signed) {
   // NaN and what is too low become the lowest integer, so only the top needs a bound.
-  const auto bounded = [&](int i) TINFER_INLINE_LAMBDA { return hn::Min(broadcast(512), x[std::min(i, kCount - 1)]).raw; };
-  const auto offset = hn::Set(hn::Repartition<int16_t, Floats>(), static_cast<int16_t>(zero + (is_signed ? 128 : 0))).raw;
+  const auto bounded = [&](int i)
+                           TINFER_INLINE_LAMBDA { return hn::Min(broadcast(512), x[std::min(i, kCount - 1)]).raw; };
+  const auto offset =
+      hn::Set(hn::Repartition<int16_t, Floats>(), static_cast<int16_t>(zero + (is_signed ? 128 : 0))).raw;
 #if HWY_TARGET <= HWY_AVX3
   const auto pair = [&](int i) TINFER_INLINE_LAMBDA {
     return _mm512_adds_epi16(_mm512_packs_epi32(_mm512_maskz_cvtps_epi32(0xffff, bounded(i)),
-                                                _mm512_maskz_cvtps_epi32(0xffff, bounded(i + 1))), offset);
+                                                _mm512_maskz_cvtps_epi32(0xffff, bounded(i + 1))),
+                             offset);
   };
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-  const IntVector bytes{_mm512_maskz_permutexvar_epi32(0xffff, order, _mm512_packus_epi16(pair(0), pair(kCount > 2 ? 2 : 0)))};
+  const IntVector bytes{
+      _mm512_maskz_permutexvar_epi32(0xffff, order, _mm512_packus_epi16(pair(0), pair(kCount > 2 ? 2 : 0)))};
 #else
   const auto pair = [&](int i) TINFER_INLINE_LAMBDA {
-    return _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(bounded(i)), _mm256_cvtps_epi32(bounded(i + 1))), offset);
+    return _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(bounded(i)), _mm256_cvtps_epi32(bounded(i + 1))),
+                             offset);
   };
   const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
   const IntVector bytes{_mm256_permutevar8x32_epi32(_mm256_packus_epi16(pair(0), pair(kCount > 2 ? 2 : 0)), order)};
@@ -100,7 +105,8 @@ HWY_INLINE void store_codes(const Vector (&x)[kCount], float zero, CodeRange ran
     if (range.high - range.low == 255 && (HWY_TARGET <= HWY_AVX3 || lanes == kLanes)) {
       const auto bytes = narrow_to_bytes(x, static_cast<int32_t>(zero), range.low < 0);
 #if HWY_TARGET <= HWY_AVX3
-      if (lanes < kLanes) return _mm512_mask_storeu_epi8(to, (uint64_t{1} << ((kCount - 1) * kLanes + lanes)) - 1, bytes);
+      if (lanes < kLanes)
+        return _mm512_mask_storeu_epi8(to, (uint64_t{1} << ((kCount - 1) * kLanes + lanes)) - 1, bytes);
 #endif
       std::memcpy(to, &bytes, kCount * kLanes);
       return;

@@ -140,8 +140,7 @@ void pack_byte_filter(const ByteFilter& filter, const uint8_t* weights, const in
     for (int64_t strip = begin; strip < end; ++strip) {
       const int64_t channel = strip / strips * matrix.columns;
       pack_filter_strip(filter, weights + channel * filter.inputs * filter.taps, zeros + channel,
-                        strip % strips * PackedBytes::kStripColumns, packed + strip * matrix.strip_bytes(),
-                        scratch);
+                        strip % strips * PackedBytes::kStripColumns, packed + strip * matrix.strip_bytes(), scratch);
     }
   });
   std::copy_n(zeros, filter.output_channels(), reinterpret_cast<int32_t*>(packed + matrices_bytes(filter)));

@@ -60,7 +60,12 @@ constexpr int64_t kOnePiece[] = {0};
 ByteBlock locate_byte_rows(const IntegerGemm& problem, Scratch& scratch) {
   const ByteRows a = problem.a;
   const auto** rows = scratch.take<const uint8_t*>(problem.rows);
-  for (int64_t i = 0, count = problem.rows; i < count; ++i) rows[i] = a.data + (a.starts ? a.starts[i] : i * a.stride);
+  const int64_t count = problem.rows;
+  if (a.starts) {
+    for (int64_t i = 0; i < count; ++i) rows[i] = a.data + a.starts[i];
+  } else {
+    for (int64_t i = 0; i < count; ++i) rows[i] = a.data + i * a.stride;
+  }
   return {.rows = rows,
           .offsets = a.starts ? a.offsets : kOnePiece,
           .segments = a.segments,
@@ -257,8 +262,10 @@ void multiply_bytes(const IntegerGemm& problem, bool dot, Scratch& scratch) {
   for (int64_t i = 0; problem.b_zeros && i < b.columns; ++i) off_middle |= problem.b_zeros[i] ^ middle;
   // The pieces of neighbouring rows mostly overlap.
   const int64_t row_bytes = b.depth / std::min<int64_t>(problem.a.segments, 3) + 1;
-  const int64_t limit = b.bytes() <= kResidentBytes
-          ? std::clamp<int64_t>(kResidentBytes / 2 / (row_bytes + b.columns * problem.epilogue.result_bytes()), 48, 2 * kMaxByteBlockRows)
+  const int64_t limit =
+      b.bytes() <= kResidentBytes
+          ? std::clamp<int64_t>(kResidentBytes / 2 / (row_bytes + b.columns * problem.epilogue.result_bytes()), 48,
+                                2 * kMaxByteBlockRows)
           : std::clamp<int64_t>(kByteBlockBytes / row_bytes, 24, kMaxByteBlockRows);
   const int64_t step = round_up(even_part(problem.rows, limit), 6);
   const auto multiply = dot ? multiply_byte_block < kMayHaveVnni || kDotIsSigned > : multiply_byte_block<false>;

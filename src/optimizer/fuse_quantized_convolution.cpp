@@ -1,11 +1,13 @@
 // Turns each way of writing a convolution of codes into one QuantizedConv, and packs its weights.
 #include <algorithm>
+#include <utility>
 
 #include "ops/norm/batch_norm.hpp"
 #include "ops/quantized/codes.hpp"
 #include "ops/quantized/quantized_conv.hpp"
 #include "ops/shape/transpose.hpp"
 #include "optimizer/activation.hpp"
+#include "optimizer/fixed_value.hpp"
 #include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
@@ -34,8 +36,8 @@ struct GeneralConv {
 /// A QuantizedConv that gives sums or real numbers, and takes on the work of the node that reads it.
 class QuantizedEpilogueRewrite {
  public:
-  QuantizedEpilogueRewrite(Patch& patch, const Node& node)
-      : conv(node), patch_(patch), graph_(patch.graph()), result_(patch.fact(node.output())) {}
+  QuantizedEpilogueRewrite(Patch& patch, GeneralConv conv, const Fact& result)
+      : conv(std::move(conv)), patch_(patch), graph_(patch.graph()), result_(result) {}
 
   /// Takes on what `reader` does to its input on `side`, and says whether it could.
   bool absorb(const Node& reader, int side) {
@@ -142,14 +144,53 @@ void convolve_dequantized(Patch& patch, const Node& node, const Conv& conv) {
                                           kNoValue, kNoValue, node.input(2)}));
 }
 
+/// The QuantizedConv that gives `value`, if that has no other use.
+std::optional<GeneralConv> exclusive_conv(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  return node && node->as<QuantizedConv>() && graph.use_count(value) == 1 ? std::optional(GeneralConv(*node))
+                                                                          : std::nullopt;
+}
+
+/// The same, if it can take on the work of `reader` on its codes.
+std::optional<GeneralConv> conv_before_codes(const Graph& graph, const Node& reader, int input) {
+  auto conv = exclusive_conv(graph, reader.input(input));
+  if (!conv || conv->op.table || conv->op.conv.geometry.format != DataFormat::nhwc) return std::nullopt;
+  return graph.fact(reader.input(input)).dtype == graph.fact(reader.output()).dtype ? conv : std::nullopt;
+}
+
+void fuse_sum_of_codes(Patch& patch, const Node& node, const CombineCodes& op) {
+  constexpr int kOther = 3;
+  if (node.input(kOther) == kNoValue) return;
+  const Tensor factor = compute_fixed_value(patch.graph(), node.input(1));
+  const Tensor term = compute_fixed_value(patch.graph(), node.input(2));
+  if (!factor.defined() || !term.defined() || factor.size() != 1 || term.size() != 1) return;
+  for (const int input : {0, kOther}) {
+    auto conv = conv_before_codes(patch.graph(), node, input);
+    if (!conv || conv->op.sum) continue;
+    conv->op.sum.emplace(QuantizedConv::Sum{
+        .op = op, .addend_is_first = input == kOther, .factor = factor.item<float>(), .term = term.item<float>()});
+    conv->inputs[kAddend] = node.input(kOther - input);
+    return conv->replace(patch, node.output());
+  }
+}
+
 }  // namespace
+
+void fuse_codes_after_convolution(Patch& patch, const Node& node) {
+  if (const auto* sum = node.as<CombineCodes>()) return fuse_sum_of_codes(patch, node, *sum);
+  const auto* lookup = node.as<LookUpCodes>();
+  auto conv = lookup && node.inputs.size() == 1 ? conv_before_codes(patch.graph(), node, 0) : std::nullopt;
+  if (!conv) return;
+  conv->op.table = lookup->tables()[0];
+  conv->replace(patch, node.output());
+}
 
 void fuse_quantized_convolution(Patch& patch, const Node& node) {
   if (const auto* conv = node.as<Conv>()) return convolve_dequantized(patch, node, *conv);
   for (int side = 0; side < 2; ++side) {
-    const Node* producer = patch.graph().producer(node.input(side));
-    if (!producer || !producer->as<QuantizedConv>() || patch.graph().use_count(node.input(side)) != 1) continue;
-    QuantizedEpilogueRewrite rewrite(patch, *producer);
+    const auto conv = exclusive_conv(patch.graph(), node.input(side));
+    if (!conv) continue;
+    QuantizedEpilogueRewrite rewrite(patch, *conv, patch.fact(node.input(side)));
     if (rewrite.absorb(node, side)) return rewrite.conv.replace(patch, node.output());
   }
 }

@@ -59,6 +59,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"tabulate-codes", each_node<tabulate_codes>},
     {"compute-on-codes", each_node<compute_on_codes>},
     {"dequantize-in-product", each_node<dequantize_in_product>},
+    {"fuse-codes-after-convolution", each_node<fuse_codes_after_convolution>},
     {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
     {"fuse-convolution-prologue", each_node<fuse_convolution_prologue>},
     {"join-convolutions", each_node<join_convolutions>},

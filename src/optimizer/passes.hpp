@@ -50,6 +50,9 @@ void fuse_quantized_convolution(Patch& patch, const Node& node);
 /// Packs the weights of a convolution of codes at load.
 void pack_quantized_convolution(Patch& patch, const Node& node);
 
+/// Moves a sum of codes, or a table, into the quantised convolution before it.
+void fuse_codes_after_convolution(Patch& patch, const Node& node);
+
 /// Gives convolutions, pools and the operators between them the channels-last format, with transposes at the edges.
 void move_to_channels_last(Patch& patch, const Node& node);
 

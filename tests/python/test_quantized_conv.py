@@ -118,6 +118,38 @@ def test_a_residual_before_the_quantisation(quantized_residual):
     assert "Add" not in n.checked_ops()
 
 
+@pytest.mark.parametrize("dtype", [U8, I8])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sum_and_a_table_follow_in_the_cache(dtype, order):
+    n = Network(dtype)
+    x = n.requantize(n.conv(n.requantize("x"), 3, 70))
+    total = n.requantize(n("Add", *[n.requantize(n.conv(x, 70, 70), 1 / 4), x][::order]), 1 / 8)
+    n.requantize(n("LeakyRelu", total, alpha=0.25))
+    assert inside(n.checked_ops()) == ["QuantizedConv"] * 2
+
+
+def test_codes_that_are_read_twice_keep_their_table_apart():
+    n = Network()
+    x = n.requantize(n.conv(n.requantize("x"), 3, 20))
+    assert "LookUpCodes" in n.checked_ops([x, n.requantize(n("LeakyRelu", x, alpha=0.25))])
+
+
+def test_channels_last_qlinear_conv():
+    x = codes(2, 9, 8, 5)
+    parameters = (
+        np.float32(0.25),
+        U8(7),
+        codes(20, 5, 3, 3, dtype=I8),
+        np.float32(1 / 128),
+        I8(0),
+        np.float32(1),
+        U8(99),
+    )
+    weights = {f"c{i}": parameter for i, parameter in enumerate(parameters)}
+    conv = node("QLinearConv", ["x", *weights], domain="com.microsoft", channels_last=1, strides=[2, 1])
+    check(make_model(conv, {"x": x}, weights=weights), {"x": x})
+
+
 def test_batch_normalisation_and_a_float_result():
     n = Network()
     x = n.conv(n.requantize("x"), 3, 20)

@@ -1,5 +1,5 @@
-// The QLinear operators other than products. Each is a float operator between DequantizeLinear and QuantizeLinear, and
-// the optimizer brings that back to integers.
+// The QLinear operators other than matrix products. Each but QLinearConv is a float operator between DequantizeLinear
+// and QuantizeLinear, and the optimizer brings that back to integers.
 
 #include "core/error.hpp"
 #include "loaders/onnx/microsoft.hpp"
@@ -37,11 +37,20 @@ ValueIds expand_qlinear_binary(Builder& b, OnnxNode& node) {
   return coded_output(b, node, b(float_operator(node), {real_input(b, node, 0), real_input(b, node, 3)}), 6);
 }
 
+void restate_data_format(Attributes& attributes) {
+  const bool channels_last = attributes.get<bool>("channels_last", false);
+  attributes.remove("channels_last");
+  if (channels_last) attributes.set("data_format", std::string("NHWC"));
+}
+
 ValueIds expand_qlinear_pool(Builder& b, OnnxNode& node) {
-  const bool channels_last = node.attributes.get<bool>("channels_last", false);
-  node.attributes.remove("channels_last");
-  if (channels_last) node.attributes.set("data_format", std::string("NHWC"));
+  restate_data_format(node.attributes);
   return expand_qlinear_unary(b, node);
+}
+
+ValueIds expand_qlinear_conv(Builder& b, OnnxNode& node) {
+  restate_data_format(node.attributes);
+  return {b("QLinearConv", node.inputs, node.attributes)};
 }
 
 ValueIds expand_qlinear_softmax(Builder& b, OnnxNode& node) {
@@ -83,6 +92,7 @@ constexpr MicrosoftOperator kQLinearOperators[] = {
     {"QLinearAdd", expand_qlinear_binary, kQLinearCodes},
     {"QLinearAveragePool", expand_qlinear_pool, kQLinearCodes},
     {"QLinearConcat", expand_qlinear_concat, kQLinearCodes},
+    {"QLinearConv", expand_qlinear_conv, kQLinearCodes},
     {"QLinearGlobalAveragePool", expand_qlinear_pool, kQLinearCodes},
     {"QLinearLeakyRelu", expand_qlinear_unary, kQLinearCodes},
     {"QLinearMul", expand_qlinear_binary, kQLinearCodes},

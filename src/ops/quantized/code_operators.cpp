@@ -4,7 +4,6 @@
 
 #include "core/arithmetic.hpp"
 #include "core/strided.hpp"
-#include "kernels/code_arithmetic.hpp"
 #include "kernels/code_images.hpp"
 #include "kernels/pooling.hpp"
 #include "ops/quantized/codes.hpp"
@@ -111,6 +110,14 @@ void CombineCodes::rules(Rules& r) const {
   }
 }
 
+kernels::CodeCombination CombineCodes::task(const Tensor& x, const Tensor* other) const {
+  return {.x = centered(x, settings_.x_zero),
+          .other = other ? centered(*other, settings_.other_zero) : kernels::CenteredCodes(),
+          .least = settings_.least,
+          .zero = settings_.output.zero,
+          .range = code_range(settings_.output.dtype)};
+}
+
 void CombineCodes::eval(Context& c) const {
   const Tensor& factors = c.input(1);
   const Tensor& terms = c.input(2);
@@ -118,12 +125,7 @@ void CombineCodes::eval(Context& c) const {
   const Repetition repetition((factors.size() == 1 ? terms : factors).shape(), y.shape());
   const int64_t run = repetition.period * repetition.repeats;
   for_code_ranges(c.pool(), y.size(), 32, [&](int64_t position, int64_t end, Scratch& scratch) {
-    kernels::CodeCombination combination{
-        .x = centered(c.input(0), settings_.x_zero),
-        .other = c.has_input(3) ? centered(c.input(3), settings_.other_zero) : kernels::CenteredCodes(),
-        .least = settings_.least,
-        .zero = settings_.output.zero,
-        .range = code_range(y.dtype())};
+    kernels::CodeCombination combination = task(c.input(0), c.has_input(3) ? &c.input(3) : nullptr);
     while (position < end) {
       const Scratch::Frame frame(scratch);
       const int64_t start = position - position % repetition.segment;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/code_arithmetic.hpp"
 #include "kernels/code_lookup.hpp"
 #include "ops/quantized/linear_quantization.hpp"
 #include "ops/spatial/pool.hpp"
@@ -46,6 +47,9 @@ class CombineCodes final : public Op {
   std::string_view name() const override { return "CombineCodes"; }
   void rules(Rules& r) const override;
   void eval(Context& c) const override;
+
+  /// The kernel's task, but for its coefficients. `other` may be null.
+  kernels::CodeCombination task(const Tensor& x, const Tensor* other) const;
 
  private:
   Settings settings_;

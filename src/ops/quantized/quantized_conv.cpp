@@ -62,7 +62,8 @@ std::string_view QuantizedConv::name() const {
 }
 
 std::string QuantizedConv::details() const {
-  return activation.is_none() ? conv.details() : format("{}, {}", conv.details(), activation);
+  const std::string activated = activation.is_none() ? conv.details() : format("{}, {}", conv.details(), activation);
+  return format("{}{}{}", activated, sum ? ", sum" : "", table ? ", table" : "");
 }
 
 int QuantizedConv::input(Role role) const {
@@ -77,7 +78,7 @@ void QuantizedConv::rules(Rules& r) const {
   if (form == Form::general) r.inputs<kRoles>(1);
   const auto term = [&](Role role) { return r.input(input(role)); };
   const Term y = r.output();
-  for (const Role codes : {kX, kYZero, kResidualZero}) r.one_of(term(codes).dtype, kByteCodes);
+  for (const Role codes : {kX, kYZero, kResidualZero, kAddend}) r.one_of(term(codes).dtype, kByteCodes);
   for (const Role scale : {kXScale, kWeightScale, kYScale, kResidualScale})
     r.one_of(term(scale).dtype, kQuantizedReals);
   for (const Role single : {kXScale, kXZero, kYScale, kYZero, kResidualScale, kResidualZero}) {
@@ -86,7 +87,7 @@ void QuantizedConv::rules(Rules& r) const {
   r.equal(term(kXZero).dtype, term(kX).dtype);
   r.one_of(term(kBias).dtype, form == Form::general ? DTypeSet{DType::int32, DType::float32} : DTypeSet{DType::int32});
   r.one_of(term(kResidual).dtype, kByteCodes | DTypeSet{DType::float32});
-  r.equal(term(kResidual).shape, y.shape);
+  for (const Role image : {kResidual, kAddend}) r.equal(term(image).shape, y.shape);
   if (term(kYScale)) {
     term(kYZero) ? r.equal(y.dtype, term(kYZero).dtype) : r.equal(y.dtype, DType::uint8);
   } else {
@@ -163,6 +164,18 @@ kernels::IntegerEpilogue QuantizedConv::epilogue(Context& c, int64_t channels) c
   return finish;
 }
 
+void QuantizedConv::finish_codes(Context& c, int64_t first, int64_t count) const {
+  Tensor& y = c.output();
+  if (sum) {
+    const Tensor& addend = c.input(kAddend);
+    kernels::CodeCombination task = sum->addend_is_first ? sum->op.task(addend, &y) : sum->op.task(y, &addend);
+    task.factors = {.data = &sum->factor, .varies = false};
+    task.terms = {.data = &sum->term, .varies = false};
+    kernels::combine_codes(task, first, count, codes_of(y));
+  }
+  if (table) kernels::look_up(*table, codes_of(y) + first, 1, count, codes_of(y) + first, 0);
+}
+
 void QuantizedConv::eval(Context& c) const {
   Scratch& scratch = c.pool().scratch();
   const Scratch::Frame frame(scratch);
@@ -190,7 +203,7 @@ void QuantizedConv::eval(Context& c) const {
                  .zero = static_cast<int32_t>(number_or(c, input(kXZero), 0))},
        .output = pixels.defined() ? pixels.raw() : y.raw(),
        .epilogue = epilogue(c, filter.output_channels())},
-      [](int64_t, int64_t) {}, c.pool());
+      [&](int64_t first, int64_t count) { finish_codes(c, first, count); }, c.pool());
   if (!pixels.defined()) return;
   const Shape& shape = pixels.shape();
   Tensor planes = y.reshaped({shape[0], shape[2], shape[1]});

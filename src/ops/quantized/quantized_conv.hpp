@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kernels/integer_convolution.hpp"
+#include "ops/quantized/code_operators.hpp"
 #include "ops/spatial/conv.hpp"
 
 namespace tinfer {
@@ -28,11 +29,20 @@ class QuantizedConv final : public Op {
     kResidual,
     kResidualScale,
     kResidualZero,
+    kAddend,
     kRoles
   };
 
   /// ONNX's two operators take fewer inputs. Only ConvInteger has them in another order than that of the roles.
   enum class Form : uint8_t { general, conv_integer, qlinear_conv };
+
+  /// A CombineCodes of the result and `kAddend`.
+  struct Sum {
+    CombineCodes op;
+    bool addend_is_first;
+    float factor;
+    float term;
+  };
 
   QuantizedConv(Form form, Conv conv) : form(form), conv(std::move(conv)), gives_sums(form == Form::conv_integer) {}
   QuantizedConv(Form form, const Attributes& attributes) : QuantizedConv(form, Conv(attributes)) {}
@@ -54,10 +64,14 @@ class QuantizedConv final : public Op {
   kernels::Activation activation;
   /// If given, the weights come from PackByteFilter with their zero points, and the geometry states the kernel.
   std::optional<kernels::ByteFilter> packed;
+  /// These follow in turn on each run of channels-last codes, while it is in the cache. They keep the dtype.
+  std::optional<Sum> sum;
+  std::optional<kernels::CodeTable> table;
 
  private:
   void relate_weights(Rules& r) const;
   kernels::IntegerEpilogue epilogue(Context& c, int64_t channels) const;
+  void finish_codes(Context& c, int64_t first, int64_t count) const;
 };
 
 /// Rearranges the weights of a QuantizedConv. The optional second input has their zero points.
