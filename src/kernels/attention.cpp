@@ -254,12 +254,17 @@ class StreamedProducts {
       TINFER_UNROLL
       for (int i = 0; i < 4; ++i) {
         keys[i] = head_.keys.data + (block.first_key + std::min(first + i, block.keys - 1)) * stride;
-        prefetch_row(keys[i] + kKeysAhead * stride, depth);
       }
+      // The first values follow the last keys.
+      const int64_t ahead = first + kKeysAhead;
+      Prefetcher prefetcher(
+          ahead < block.keys ? keys[0] + kKeysAhead * stride : value(block, std::min(first, ahead - block.keys)),
+          4 * kLanes, block.rows);
       for (int64_t row = 0; row < block.rows; ++row) {
         const float* query = head_.queries + (block.first_row + row) * head_.query_stride;
         Vector sums[4] = {zeros(), zeros(), zeros(), zeros()};
         for_each_vector(depth, [&](int64_t k, auto lanes) TINFER_INLINE_LAMBDA {
+          prefetcher.step<4>();
           const Vector features = load(query + k, lanes);
           TINFER_UNROLL
           for (int i = 0; i < 4; ++i) sums[i] = hn::MulAdd(features, load(keys[i] + k, lanes), sums[i]);
@@ -267,8 +272,6 @@ class StreamedProducts {
         store_sums_of_lanes(sums, block.row(row) + first);
       }
     }
-    for (int64_t key = 0; key < std::min(kKeysAhead, block.keys); ++key)
-      prefetch_row(value(block, key), head_.values.columns);
   }
 
   void mix(const ScoreBlock& block, float* output) const {
@@ -284,10 +287,6 @@ class StreamedProducts {
   /// The weights of the model push the cache out to memory between one token and the next.
   static constexpr int64_t kKeysAhead = 32;
 
-  static HWY_INLINE void prefetch_row(const float* row, int64_t count) {
-    for (int64_t i = 0; i < count; i += kAlignment / sizeof(float)) __builtin_prefetch(row + i);
-  }
-
   const float* value(const ScoreBlock& block, int64_t key) const {
     return head_.values.data + (block.first_key + key) * head_.values.depth_stride;
   }
@@ -297,13 +296,14 @@ class StreamedProducts {
     const int64_t stride = head_.values.depth_stride;
     const int64_t columns = head_.values.columns;
     const float* values = value(block, first);
-    for (int key = 0; key < kKeys; ++key) prefetch_row(values + (kKeysAhead + key) * stride, columns);
+    Prefetcher prefetcher(values + kKeysAhead * stride, kKeys * kLanes, block.rows);
     for (int64_t row = 0; row < block.rows; ++row) {
       Vector weights[kKeys];
       TINFER_UNROLL
       for (int key = 0; key < kKeys; ++key) weights[key] = broadcast(block.row(row)[first + key]);
       float* sums = output + row * head_.output_stride;
       for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+        prefetcher.step<kKeys>();
         Vector sum = zeros();
         TINFER_UNROLL
         for (int key = 0; key < kKeys; ++key)
