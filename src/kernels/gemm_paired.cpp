@@ -379,7 +379,7 @@ void gemm_paired(const Gemm& problem, Scratch& scratch) {
   const int64_t block_depth = 3 * layout.third;
   const Scratch::Frame frame(scratch);
   float* buffer = scratch.take<float>(block_depth);
-  if (problem.rows <= kStreamingRows && !problem.sparse) {
+  if (problem.rows > 0 && problem.rows <= kStreamingRows && !problem.sparse) {
     auto* rows = scratch.take<PreparedRow>(layout.blocks * problem.rows);
     for (int64_t block = 0; block < layout.blocks; ++block) {
       prepare_rows(problem, layout, block, buffer, rows + block * problem.rows);
