@@ -45,11 +45,16 @@ class PeerProcess:
     def latency_ms(self, seconds: float) -> float:
         return self._call(time_peer, seconds)
 
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown()
+        self._pool = None
+
     def _call(self, function: Callable[..., float], *arguments: object) -> float:
         try:
             return self._pool.submit(function, self._name, *arguments).result() if self._pool else math.nan
         except BrokenProcessPool:
-            self._pool = None
+            self.close()
             return math.nan
 
 
@@ -97,6 +102,8 @@ def main() -> int:
     print(cpu_name())
     peers = [PeerProcess(name) for name in PEERS]
     results = [compare_int8(cases, peers, threads, args) for threads in args.threads]
+    for peer in peers:
+        peer.close()
     return 0 if all(results) else 1
 
 
