@@ -211,12 +211,13 @@ struct ByteTiles {
     static void run(BytePanel& panel, int64_t count) {
       // Few tiles are thin, so those do without the code for it.
       const bool in_registers = kRows + 1 >= kMaxRows && panel.sums_are_final() && panel.results.gives_plain_bytes();
-      const auto put_row = panel.results.template put_bytes<kVectors>();
       for (; count > 0; --count) {
         panel.results.prefetch(panel.row, kRows);
         IntVector sums[kRows * kVectors];
         multiply_byte_tile<kDot, kRows, kVectors>(panel, sums);
         if (in_registers) {
+          // Made anew for each tile, since its constants would otherwise take registers from the products.
+          const auto put_row = panel.results.template put_bytes<kVectors>();
           const int64_t first = std::exchange(panel.row, panel.row + kRows);
           TINFER_UNROLL
           for (int row = 0; row < kRows; ++row) {
