@@ -198,6 +198,18 @@ HWY_INLINE IntVector add_signed_byte_products(IntVector sum, IntVector a, IntVec
 }
 #endif
 
+#if HWY_TARGET <= HWY_AVX2
+/// Adds the products of unsigned bytes in `a` and signed bytes in `b` to the 16-bit halves of each lane, two to a half.
+/// The bytes must be too small to overflow them.
+HWY_INLINE IntVector add_byte_pairs(IntVector halves, IntVector a, IntVector b) {
+#if HWY_TARGET <= HWY_AVX3
+  return {_mm512_add_epi16(halves.raw, _mm512_maddubs_epi16(a.raw, b.raw))};
+#else
+  return {_mm256_add_epi16(halves.raw, _mm256_maddubs_epi16(a.raw, b.raw))};
+#endif
+}
+#endif
+
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,7 +1,10 @@
 #include "optimizer/match.hpp"
 
+#include <numeric>
+
 #include "ops/math/binary.hpp"
 #include "ops/math/unary.hpp"
+#include "ops/shape/transpose.hpp"
 
 namespace tinfer {
 
@@ -28,6 +31,18 @@ std::optional<WithScalar> match_with_scalar(const Graph& graph, ValueId value, B
   const bool commutes = function == BinaryFunction::add || function == BinaryFunction::mul;
   if (const auto scalar = graph.fact(a).scalar(); scalar && commutes) return WithScalar{b, *scalar};
   return std::nullopt;
+}
+
+ValueId absorb_matrix_transpose(const Graph& graph, ValueId operand, bool& transposed) {
+  const Node* node = graph.producer(operand);
+  const int rank = graph.fact(operand).rank();
+  if (!node || !node->as<Transpose>() || rank < 2) return operand;
+  Ints exchange(rank);
+  std::iota(exchange.begin(), exchange.end(), 0);
+  std::swap(exchange[rank - 2], exchange[rank - 1]);
+  if (node->as<Transpose>()->perm(rank) != exchange) return operand;
+  transposed = !transposed;
+  return node->input(0);
 }
 
 }  // namespace tinfer

@@ -24,4 +24,7 @@ struct WithScalar {
 /// The same, where the second operand (or either, for a sum or product) is a constant of one element.
 std::optional<WithScalar> match_with_scalar(const Graph& graph, ValueId value, kernels::BinaryFunction function);
 
+/// Steps back over a transpose of the last two axes, which `transposed` then stands for.
+ValueId absorb_matrix_transpose(const Graph& graph, ValueId operand, bool& transposed);
+
 }  // namespace tinfer

@@ -50,6 +50,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Matrix products.
     {"select-rows-early", select_rows_early},
     {"fuse-attention", each_node<fuse_attention>},
+    {"pack-block-weights", each_node<pack_block_weights>},
+    {"fuse-block-epilogue", each_node<fuse_block_epilogue>},
     {"pack-weights", each_node<pack_weights>},
     {"pack-integer-weights", each_node<pack_integer_weights>},
     {"fuse-matmul-epilogue", each_node<fuse_matmul_epilogue>},

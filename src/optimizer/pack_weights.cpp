@@ -1,27 +1,12 @@
-#include <numeric>
-
 #include "ops/linear/matmul.hpp"
 #include "ops/linear/packed_matmul.hpp"
 #include "ops/recurrent/pack_gates.hpp"
 #include "ops/recurrent/recurrent.hpp"
-#include "ops/shape/transpose.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
 namespace {
-
-/// Steps back over a transpose of the last two axes, which `transposed` then stands for.
-ValueId absorb_matrix_transpose(const Graph& graph, ValueId operand, bool& transposed) {
-  const Node* node = graph.producer(operand);
-  const int rank = graph.fact(operand).rank();
-  if (!node || !node->as<Transpose>() || rank < 2) return operand;
-  Ints exchange(rank);
-  std::iota(exchange.begin(), exchange.end(), 0);
-  std::swap(exchange[rank - 2], exchange[rank - 1]);
-  if (node->as<Transpose>()->perm(rank) != exchange) return operand;
-  transposed = !transposed;
-  return node->input(0);
-}
 
 void pack_matmul(Patch& patch, const Node& node) {
   const Graph& graph = patch.graph();

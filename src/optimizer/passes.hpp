@@ -111,6 +111,12 @@ void pack_weights(Patch& patch, const Node& node);
 /// Packs the weights of an integer matrix product at load.
 void pack_integer_weights(Patch& patch, const Node& node);
 
+/// Keeps quantised weights at their own width, for a product with floats.
+void pack_block_weights(Patch& patch, const Node& node);
+
+/// Moves a bias, a residual, an activation or a gate into the product with such weights before it.
+void fuse_block_epilogue(Patch& patch, const Node& node);
+
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed product before it.
 void fuse_matmul_epilogue(Patch& patch, const Node& node);
 

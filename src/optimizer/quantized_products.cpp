@@ -131,13 +131,4 @@ void recognize_quantized_products(Patch& patch, const Node& node) {
   if (node.as<MatMul>()) replace_dequantized_product(patch, node);
 }
 
-void gather_before_dequantizing(Patch& patch, const Node& node) {
-  if (node.op->name() != "Gather") return;
-  const Graph& graph = patch.graph();
-  const auto table = match_dequantized(graph, node.input(0));
-  if (!table || table->axis || !graph.is_fixed(table->codes)) return;
-  const ValueId rows = patch.add(node.op, {table->codes, node.input(1)});
-  patch.replace(node.output(), patch.add("DequantizeLinear", {rows, table->scale, table->zero}));
-}
-
 }  // namespace tinfer

@@ -10,6 +10,7 @@ namespace {
 
 constexpr MicrosoftOperators (*kMicrosoftFamilies[])() = {
     microsoft_attention_operators,        //
+    microsoft_block_operators,            //
     microsoft_integer_product_operators,  //
     microsoft_layer_operators,            //
     microsoft_qlinear_operators,          //

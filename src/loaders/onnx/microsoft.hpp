@@ -49,6 +49,7 @@ ValueId multiply_codes(Builder& b, const CodedOperand& x, const CodedOperand& we
 // The families.
 
 MicrosoftOperators microsoft_attention_operators();
+MicrosoftOperators microsoft_block_operators();
 MicrosoftOperators microsoft_integer_product_operators();
 MicrosoftOperators microsoft_layer_operators();
 MicrosoftOperators microsoft_qlinear_operators();

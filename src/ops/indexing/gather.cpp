@@ -1,3 +1,5 @@
+#include "ops/indexing/gather.hpp"
+
 #include "kernels/copy.hpp"
 #include "ops/families.hpp"
 #include "ops/indexing/addressing.hpp"
@@ -24,6 +26,8 @@ class Gather final : public Op {
       : name_(name),
         addressing_{kind, attributes.get<int64_t>(kind == Addressing::Kind::tuples ? "batch_dims" : "axis", 0)} {}
 
+  const Addressing& addressing() const { return addressing_; }
+
   std::string_view name() const override { return name_; }
   bool moves(int input) const override { return input == 0; }
 
@@ -49,6 +53,12 @@ class Gather final : public Op {
 };
 
 }  // namespace
+
+std::optional<int64_t> gather_axis(const Op& op) {
+  const auto* gather = dynamic_cast<const Gather*>(&op);
+  if (!gather || gather->addressing().kind != Addressing::Kind::slices) return std::nullopt;
+  return gather->addressing().axis;
+}
 
 void register_gather(Registry& registry) {
   const auto add = [&](std::string_view name, Addressing::Kind kind) { registry.add<Gather>(name, name, kind); };

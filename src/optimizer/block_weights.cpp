@@ -1,0 +1,248 @@
+// Keeps quantised weights at their own width, where a product or a lookup reads their dequantisation.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "ops/indexing/gather.hpp"
+#include "ops/linear/matmul.hpp"
+#include "ops/quantized/block_matmul.hpp"
+#include "ops/quantized/codes.hpp"
+#include "ops/quantized/linear_quantization.hpp"
+#include "ops/quantized/narrow_codes.hpp"
+#include "optimizer/activation.hpp"
+#include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+using kernels::BlockFormat;
+
+/// Weights in the form that PackBlocks takes, but for the types of the parameters.
+struct BlockOperand {
+  DequantizeNBits::Settings settings;
+  ValueId codes;
+  ValueId scales;
+  ValueId zeros = kNoValue;
+  int zero = 0;              ///< If there are no `zeros`.
+  ValueId order = kNoValue;  ///< The steps of the depth, if the codes have them in another order than the model.
+};
+
+ValueId add_cast(Patch& patch, ValueId x, DType dtype) {
+  return patch.fact(x).dtype == dtype ? x : patch.add("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
+ValueId as_rows(Patch& patch, ValueId x, int64_t rows) {
+  return patch.add("Reshape", {x, patch.constant(Tensor::of(Ints{rows, -1}))});
+}
+
+bool has_static_inputs(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(node.inputs, [&](ValueId x) { return x == kNoValue || graph.fact(x).static_shape(); });
+}
+
+/// The node that gives `value`, if its inputs are fixed, and it is of a known, valid shape that is not empty.
+const Node* fixed_producer(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  const auto shape = graph.fact(value).static_shape();
+  const bool is_known = node && graph.is_fixed(value) && shape && shape->product() > 0;
+  return is_known && node->settled && has_static_inputs(graph, *node) ? node : nullptr;
+}
+
+/// Brings the steps of each group together, and says whether that makes whole blocks of them.
+bool sort_by_group(Patch& patch, ValueId group_indices, BlockOperand& operand) {
+  const Tensor tensor = compute_fixed_value(patch.graph(), group_indices);
+  if (!tensor.defined()) return false;
+  const auto* groups = tensor.data<int32_t>();
+  Ints order(operand.settings.depth);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t k) { return std::pair(groups[k], k); });
+  for (int64_t k = 0; k < std::ssize(order); ++k) {
+    if (groups[order[k]] != k / operand.settings.block) return false;
+  }
+  if (std::ranges::is_sorted(order)) return true;
+  const int bits = operand.settings.bits;
+  operand.order = patch.constant(Tensor::of(order));
+  const ValueId codes = patch.add(make_op<UnpackCodes>(bits, false), {operand.codes});
+  const ValueId sorted = patch.add("Gather", {codes, operand.order}, {{"axis", 1}});
+  const DType dtype = bits == 2 ? DType::uint2 : bits == 4 ? DType::uint4 : DType::uint8;
+  operand.codes = patch.add(make_op<PackCodes>(), {add_cast(patch, sorted, dtype)});
+  return true;
+}
+
+std::optional<BlockOperand> nbits_operand(Patch& patch, const Node& node) {
+  using enum DequantizeNBits::Input;
+  const DequantizeNBits::Settings& settings = node.as<DequantizeNBits>()->settings();
+  BlockOperand operand{.settings = settings,
+                       .codes = as_rows(patch, node.input(kCodes), settings.columns),
+                       .scales = as_rows(patch, node.input(kScales), settings.columns),
+                       .zero = 1 << (settings.bits - 1)};
+  if (node.input(kZeros) != kNoValue) {
+    const ValueId zeros = as_rows(patch, node.input(kZeros), settings.columns);
+    operand.zeros = patch.fact(zeros).dtype == DType::uint8
+                        ? patch.add(make_op<UnpackCodes>(settings.bits, false), {zeros, operand.scales})
+                        : add_cast(patch, zeros, DType::float32);
+  }
+  if (node.input(kGroups) != kNoValue && !sort_by_group(patch, node.input(kGroups), operand)) return std::nullopt;
+  return operand;
+}
+
+/// For a DequantizeLinear of a matrix whose parameters vary along the depth in blocks, or not at all.
+std::optional<BlockOperand> linear_operand(Patch& patch, const Node& node, int depth_axis) {
+  const auto& op = *node.as<LinearQuantization>();
+  const DType dtype = patch.fact(node.input(0)).dtype;
+  const Shape shape = patch.fact(node.input(0)).static_shape().value();
+  if (shape.rank() != 2 || !(kByteCodes | kTinyIntegers).contains(dtype)) return std::nullopt;
+  const int64_t depth = shape[depth_axis];
+  const int64_t columns = shape[1 - depth_axis];
+  const bool is_uniform = patch.fact(node.input(1)).static_shape().value().product() == 1;
+  const bool is_blocked = !is_uniform && op.block_size() > 0;
+  if (!is_uniform && (normalize_axis(op.axis(), 2) == depth_axis) != is_blocked) return std::nullopt;
+  const int64_t block = is_blocked ? std::min(op.block_size(), depth) : depth;
+  if (block < depth && block % BlockFormat::kLeastBlock != 0) return std::nullopt;
+
+  const auto by_column = [&](ValueId x) { return depth_axis == 1 ? x : patch.add("Transpose", {x}); };
+  const auto parameters = [&](ValueId x) {
+    if (is_uniform) return patch.add("Expand", {x, patch.sizes({columns, 1})});
+    return is_blocked ? by_column(x) : as_rows(patch, x, columns);
+  };
+  const int bits = bits_of(dtype);
+  BlockOperand operand{
+      .settings = {.depth = depth, .columns = columns, .bits = bits, .block = block, .may_round = false},
+      .codes = patch.add(make_op<PackCodes>(), {by_column(node.input(0))}),
+      .scales = parameters(node.input(1)),
+      .zero = -code_range(dtype).low};
+  if (node.input(2) != kNoValue) {
+    // Packing raises them as it does the codes.
+    const ValueId zeros = patch.add(make_op<PackCodes>(), {parameters(node.input(2))});
+    operand.zeros = patch.add(make_op<UnpackCodes>(bits, false), {zeros, operand.scales});
+  }
+  return operand;
+}
+
+/// The narrowest type that holds the scales exactly. Those of a model that was trained in bfloat16 often fit in it.
+DType narrowest_scale_type(const Graph& graph, ValueId scales) {
+  const DType dtype = graph.fact(scales).dtype;
+  if (kHalfFloats.contains(dtype)) return dtype;
+  const Tensor tensor = compute_fixed_value(graph, scales);
+  if (!tensor.defined() || dtype != DType::float32) return DType::float32;
+  const auto fits = [](float scale) { return (std::bit_cast<uint32_t>(scale) & 0xffff) == 0; };
+  return std::all_of(tensor.data<float>(), tensor.data<float>() + tensor.size(), fits) ? DType::bfloat16 : dtype;
+}
+
+ValueId add_block_product(Patch& patch, ValueId x, const BlockOperand& operand) {
+  const auto [depth, columns, bits, block, may_round] = operand.settings;
+  const int64_t period = block < depth ? block : static_cast<int64_t>(std::bit_ceil<uint64_t>(depth));
+  const BlockFormat format{.depth = depth,
+                           .columns = columns,
+                           .bits = bits,
+                           .block = std::max(std::gcd(period, BlockFormat::kLargestBlock), BlockFormat::kLeastBlock),
+                           .scale_type = narrowest_scale_type(patch.graph(), operand.scales),
+                           .zero_type = operand.zeros == kNoValue ? DType::undefined : patch.fact(operand.zeros).dtype,
+                           .zero = operand.zero};
+  const ValueId weights = patch.add(make_op<PackBlocks>(format, block),
+                                    {operand.codes, add_cast(patch, operand.scales, format.scale_type), operand.zeros});
+  if (operand.order != kNoValue) x = patch.add("Gather", {x, operand.order}, {{"axis", -1}});
+  return patch.add(make_op<BlockMatMul>(BlockMatMul::Settings{.format = format, .may_round = may_round}), {x, weights});
+}
+
+/// The rows of a table of codes, which stays packed if it is, and is packed if it can be.
+ValueId gather_codes(Patch& patch, const Node& gather, ValueId table) {
+  const auto rows_of = [&](ValueId x) { return patch.add(gather.op, {x, gather.input(1)}); };
+  if (const Node* unpack = patch.graph().producer(table); unpack && unpack->as<UnpackCodes>()) {
+    table = unpack->input(0);
+    if (patch.fact(table).dtype == DType::uint8) return patch.add(unpack->op, {rows_of(table)});
+  }
+  const DType dtype = patch.fact(table).dtype;
+  const int64_t length = patch.fact(table).static_shape().value()[-1];
+  if (!kTinyIntegers.contains(dtype) || length * bits_of(dtype) % 8 != 0) return rows_of(table);
+  return patch.add(make_op<UnpackCodes>(bits_of(dtype), code_range(dtype).low < 0),
+                   {rows_of(patch.add(make_op<PackCodes>(), {table}))});
+}
+
+/// Says whether the product on one side of `reader` took on its work.
+bool fuse_into_block_product(Patch& patch, const Node& reader, int side) {
+  using enum BlockMatMul::Input;
+  const Graph& graph = patch.graph();
+  const Node* product = graph.producer(reader.input(side));
+  if (!product || !product->as<BlockMatMul>() || graph.use_count(product->output()) != 1) return false;
+  if (product->input(kGate) != kNoValue) return false;
+  BlockMatMul::Settings settings = product->as<BlockMatMul>()->settings();
+  std::vector<ValueId> inputs = product->inputs;
+  inputs.resize(kInputCount, kNoValue);
+  const ValueId other = reader.input(1 - side);
+  const Fact& result = graph.fact(product->output());
+  const Fact& operand = graph.fact(other);
+  const auto same = [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; };
+  const bool is_alike = operand.shape && result.shape && std::ranges::equal(*operand.shape, *result.shape, same);
+  const int64_t columns = settings.format.columns;
+  const auto shape = operand.static_shape();
+  const bool is_row = shape && shape->rank() >= 1 && shape->rank() <= result.rank() && shape->product() == columns &&
+                      (*shape)[-1] == columns;
+  const bool is_sum = reader.op->name() == "Add" && settings.activation.is_none();
+  const auto activation = side == 0 && settings.activation.is_none() ? activation_of(graph, reader) : std::nullopt;
+  if (is_sum && is_row && inputs[kBias] == kNoValue) {
+    inputs[kBias] = add_cast(patch, patch.add("Reshape", {other, patch.sizes({columns})}), DType::float32);
+  } else if (is_sum && is_alike && inputs[kResidual] == kNoValue) {
+    inputs[kResidual] = other;
+  } else if (reader.op->name() == "Mul" && is_alike) {
+    inputs[kGate] = other;
+  } else if (activation) {
+    settings.activation = *activation;
+  } else {
+    return false;
+  }
+  patch.replace(reader.output(), patch.add(make_op<BlockMatMul>(settings), inputs));
+  return true;
+}
+
+}  // namespace
+
+void gather_before_dequantizing(Patch& patch, const Node& node) {
+  const auto gathered_axis = gather_axis(*node.op);
+  if (!gathered_axis) return;
+  const Node* source = fixed_producer(patch.graph(), node.input(0));
+  if (!source || source->op->name() != "DequantizeLinear") return;
+  const auto& op = *source->as<LinearQuantization>();
+  const Shape shape = patch.fact(source->output()).static_shape().value();
+  const bool takes_rows = shape.rank() == 2 && normalize_axis(*gathered_axis, 2) == 0;
+  const Shape scales = patch.fact(source->input(1)).static_shape().value();
+  const bool is_uniform = scales.product() == 1 && scales.rank() <= 1;
+  if (!takes_rows && !is_uniform) return;
+  const bool along_rows = !is_uniform && normalize_axis(op.axis(), 2) == 1;
+  const bool is_blocked = !is_uniform && op.block_size() > 0;
+  if (is_blocked && !along_rows) return;
+  const bool is_shared = is_uniform || (along_rows && !is_blocked);
+  const auto parameters = [&](ValueId x) {
+    return is_shared ? x : patch.add(node.op, {as_rows(patch, x, shape[0]), node.input(1)});
+  };
+  const ValueId codes =
+      takes_rows ? gather_codes(patch, node, source->input(0)) : patch.add(node.op, {source->input(0), node.input(1)});
+  std::vector<ValueId> inputs{codes, parameters(source->input(1))};
+  if (source->input(2) != kNoValue)
+    inputs.push_back(parameters(add_cast(patch, source->input(2), patch.fact(codes).dtype)));
+  const Attributes attributes{{"axis", -1},
+                              {"block_size", is_shared    ? 0
+                                             : is_blocked ? op.block_size()
+                                                          : shape[1]},
+                              {"output_dtype", static_cast<int64_t>(patch.fact(source->output()).dtype)}};
+  patch.replace(node.output(), patch.add("DequantizeLinear", inputs, attributes));
+}
+
+void pack_block_weights(Patch& patch, const Node& node) {
+  if (!node.as<MatMul>()) return;
+  MatMul::Settings settings = node.as<MatMul>()->settings();
+  const Node* source =
+      fixed_producer(patch.graph(), absorb_matrix_transpose(patch.graph(), node.input(1), settings.transpose_b));
+  if (!source || settings.transpose_a || patch.fact(node.input(0)).rank() < 1) return;
+  std::optional<BlockOperand> operand;
+  if (source->as<DequantizeNBits>()) operand = nbits_operand(patch, *source);
+  if (source->op->name() == "DequantizeLinear") operand = linear_operand(patch, *source, settings.transpose_b ? 1 : 0);
+  if (operand) patch.replace(node.output(), add_block_product(patch, node.input(0), *operand));
+}
+
+void fuse_block_epilogue(Patch& patch, const Node& node) {
+  if (!fuse_into_block_product(patch, node, 0)) fuse_into_block_product(patch, node, 1);
+}
+
+}  // namespace tinfer
