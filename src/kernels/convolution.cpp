@@ -2,6 +2,7 @@
 #include "kernels/convolution.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/memory.hpp"
 #include "kernels/depthwise.hpp"
@@ -11,6 +12,7 @@
 #include "kernels/planar.hpp"
 #include "kernels/plane_products.hpp"
 #include "kernels/winograd.hpp"
+#include "kernels/winograd_line.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -249,11 +251,22 @@ void convolve_pixels(const Convolution& conv, int64_t begin, int64_t end, Scratc
   }
 }
 
+void convolve_marked_pixels(const Convolution& conv, const bool* marks, ThreadPool& pool) {
+  // Neighbours are taken together, so that they share each pass over the weights.
+  pool.for_ranges(conv.window.output_pixels(), conv.filter.depth(), [&](int64_t begin, int64_t end, Scratch& scratch) {
+    while ((begin = std::find(marks + begin, marks + end, true) - marks) < end) {
+      const int64_t stop = std::find(marks + begin, marks + end, false) - marks;
+      convolve_pixels(conv, std::exchange(begin, stop), stop, scratch);
+    }
+  });
+}
+
 void convolve(const Convolution& conv, ThreadPool& pool) {
   const Scratch::Frame frame(pool.scratch());
   if (conv.filter.reads_planes) return convolve_stem(conv, pool);
   if (conv.filter.is_depthwise()) return depthwise(conv, pool);
   if (has_narrow_groups(conv)) return convolve_grouped(conv, pool);
+  if (suits_winograd_line(conv)) return convolve_by_winograd_line(conv, pool);
   if (suits_winograd(conv)) return convolve_by_winograd(conv, pool);
   if (has_narrow_pixels(conv)) return convolve_by_lines(conv, pool);
   convolve_direct(conv, pool);

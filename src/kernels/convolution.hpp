@@ -64,4 +64,7 @@ void convolve(const Convolution& convolution, ThreadPool& pool);
 /// A stem, narrow groups, or a depthwise filter of two axes, may be given only whole rows.
 void convolve_pixels(const Convolution& convolution, int64_t begin, int64_t end, Scratch& scratch);
 
+/// Computes directly the output pixels that have a mark.
+void convolve_marked_pixels(const Convolution& convolution, const bool* marks, ThreadPool& pool);
+
 }  // namespace tinfer::kernels

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/winograd_line.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -18,12 +20,6 @@ namespace {
 constexpr int64_t kTileBlock = 100;
 /// With weights that are transformed only once, fewer tiles at a time stay in the cache.
 constexpr int64_t kSmallTileBlock = 20;
-
-/// How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
-/// limit stands for an error of about 3e-5.
-constexpr float kMaxCancellation = 256;
-/// Sums of squares below this may have lost terms to underflow.
-constexpr float kLeastEnergy = 1e-30F;
 
 template <int kRank>
 void transform_channels(const float* const* sources, int64_t first, int64_t count, float* to, int64_t stride) {
@@ -93,7 +89,7 @@ bool write_tile(const Convolution& conv, const WinogradTiling& tiling, const Til
 
   // The interpolation multiplies a far point by up to the square root of 8.
   const Vector energy = plus_times(plus_times(product_energies[0], 8, product_energies[1]), 64, product_energies[2]);
-  const Vector least = broadcast(max_of_lanes(energy) / (kMaxCancellation * kMaxCancellation) + kLeastEnergy);
+  const Vector least = least_accurate_energy(energy);
   bool accurate = hn::AllTrue(kFloatTag, hn::IsFinite(energy));
   TINFER_UNROLL
   for (int position = 0; position < kOutputs; ++position) {
@@ -236,13 +232,7 @@ class WinogradConvolution {
         wrong[tile.first + i / tile.columns * tiling_.row_step() + i % tile.columns * tiling_.column_step()] = true;
       }
     }
-    // Neighbours are taken together, so that they share each pass over the weights.
-    pool_.for_ranges(pixels, conv_.filter.depth(), [&](int64_t begin, int64_t end, Scratch& scratch) {
-      while ((begin = std::find(wrong + begin, wrong + end, true) - wrong) < end) {
-        const int64_t stop = std::find(wrong + begin, wrong + end, false) - wrong;
-        convolve_pixels(conv_, std::exchange(begin, stop), stop, scratch);
-      }
-    });
+    convolve_marked_pixels(conv_, wrong, pool_);
   }
 
   const Convolution& conv_;
@@ -295,7 +285,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tinfer::kernels {
 
-bool may_suit_winograd(const Window& window) { return WinogradTiling(window).multiplications() < 0.62; }
+bool may_suit_winograd(const Window& window) {
+  return WinogradTiling(window).multiplications() < 0.62 || may_suit_winograd_line(window);
+}
 
 bool suits_winograd(const Convolution& conv) { return TINFER_DISPATCH(suits_winograd)(conv); }
 

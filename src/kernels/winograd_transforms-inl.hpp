@@ -26,6 +26,16 @@ using Line = std::array<Vector, kCount>;
 HWY_INLINE Vector plus_times(Vector a, float factor, Vector b) { return hn::MulAdd(broadcast(factor), b, a); }
 HWY_INLINE void add_square(Vector& sum, Vector x) { sum = hn::MulAdd(x, x, sum); }
 
+/// The sum of squares below which an output pixel is only the remains of products whose sum of squares is `energy`.
+HWY_INLINE Vector least_accurate_energy(Vector energy) {
+  // How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
+  // limit stands for an error of about 3e-5.
+  constexpr float kMaxCancellation = 256;
+  // Sums of squares below this may have lost terms to underflow.
+  constexpr float kLeastEnergy = 1e-30F;
+  return broadcast(max_of_lanes(energy) / (kMaxCancellation * kMaxCancellation) + kLeastEnergy);
+}
+
 constexpr bool is_far(int coordinate) { return coordinate == 3 || coordinate == 4; }
 
 /// The interpolation's divisors are applied here, where they are cheapest.

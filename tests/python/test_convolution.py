@@ -31,6 +31,32 @@ def test_conv(name):
     check(make_model(node("Conv", "x w b", **attributes), inputs, weights=weights), inputs, atol=2e-4)
 
 
+@pytest.mark.parametrize("awkward", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "outputs", "taps", "dilation", "pads"),
+    [
+        ((1, 32, 2001), 32, 7, 1, [3, 3]),
+        ((3, 19, 403), 70, 8, 3, [30, 0]),
+        ((2, 16, 700), 17, 13, 12, [0, 5]),
+        ((1, 96, 2100), 100, 11, 5, [25, 25]),
+    ],
+)
+def test_a_long_kernel_on_a_long_signal(shape, outputs, taps, dilation, pads, awkward):
+    x = random(*shape)
+    if awkward:
+        x[0, 1, [0, 50, 151, 252]] = [np.nan, np.inf, 1e8, -1e30]
+    weights = {"w": random(outputs, shape[1], taps) / 8, "b": random(outputs)}
+    inputs = {"x": x, "r": random(shape[0], outputs, shape[2] + sum(pads) - (taps - 1) * dilation)}
+    nodes = [node("Conv", "x w b", "c", pads=pads, dilations=[dilation]), node("Add", "c r", "s"), node("Relu", "s")]
+    model = make_model(nodes, inputs, weights=weights)
+    y, plain = (run(model, inputs, flag)["y"] for flag in ("--threads=3", "--no-optimize"))
+    finite = np.isfinite(plain)
+    np.testing.assert_array_equal(y[~finite], plain[~finite])
+    actual, expected = (np.where(finite, array, 0).astype(np.float64) for array in (y, plain))
+    assert np.all(np.linalg.norm(actual - expected, axis=1) <= 3e-5 * np.linalg.norm(expected, axis=1))
+    np.testing.assert_array_equal(run(model, inputs, "--threads=1")["y"], y)
+
+
 def test_weights_that_are_inputs_take_the_tuned_path():
     inputs = {"x": random(1, 3, 6, 6), "w": random(4, 3, 3, 3), "b": random(4)}
     model = make_model(node("Conv", "x w b"), inputs)
