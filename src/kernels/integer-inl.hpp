@@ -190,10 +190,41 @@ HWY_INLINE IntVector add_byte_products(IntVector sum, IntVector a, IntVector b) 
 #endif
 }
 
+inline constexpr bool kHasPairProducts = HWY_TARGET <= HWY_AVX2;
+
+/// The same, faster than it is without VNNI, but exact only if the `pairs_fit`: it sums each two products in 16 bits.
+HWY_INLINE IntVector add_pair_products(IntVector sum, IntVector a, IntVector b) {
+#if HWY_TARGET <= HWY_AVX3
+  return sum + multiply_small({_mm512_maddubs_epi16(a.raw, b.raw)}, broadcast_int(0x00010001));
+#elif HWY_TARGET <= HWY_AVX2
+  return sum + multiply_small({_mm256_maddubs_epi16(a.raw, b.raw)}, broadcast_int(0x00010001));
+#else
+  return add_byte_products<false>(sum, a, b);
+#endif
+}
+
+/// Whether each two neighbouring signed bytes sum to at most 128 either way.
+HWY_INLINE bool pairs_fit([[maybe_unused]] IntVector b) {
+#if HWY_TARGET <= HWY_AVX2
+  constexpr hn::Repartition<int16_t, Floats> kPairTag;
+  const auto pairs = hn::BitCast(kPairTag, b);
+  const auto sums = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)) + hn::ShiftRight<8>(pairs);
+  return hn::AllFalse(kPairTag, hn::Abs(sums) > hn::Set(kPairTag, 128));
+#else
+  return true;
+#endif
+}
+
 #if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
-/// The same for signed bytes in both, on a CPU that has dot products.
+/// As `add_byte_products`, for signed bytes in both, on a CPU that has dot products.
 HWY_INLINE IntVector add_signed_byte_products(IntVector sum, IntVector a, IntVector b) {
-  asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+  asm(
+#ifndef __ARM_FEATURE_DOTPROD
+      ".arch armv8.2-a+dotprod\n\t"
+#endif
+      "sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(b.raw));
   return sum;
 }
 #endif

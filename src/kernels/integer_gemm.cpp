@@ -28,6 +28,7 @@ constexpr int64_t kResidentBytes = 64 << 10;
 
 /// Arm's dot product takes signed bytes on the left; all else takes unsigned ones.
 constexpr bool kDotIsSigned = HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON;
+constexpr bool kMayHaveDot = kMayHaveVnni || kDotIsSigned;
 
 template <bool kDot>
 HWY_INLINE IntVector add_quad_products(IntVector sum, IntVector a, IntVector b) {
@@ -153,6 +154,7 @@ class BytePanel {
   Prefetcher prefetcher;
   IntegerResults<kPanelVectors> results;
   int64_t row = 0;
+  bool pairs_fit = false;  ///< Whether `add_pair_products` is exact for these weights.
 
  private:
   /// Takes the product of a factor for each row and one for each column from the tile.
@@ -172,6 +174,15 @@ class BytePanel {
   const int32_t* row_zeros_;
 };
 
+bool all_pairs_fit(const BytePanel& panel, int64_t columns, int64_t depth) {
+  for (const uint8_t* weights : std::span(panel.weights, ceil_div(columns, kLanes))) {
+    for (int64_t line = 0; line < depth / 4; ++line) {
+      if (!pairs_fit(load_ints(weights + line * kByteLine))) return false;
+    }
+  }
+  return true;
+}
+
 template <bool kDot, int kRows, int kVectors>
 HWY_INLINE void multiply_byte_tile(BytePanel& panel, IntVector (&sums)[kRows * kVectors]) {
   constexpr int kSums = kRows * kVectors;
@@ -188,14 +199,21 @@ HWY_INLINE void multiply_byte_tile(BytePanel& panel, IntVector (&sums)[kRows * k
     const uint8_t* a[kRows];
     TINFER_UNROLL
     for (int row = 0; row < kRows; ++row) a[row] = rows[row] + (block.offsets[segment] + block.length);
-    for (int64_t k = -block.length; k != 0; k += 4, b += kByteLine) {
-      prefetcher.step<kMaxTileRows>();
-      TINFER_UNROLL
-      for (int i = 0; i < kSums; ++i) {
-        int32_t quad = 0;
-        std::memcpy(&quad, a[i / kVectors] + k, sizeof(quad));
-        sums[i] = add_quad_products<kDot>(sums[i], broadcast_int(quad), load_ints(b + i % kVectors * spacing));
+    const auto multiply = [&](const auto& add_products) TINFER_INLINE_LAMBDA {
+      for (int64_t k = -block.length; k != 0; k += 4, b += kByteLine) {
+        prefetcher.step<kMaxTileRows>();
+        TINFER_UNROLL
+        for (int i = 0; i < kSums; ++i) {
+          int32_t quad = 0;
+          std::memcpy(&quad, a[i / kVectors] + k, sizeof(quad));
+          sums[i] = add_products(sums[i], broadcast_int(quad), load_ints(b + i % kVectors * spacing));
+        }
       }
+    };
+    if (kHasPairProducts && !kDot && panel.pairs_fit) {
+      multiply([](auto... operands) TINFER_INLINE_LAMBDA { return add_pair_products(operands...); });
+    } else {
+      multiply([](auto... operands) TINFER_INLINE_LAMBDA { return add_quad_products<kDot>(operands...); });
     }
   }
   panel.prefetcher = prefetcher;
@@ -250,6 +268,9 @@ void multiply_byte_block(const IntegerGemm& problem, bool needs_sums, Scratch& s
     const auto* upcoming = b.data + ceil_div(next, PackedBytes::kStripColumns) * b.strip_bytes();
     BytePanel panel(problem, block, column, columns,
                     Prefetcher(reinterpret_cast<const float*>(upcoming), kPanelColumns, tiling.count));
+    // One tile would spend as long on the test as it could save.
+    panel.pairs_fit =
+        kHasPairProducts && !kDot && tiling.count > 1 && all_pairs_fit(panel, columns, block.length * block.segments);
     tiling.run(kTiles[(columns - 1) / kLanes], panel);
   }
 }
@@ -269,7 +290,7 @@ void multiply_bytes(const IntegerGemm& problem, bool dot, Scratch& scratch) {
                                 2 * kMaxByteBlockRows)
           : std::clamp<int64_t>(kByteBlockBytes / row_bytes, 24, kMaxByteBlockRows);
   const int64_t step = round_up(even_part(problem.rows, limit), 6);
-  const auto multiply = dot ? multiply_byte_block < kMayHaveVnni || kDotIsSigned > : multiply_byte_block<false>;
+  const auto multiply = dot ? multiply_byte_block<kMayHaveDot> : multiply_byte_block<false>;
   for (int64_t row = 0; row < problem.rows; row += step) {
     multiply(problem.row_slice(row, std::min(step, problem.rows - row)), off_middle != 0, scratch);
   }

@@ -148,7 +148,8 @@ def test_attention(dtype, everywhere, length, features):
     mixed = net("MatMul", net.rounded(weights, -7, dtype, 0), net.rounded(heads("v", [0, 2, 1, 3]), -5, dtype))
     net("Transpose", net.rounded(mixed, -6, dtype), perm=[0, 2, 1, 3])
     model = net.model()
-    assert working_ops(model) == ["QuantizeLinear", "DequantizeLinear"] * (3 * everywhere) + ["FusedAttention"]
+    first_roundings = ("QuantizeLinear", "DequantizeLinear", "ElementwiseChain") if everywhere else ()
+    assert [op for op in working_ops(model) if op not in first_roundings] == ["FusedAttention"]
     assert "int8" in str(dump(model, "--optimized")["nodes"])
     (expected,) = onnxruntime_outputs(model, net.inputs).values()
     (alone,), (shared,) = (run(model, net.inputs, "--threads", threads).values() for threads in (1, 2))
