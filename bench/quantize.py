@@ -27,7 +27,7 @@ STATIC_SETTINGS = {
 }
 
 
-class Mirrors(CalibrationDataReader):  # type: ignore[misc]
+class Mirrors(CalibrationDataReader):
     """Calibration samples: the model's inputs, reversed along each of their last two axes."""
 
     def __init__(self, inputs: Arrays) -> None:
