@@ -1,4 +1,4 @@
-"""The engines under comparison, each with its best float32 settings, behind one interface."""
+"""The engines under comparison, each with its best settings, behind one interface."""
 
 import json
 import statistics
@@ -27,10 +27,10 @@ class Engine(Protocol):
 
 
 class Tinfer:
-    def __init__(self, case: Case, threads: int, binary: Path) -> None:
+    def __init__(self, case: Case, threads: int, binary: Path, precision: str = "f32") -> None:
         self._binary = binary
         self._threads = threads
-        self._arguments = [case.model, case.inputs, f"--threads={threads}"]
+        self._arguments = [case.model, case.inputs, f"--threads={threads}", f"--precision={precision}"]
 
     def call(self, subcommand: str, *options: str | Path) -> bytes:
         command = [self._binary, subcommand, *self._arguments, *options]
@@ -89,7 +89,7 @@ class OnnxRuntime:
 
 
 class OpenVino:
-    def __init__(self, case: Case, threads: int) -> None:
+    def __init__(self, case: Case, threads: int, precision: str = "f32") -> None:
         # Its model converter reports usage over the network when imported. The runtime does without it.
         sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
         import openvino  # Slow to import, and not always asked for.
@@ -101,7 +101,7 @@ class OpenVino:
         model.reshape({name: list(array.shape) for name, array in inputs.items()})
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",  # Its default is bfloat16, where the CPU has that.
+            "INFERENCE_PRECISION_HINT": precision,  # Its default is bfloat16, where the CPU has that.
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_HYPER_THREADING": True,  # Or it would use one thread where both CPUs share a core.
         }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tinfer/operator_set.hpp"
+#include "tinfer/precision.hpp"
 #include "tinfer/value.hpp"
 
 namespace tinfer {
@@ -58,6 +59,8 @@ struct LoadOptions {
   /// Each heavy node is offered to these in order, and the CPU takes what all decline (<tinfer/backend.hpp>).
   /// The plain path, without `optimize`, offers nothing.
   std::vector<std::shared_ptr<const Backend>> backends;
+  /// It takes effect only with `optimize`, and if the CPU has it. `Model::precision` tells whether it did.
+  Precision precision = Precision::f32;
 };
 
 /// A model that is ready to run. It is immutable, cheap to copy and safe to share between threads, and it does not
@@ -74,6 +77,8 @@ class TINFER_API Model {
   const std::vector<ValueInfo>& outputs() const;
   /// The format, producer, opsets and the model's own key-value pairs.
   const std::map<std::string, std::string>& metadata() const;
+  /// The precision that is in effect.
+  Precision precision() const;
   /// What the inputs' sizes must satisfy, as Python expressions such as "S <= 512". Each run checks them.
   std::vector<std::string> requirements() const;
 

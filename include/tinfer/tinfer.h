@@ -163,6 +163,18 @@ TINFER_API tinfer_status tinfer_model_load_bytes(const void* bytes, size_t size,
                                                  tinfer_model** model);
 TINFER_API void tinfer_model_free(tinfer_model* model);
 
+/* The arithmetic of products. A model runs in float32 if the CPU lacks the one that is asked for. */
+typedef int tinfer_precision;
+enum { TINFER_PRECISION_F32 = 0, TINFER_PRECISION_BF16 = 1 };
+
+TINFER_API tinfer_status tinfer_model_load_with_precision(const char* path, const tinfer_load_options* options,
+                                                          tinfer_precision precision, tinfer_model** model);
+TINFER_API tinfer_status tinfer_model_load_bytes_with_precision(const void* bytes, size_t size,
+                                                                const tinfer_load_options* options,
+                                                                tinfer_precision precision, tinfer_model** model);
+/* The one that is in effect. */
+TINFER_API tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision);
+
 TINFER_API tinfer_status tinfer_model_describe(const tinfer_model* model, tinfer_description* description);
 /* The shapes that the outputs have for such inputs, without a run. */
 TINFER_API tinfer_status tinfer_model_output_shapes(const tinfer_model* model, tinfer_value* const* inputs,

@@ -32,7 +32,8 @@ T to_integer(nb::handle object) {
 /// From the class of the same name in tinfer/_options.py.
 LoadOptions to_load_options(nb::handle given) {
   LoadOptions options{.optimize = static_cast<bool>(nb::bool_(given.attr("optimize"))),
-                      .threads = to_integer<int>(given.attr("threads"))};
+                      .threads = to_integer<int>(given.attr("threads")),
+                      .precision = nb::bool_(given.attr("bf16")) ? Precision::bf16 : Precision::f32};
   for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_bytes(name));
   for (const auto& [name, shape] : nb::dict(given.attr("shapes"))) {
     std::vector<std::string>& sizes = options.shapes[to_bytes(name)];
@@ -83,6 +84,7 @@ void define(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("load", load)
+      .def("is_bf16", [](const Model& model) { return model.precision() == Precision::bf16; })
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); });
 

@@ -21,6 +21,7 @@ class LoadOptions:
     outputs: Sequence[str]
     shapes: Mapping[str, Sequence[int | str]]
     sizes: Mapping[str, int]
+    bf16: bool = False
 
 
 class GraphOptimizationLevel(enum.IntEnum):

@@ -1,13 +1,14 @@
 """`InferenceSession`, all but its `run`, which is in C++."""
 
 import copy
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tinfer import _core
 from tinfer._binding import IOBinding, OrtValue
 from tinfer._descriptions import Declarations, Dimension, ModelMetadata, NodeArg, ValueInfo
-from tinfer._errors import UnsupportedError, UsageError
+from tinfer._errors import UsageError
 from tinfer._options import (
     CPU_PROVIDER,
     GraphOptimizationLevel,
@@ -84,27 +85,31 @@ class InferenceSession(_core.Runner):
     ) -> None:
         """Loads a model.
 
-        `threads` is the number that one run may use, by default all that the process may. `outputs` names any values
-        of the model to compute in place of its own outputs. `provider_options` and `disabled_optimizers` name parts of
-        ONNX Runtime, and have no effect.
+        `threads` is the number that one run may use, by default all that the process may. `precision` is "f32" or
+        "bf16"; the attribute of that name gives the one in effect. `outputs` names any values of the model to compute
+        in place of its own outputs. `provider_options` and `disabled_optimizers` name parts of ONNX Runtime, and have
+        no effect.
         """
-        if precision != "f32":
-            error = UnsupportedError if precision == "bf16" else UsageError
-            raise error(f"the precision {precision!r} is not supported: expected 'f32'")
+        if precision not in ("f32", "bf16"):
+            raise UsageError(f"the precision {precision!r} is not supported: expected 'f32' or 'bf16'")
         warn_of_ignored(sess_options, providers)
         options = copy.deepcopy(sess_options) or SessionOptions()
         if threads is not None:
             options.intra_op_num_threads = threads
-        self._load(path_or_content(path_or_bytes), options, tuple(outputs))
+        self._load(path_or_content(path_or_bytes), options, tuple(outputs), precision)
 
-    def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...]) -> None:
+    def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...], precision: str) -> None:
         threads = options.intra_op_num_threads
         optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         sizes = options.free_dimensions
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
             known = {size for value in _core.read_declarations(source).inputs for size in value.shape}
             sizes = {name: size for name, size in sizes.items() if name in known}
-        model = _core.Model.load(source, LoadOptions(optimize, threads, outputs, shapes={}, sizes=sizes))
+        model = _core.Model.load(source, LoadOptions(optimize, threads, outputs, {}, sizes, precision == "bf16"))
+        self.precision = "bf16" if model.is_bf16() else "f32"
+        if self.precision != precision:
+            reason = "this CPU has no AVX512_BF16 instructions" if optimize else "ORT_DISABLE_ALL has no bf16 kernels"
+            warnings.warn(f"{reason}, so the model runs in float32", stacklevel=3)
         super().__init__(model, threads, options.memory_limit)
 
         declared = _core.read_declarations(source)
@@ -113,6 +118,7 @@ class InferenceSession(_core.Runner):
         self._held = HeldModel(source, declared.external_files)
         self._options = options
         self._chosen_outputs = outputs
+        self._requested_precision = precision
 
     def __getstate__(self) -> dict[str, Any]:
         """Holds the model itself, with any external data, so that it can go to another machine."""
@@ -121,7 +127,7 @@ class InferenceSession(_core.Runner):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         with restored(*state["_held"]) as source:
-            self._load(source, self._options, self._chosen_outputs)
+            self._load(source, self._options, self._chosen_outputs, state.get("_requested_precision", "f32"))
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)

@@ -7,6 +7,7 @@
 #include "api/prepare.hpp"
 #include "core/error.hpp"
 #include "graph/provenance.hpp"
+#include "kernels/gemm_weights.hpp"
 #include "runtime/plan.hpp"
 
 namespace tinfer {
@@ -39,6 +40,8 @@ int thread_count(int requested) {
   return requested == 0 ? default_thread_count() : requested;
 }
 
+Precision available_precision(Precision requested) { return kernels::has_bf16_products() ? requested : Precision::f32; }
+
 Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const LoadOptions& options)
     : source(std::move(file)) {
   with_errors_in(source, [&] {
@@ -58,6 +61,7 @@ Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const Loa
     log.done("inferred shapes");
 
     finish_graph(graph, options);
+    if (options.optimize) precision = available_precision(options.precision);
     log.done("optimised");
 
     ThreadPool pool(thread_count(options.threads));
@@ -80,6 +84,7 @@ Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
+Precision Model::precision() const { return state_->precision; }
 
 std::vector<std::string> Model::requirements() const { return describe(state_->program->plain_requirements); }
 

@@ -14,6 +14,7 @@ struct Model::State {
   std::vector<ValueInfo> outputs;
   std::map<std::string, std::string> metadata;
   std::shared_ptr<const Program> program;
+  Precision precision = Precision::f32;
 };
 
 /// Values by name, put in the order of `inputs`. An error names the file `source`.

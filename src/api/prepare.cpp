@@ -104,7 +104,7 @@ Error unsupported_error(const LoadedModel& model) {
 }
 
 void finish_graph(Graph& graph, const LoadOptions& options) {
-  if (options.optimize) optimize(graph, options.skip_passes, options.backends);
+  if (options.optimize) optimize(graph, options.skip_passes, options.backends, available_precision(options.precision));
   // These infer subgraphs again, which they cannot do once those have symbols of their own.
   if (!graph.assumptions) graph.assumptions = std::make_shared<Assumptions>(graph);
   for (NodeId id = 0; id < graph.node_count(); ++id) {

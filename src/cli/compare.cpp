@@ -87,4 +87,12 @@ Comparison compare(const Value& actual, const Value& expected, double rtol, doub
   return worst;
 }
 
+Comparison compare_norms(const Value& actual, const Value& expected, double tolerance) {
+  Comparison exact = compare(actual, expected, 0, 0);
+  if (exact.passed || !(exact.relative_error <= tolerance)) return exact;
+  return {.passed = true,
+          .summary = fmt::format("relative norm {:.2g}", exact.relative_error),
+          .relative_error = exact.relative_error};
+}
+
 }  // namespace tinfer::cli

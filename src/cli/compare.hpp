@@ -18,4 +18,7 @@ struct Comparison {
 /// Floating-point elements pass within `atol + rtol * |expected|`, and a NaN matches a NaN. Others must be equal.
 Comparison compare(const Value& actual, const Value& expected, double rtol, double atol);
 
+/// Floating-point tensors pass if the norm of the error is within `tolerance` times that of the expected one.
+Comparison compare_norms(const Value& actual, const Value& expected, double tolerance);
+
 }  // namespace tinfer::cli

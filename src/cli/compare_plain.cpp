@@ -109,13 +109,13 @@ class PlainComparer {
     std::vector<Verdict> verdicts;
     try {
       const std::vector<Value> actual = compute(names, passes);
-      for (size_t i = 0; i < names.size(); ++i) verdicts.push_back({names[i], compare(actual[i], expected[i], 0, 0)});
+      for (size_t i = 0; i < names.size(); ++i)
+        verdicts.push_back({names[i], compare_norms(actual[i], expected[i], tolerance_)});
     } catch (const Error& error) {
       // Failing where plain execution succeeds is a difference too.
       if (error.code() == ErrorCode::usage) throw;
       for (const std::string& name : names) verdicts.push_back({name, {.summary = error.what()}});
     }
-    for (auto& [name, comparison] : verdicts) comparison.passed = comparison.relative_error <= tolerance_;
     return verdicts;
   }
 

@@ -52,7 +52,13 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& suppo
 void add_engine_options(CLI::App& app, CommandLine& line) {
   CommonOptions& options = line.common;
   app.add_option("--threads", options.threads, "Default: as many as the process may use")->check(within(1, 1024));
-  add_choice(app, "--precision", "f32", "bf16", "The arithmetic");
+  const auto set_precision = [&options](const std::string& name) {
+    if (name == "bf16") options.precision = Precision::bf16;
+    if (name == "bf16" || name == "f32") return;
+    throw Error(ErrorCode::usage, "--precision " + name + " is not supported: expected f32 or bf16");
+  };
+  app.add_option_function<std::string>("--precision", set_precision, "The arithmetic of products")
+      ->type_name("f32|bf16");
   add_choice(app, "--device", "cpu", "cuda", "Where to run");
   app.add_flag("--no-optimize", options.no_optimize, "Keep the graph as written, on the plain operators");
   add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
@@ -128,6 +134,19 @@ void add_compare_options(CLI::App& app, CompareOptions& options) {
       ->check(within(0, 1e9));
 }
 
+/// Falls back to float32 if bfloat16 cannot be had, and else widens the tolerances that were not given.
+void settle_precision(CommandLine& line, const CLI::App& run_app, const CLI::App& compare_app) {
+  CommonOptions& common = line.common;
+  if (common.precision == Precision::f32) return;
+  common.precision = common.no_optimize ? Precision::f32 : available_precision(common.precision);
+  if (common.precision == Precision::f32) {
+    return log_warning(common.no_optimize ? "--no-optimize has no bf16 kernels, so the model runs in float32"
+                                          : "this CPU has no AVX512_BF16 instructions, so the model runs in float32");
+  }
+  if (run_app.count("--rtol") + run_app.count("--atol") == 0) line.run.norm_tolerance = kBf16Tolerance;
+  if (compare_app.count("--tolerance") == 0) line.compare.tolerance = kBf16Tolerance;
+}
+
 int execute(int argc, char** argv) {
   CommandLine line;
   CLI::App app("Runs, inspects and times ONNX models.", "tinfer");
@@ -164,6 +183,7 @@ int execute(int argc, char** argv) {
     throw Error(ErrorCode::usage, std::string(error.what()) + " (see --help)");
   }
   if (line.verbose) enable_info_logs();
+  settle_precision(line, run_app, compare_app);
   if (run_app.parsed()) return run(line.common, line.run);
   if (line.dump.explain) return explain_tensor(line.common, *line.dump.explain);
   if (dump_app.parsed()) return dump(line.common, line.dump);

@@ -6,7 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "tinfer/precision.hpp"
+
 namespace tinfer::cli {
+
+/// The default limit on the relative norm of an error in bfloat16.
+inline constexpr double kBf16Tolerance = 5e-2;
 
 /// The options that every subcommand takes.
 struct CommonOptions {
@@ -15,7 +20,8 @@ struct CommonOptions {
   std::vector<std::string> shapes;   ///< "x=1,3,H,W"
   std::vector<std::string> skip_passes;
   std::vector<std::string> plugins;
-  int threads = 0;  ///< 0 is as many as the process may use.
+  int threads = 0;                       ///< 0 is as many as the process may use.
+  Precision precision = Precision::f32;  ///< The one in effect.
   bool no_optimize = false;
   bool json = false;
 };
@@ -35,6 +41,7 @@ struct RunOptions {
   std::optional<int> top;
   double rtol = 1e-3;
   double atol = 1e-4;
+  std::optional<double> norm_tolerance;  ///< In place of those two.
 };
 
 struct DumpOptions {

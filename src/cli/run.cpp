@@ -189,8 +189,10 @@ void add_comparisons(std::vector<Outcome>& outcomes, const Model& model, const R
     throw Error(ErrorCode::invalid, "--expect gives none of the model's outputs");
   }
   for (size_t i = 0; i < outcomes.size(); ++i) {
-    if (expected[i])
-      outcomes[i].comparison = compare(outcomes[i].output.value, *expected[i], options.rtol, options.atol);
+    if (!expected[i]) continue;
+    const Value& actual = outcomes[i].output.value;
+    outcomes[i].comparison = options.norm_tolerance ? compare_norms(actual, *expected[i], *options.norm_tolerance)
+                                                    : compare(actual, *expected[i], options.rtol, options.atol);
   }
 }
 

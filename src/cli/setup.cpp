@@ -168,8 +168,11 @@ PbMessage message_of(const ValueInfo& info) {
 }
 
 LoadOptions load_options(const CommonOptions& common) {
-  LoadOptions options{
-      .optimize = !common.no_optimize, .skip_passes = common.skip_passes, .threads = common.threads, .log = log_info};
+  LoadOptions options{.optimize = !common.no_optimize,
+                      .skip_passes = common.skip_passes,
+                      .threads = common.threads,
+                      .log = log_info,
+                      .precision = common.precision};
   for (const std::string& assignment : common.symbols) {
     const auto [symbol, size] = split_assignment(assignment, "--set expects SYMBOL=SIZE");
     options.sizes[symbol] = parse_size(size);

@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 #include "kernels/integer-inl.hpp"
 #include "kernels/math-inl.hpp"
@@ -149,15 +150,18 @@ class PackedProducts {
   static constexpr int64_t kKeyStep = kPanelColumns;
 
   PackedProducts(const AttentionHead& head, Scratch& scratch)
-      : head_(head), keys_(pack(head.keys, scratch)), values_(pack(head.values, scratch)) {}
+      : head_(head), scratch_(scratch), keys_(pack(head.keys, scratch)), values_(pack(head.values, scratch)) {}
 
   void score(const ScoreBlock& block) const {
-    kernels::gemm(
-        {.rows = block.rows,
-         .a = {.data = head_.queries + block.first_row * head_.query_stride, .stride = head_.query_stride},
-         .b = {.data = keys_.data + block.first_key * keys_.depth, .depth = keys_.depth, .columns = block.keys},
-         .c = block.scores,
-         .c_stride = block.stride});
+    kernels::gemm({.rows = block.rows,
+                   .a = {.data = head_.queries + block.first_row * head_.query_stride, .stride = head_.query_stride},
+                   .b = {.data = keys_.data + block.first_key * keys_.steps(),
+                         .depth = keys_.depth,
+                         .columns = block.keys,
+                         .bf16 = head_.bf16},
+                   .c = block.scores,
+                   .c_stride = block.stride},
+                  scratch_);
   }
 
   void mix(const ScoreBlock& block, float* output) const {
@@ -169,15 +173,16 @@ class PackedProducts {
       const int64_t step = keys == values_.depth ? values_.columns : kPanelColumns;
       for (int64_t column = 0; column < values_.columns; column += step) {
         const int64_t columns = std::min(step, values_.columns - column);
-        const float* part =
-            values_.data + column * values_.depth + (block.first_key + first) * round_up(columns, kLanes);
+        const int64_t row = (block.first_key + first) / (head_.bf16 ? 2 : 1);
+        const float* part = values_.data + column * values_.steps() + row * round_up(columns, kLanes);
         kernels::gemm(
             {.rows = block.rows,
              .a = {.data = block.scores + first, .stride = block.stride},
-             .b = {.data = part, .depth = keys, .columns = columns},
+             .b = {.data = part, .depth = keys, .columns = columns, .bf16 = head_.bf16},
              .c = output + column,
              .c_stride = head_.output_stride,
-             .epilogue = {.residual = first > 0 ? output + column : nullptr, .residual_stride = head_.output_stride}});
+             .epilogue = {.residual = first > 0 ? output + column : nullptr, .residual_stride = head_.output_stride}},
+            scratch_);
       }
     }
   }
@@ -193,7 +198,12 @@ class PackedProducts {
  private:
   bool has_moderate_operands() const {
     const auto magnitude_of = [](const PackedMatrix& matrix) HWY_ATTR {
-      return sum_of_lanes(magnitudes(matrix.data, matrix.depth * round_up(matrix.columns, kLanes)));
+      const int64_t size = matrix.steps() * round_up(matrix.columns, kLanes);
+      Vector sum = magnitudes(matrix.data, size);
+      // Read as a float, a pair is nearly its second number.
+      for (int64_t i = 0; matrix.bf16 && i < size; i += kLanes)
+        sum += hn::Abs(half_of_pairs(load(matrix.data + i), false));
+      return sum_of_lanes(sum);
     };
     Vector queries = zeros();
     for (int64_t row = 0; row < head_.rows; ++row)
@@ -202,11 +212,14 @@ class PackedProducts {
     return bound < kModerate && std::isfinite(magnitude_of(values_));
   }
 
-  static PackedMatrix pack(const StridedMatrix& matrix, Scratch& scratch) {
-    return kernels::pack_matrix(matrix, scratch.take<float>(packed_size(matrix.depth, matrix.columns)));
+  PackedMatrix pack(const StridedMatrix& matrix, Scratch& scratch) const {
+    auto* memory = scratch.take<float>(packed_size(matrix.depth, matrix.columns));
+    const PackedMatrix packed = kernels::pack_matrix(matrix, memory);
+    return head_.bf16 ? kernels::round_matrix(packed, memory) : packed;
   }
 
   const AttentionHead& head_;
+  Scratch& scratch_;
   PackedMatrix keys_;
   PackedMatrix values_;
   std::optional<bool> is_moderate_;

@@ -12,6 +12,7 @@
 #include "kernels/planar.hpp"
 #include "kernels/plane_products.hpp"
 #include "kernels/winograd.hpp"
+#include "kernels/winograd_bf16.hpp"
 #include "kernels/winograd_line.hpp"
 
 namespace tinfer::kernels {
@@ -27,8 +28,8 @@ struct Interval {
 };
 
 WeightsFormat format_of(const Filter& filter) {
-  const bool paired = !filter.winograd && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
-  return {.depth = filter.depth(), .columns = filter.outputs, .paired = paired};
+  const bool paired = !filter.winograd && !filter.bf16 && WeightsFormat::pairing_pays(filter.depth(), filter.outputs);
+  return {.depth = filter.depth(), .columns = filter.outputs, .paired = paired, .bf16 = filter.bf16};
 }
 
 /// The product for the first group at `count` output pixels, without its left operand.
@@ -47,7 +48,7 @@ Gemm product_for(const Convolution& conv, int64_t first, int64_t count) {
 /// The left operand for `count` output pixels, in the first group.
 GemmRows rows_for(const Convolution& conv, int64_t first, int64_t count, Scratch& scratch) {
   if (conv.window.is_pointwise()) {
-    return {.data = conv.input[first], .stride = conv.input.stride};
+    return {.data = conv.input[first], .stride = conv.input.stride, .bf16 = conv.bf16_input};
   }
   const int64_t channels = conv.filter.input_channels();
   float* padding = scratch.take<float>(channels);
@@ -58,7 +59,7 @@ GemmRows rows_for(const Convolution& conv, int64_t first, int64_t count, Scratch
 
 bool is_narrow_projection(const Convolution& conv) {
   constexpr int64_t kLeastPixels = 96;  // Each call rearranges the weights.
-  return conv.filter.groups == 1 && suits_narrow_gemm(conv.filter.depth(), conv.filter.outputs) &&
+  return conv.filter.groups == 1 && !conv.filter.bf16 && suits_narrow_gemm(conv.filter.depth(), conv.filter.outputs) &&
          conv.window.is_pointwise() && conv.window.output_pixels() >= kLeastPixels;
 }
 
@@ -183,13 +184,23 @@ void pack_filter_columns(const Filter& filter, const float* weights, const float
 
 }  // namespace
 
+bool Filter::bf16_pays() const {
+  constexpr int64_t kWidestNarrowGroup = 32;  // See grouped.hpp.
+  if (reads_planes) return inputs > 1;
+  if (on_planes || is_depthwise() || (groups > 1 && outputs <= kWidestNarrowGroup)) return false;
+  // Winograd's method needs each tap to start a pair.
+  return WeightsFormat::bf16_pays(depth(), outputs) && !(winograd && inputs % 2 != 0);
+}
+
 int64_t Filter::packed_size() const {
+  if (small_tiles) return small_tiles_size(*this);
   if (on_planes) return output_channels() * depth();
-  if (reads_planes) return kernels::packed_size(depth(), outputs);
+  if (reads_planes) return kernels::packed_size(stem_planes(*this) * taps, outputs);
   return is_depthwise() ? kernels::packed_size(depth(), groups * outputs) : groups * format_of(*this).size();
 }
 
 void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {
+  if (filter.small_tiles) return pack_for_small_tiles(filter, weights, scale, packed, pool);
   if (filter.on_planes) return pack_for_planes(filter, weights, scale, packed);
   if (filter.reads_planes) return pack_stem(filter, weights, scale, packed);
   if (filter.is_depthwise()) return pack_depthwise(filter, weights, scale, packed);
@@ -263,6 +274,7 @@ void convolve_marked_pixels(const Convolution& conv, const bool* marks, ThreadPo
 
 void convolve(const Convolution& conv, ThreadPool& pool) {
   const Scratch::Frame frame(pool.scratch());
+  if (conv.filter.small_tiles) return convolve_by_small_tiles(conv, pool);
   if (conv.filter.reads_planes) return convolve_stem(conv, pool);
   if (conv.filter.is_depthwise()) return depthwise(conv, pool);
   if (has_narrow_groups(conv)) return convolve_grouped(conv, pool);

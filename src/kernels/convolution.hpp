@@ -21,12 +21,19 @@ struct Filter {
   bool reads_planes = false;
   /// Whether both its input and its output are channels-first, and it has no residual. See plane_products.hpp.
   bool on_planes = false;
+  /// Whether the weights, and the input on its way to them, are rounded to bfloat16. Only if `bf16_pays`.
+  bool bf16 = false;
+  /// With `bf16`: whether the weights are packed for winograd_bf16.hpp, and for nothing else.
+  bool small_tiles = false;
 
   /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
   bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }
   int64_t input_channels() const { return groups * inputs; }
   int64_t output_channels() const { return groups * outputs; }
   int64_t depth() const { return taps * inputs; }
+
+  /// Whether its kernel has a form for bfloat16 that is faster.
+  bool bf16_pays() const;
 
   /// The number of floats that the packed weights take.
   int64_t packed_size() const;
@@ -47,7 +54,8 @@ struct Convolution {
   Activation activation;
   /// Optional, for a depthwise filter: the sum of the pixels of each output row, in whole cache lines.
   Pixels<float> row_sums;
-  bool sparse = false;  ///< From `is_sparse`.
+  bool sparse = false;      ///< From `is_sparse`.
+  bool bf16_input = false;  ///< For a pointwise filter in bfloat16. See `GemmRows::bf16`.
 };
 
 /// Whether skipping the zeros of the input would pay, to judge by a few of its pixels. It changes the rounding, so

@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gated.cpp"
 #include <hwy/foreach_target.h>  // Before any -inl.hpp header.
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,9 +26,17 @@ void gate_weights(const Filter& filter, const float* weights, const float* gates
   }
 }
 
-void gate_pixel(const float* pixel, const float* gates, int64_t channels, float* gated) {
-  for_each_vector(channels, [&](int64_t i, auto lanes)
-                                HWY_ATTR { store(load(pixel + i, lanes) * load(gates + i, lanes), gated + i, lanes); });
+/// Gates `count` pixels of one image, from the first of `gated` on.
+void gate_pixels(const Convolution& conv, const float* gates, Pixels<float> gated, int64_t count) {
+  const Pixels<const float> input = conv.input;
+  const int64_t channels = conv.filter.inputs;
+  const bool bf16 = conv.filter.bf16;
+  for (int64_t pixel = gated.first; pixel < gated.first + count; ++pixel) {
+    for_each_vector(channels, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
+      const Vector value = load(input[pixel] + i, lanes) * load(gates + i, lanes);
+      bf16 ? store_bf16(value, gated[pixel], i) : store(value, gated[pixel] + i, lanes);
+    });
+  }
 }
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE
@@ -59,11 +68,16 @@ void convolve_with_gated_weights(const Convolution& conv, const float* gates, Th
 Convolution on_gated_pixels(Convolution conv, const float* gates, int64_t begin, int64_t end, Scratch& scratch) {
   const int64_t image_pixels = conv.window.output_pixels() / conv.window.batch;
   const int64_t channels = conv.filter.inputs;
-  const int64_t stride = round_up(channels, 16);
+  const int64_t stride = round_up(channels, 16) / (conv.filter.bf16 ? 2 : 1);
   const Pixels<float> gated{.data = scratch.take<float>((end - begin) * stride), .stride = stride, .first = begin};
-  for (int64_t pixel = begin; pixel < end; ++pixel) {
-    TINFER_DISPATCH(gate_pixel)(conv.input[pixel], gates + pixel / image_pixels * channels, channels, gated[pixel]);
+  for (int64_t pixel = begin; pixel < end;) {
+    const int64_t image = pixel / image_pixels;
+    const int64_t count = std::min(end, (image + 1) * image_pixels) - pixel;
+    TINFER_DISPATCH(gate_pixels)(conv, gates + image * channels,
+                                 {.data = gated[pixel], .stride = stride, .first = pixel}, count);
+    pixel += count;
   }
+  conv.bf16_input = conv.filter.bf16;
   conv.input = {.data = gated.data, .stride = stride, .first = begin};
   return conv;
 }
@@ -89,7 +103,7 @@ void convolve_gated_image(const Convolution& conv, const float* gates, ThreadPoo
 
 void convolve_gated(const Convolution& conv, const float* gates, ThreadPool& pool) {
   const Filter& filter = conv.filter;
-  const bool has_few_weights = conv.window.output_pixels() >= 3 * filter.outputs * conv.window.batch &&
+  const bool has_few_weights = conv.window.output_pixels() >= 3 * filter.outputs * conv.window.batch && !filter.bf16 &&
                                !WeightsFormat::pairing_pays(filter.inputs, filter.outputs);
   if (has_few_weights && are_fractions(gates, conv.window.batch * filter.inputs)) {
     return convolve_with_gated_weights(conv, gates, pool);

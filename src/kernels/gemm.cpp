@@ -1,6 +1,7 @@
 #include "kernels/gemm.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/gemm_paired.hpp"
 
@@ -8,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,6 +24,9 @@ constexpr int64_t kResidentWeights = 32 << 10;
 /// In a shallower tile, prefetching the result costs more than it saves.
 constexpr int64_t kDepthThatHidesPrefetches = 64;
 
+/// Rows of up to this length that lie end to end are rounded to bfloat16 as one.
+constexpr int64_t kShortRow = 256;
+
 /// One panel, over one block of the depth, against consecutive rows.
 struct Strip {
   GemmRows a;
@@ -34,7 +39,7 @@ struct Strip {
   Prefetcher prefetcher;
 };
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kBf16>
 class PlainTile : TileSums<kRows, kVectors> {
  public:
   static void run(Strip& strip, int64_t count) {
@@ -71,7 +76,7 @@ class PlainTile : TileSums<kRows, kVectors> {
       for (int64_t k = offset - end; k != 0; ++k, b += kVectors * kLanes) {
         prefetcher.step<kRows>();
         this->for_each_sum([&](Vector& sum, int row, int vector) TINFER_INLINE_LAMBDA {
-          sum = hn::MulAdd(broadcast(a[row][k]), load(b + vector * kLanes), sum);
+          sum = multiply_add<kBf16>(broadcast(a[row][k]), load(b + vector * kLanes), sum);
         });
       }
     }
@@ -79,9 +84,15 @@ class PlainTile : TileSums<kRows, kVectors> {
   }
 };
 
-constexpr auto kPlainTiles = tile_table<PlainTile, kPanelVectors>();
+template <bool kBf16>
+struct PlainTiles {
+  template <int kRows, int kVectors>
+  using Tile = PlainTile<kRows, kVectors, kBf16>;
+  static constexpr auto kTable = tile_table<Tile, kPanelVectors>();
+};
 
-/// All rows and columns over `depth` steps from `first` on.
+/// All rows and columns over `depth` steps from `first` on. Rows of bfloat16 hold only those steps.
+template <bool kBf16>
 void multiply_block(const Gemm& problem, int64_t first, int64_t depth) {
   const PackedMatrix& b = problem.b;
   const bool is_last = first + depth == b.depth;
@@ -96,27 +107,31 @@ void multiply_block(const Gemm& problem, int64_t first, int64_t depth) {
     const float* weights = b.data + column * b.depth + first * width;
     const float* upcoming = panel + 1 < panels ? weights + (problem.backwards ? -kPanelColumns : width) * b.depth
                                                : b.data + (is_last ? 0 : first + depth) * kPanelColumns;
+    int64_t floats_per_step = width;
+    if (problem.upcoming.data) {
+      floats_per_step = std::min(ceil_div(problem.upcoming.size, panels * depth), tiling.count * 16);
+      upcoming = problem.upcoming.data + panel * depth * floats_per_step;
+    }
     Strip strip{.a = problem.a,
                 .segment_length = segment_length,
                 .first_segment = first_segment,
-                .first_offset = first - first_segment * segment_length,
+                .first_offset = kBf16 ? 0 : first - first_segment * segment_length,
                 .depth = depth,
                 .b = weights,
                 .destination = Destination(problem, column, columns, first == 0, is_last),
-                .prefetcher = Prefetcher(upcoming, width, tiling.count)};
-    tiling.run(kPlainTiles[width / kLanes - 1], strip);
+                .prefetcher = Prefetcher(upcoming, floats_per_step, tiling.count)};
+    tiling.run(PlainTiles<kBf16>::kTable[width / kLanes - 1], strip);
   }
 }
 
-}  // namespace
-
-void gemm(const Gemm& problem) {
-  const PackedMatrix& b = problem.b;
+/// Calls `body(block, first, depth)` for each block of the rows and of the depth.
+void for_each_gemm_block(const Gemm& problem, const auto& body) {
+  const int64_t steps = problem.b.steps();
   // The blocks of the depth decide the order of the sums, so they depend on nothing else.
-  const int64_t block_depth = even_part(b.depth, kMaxBlockDepth);
+  const int64_t block_depth = even_part(steps, kMaxBlockDepth);
   int64_t block_rows = problem.rows;
   if (problem.rows > 2 * kGemmRowStep) {
-    const bool resident = b.depth * b.columns <= kResidentWeights;
+    const bool resident = steps * problem.b.columns <= kResidentWeights;
     const int64_t limit = resident ? 2 * kGemmRowStep : kLeftBlockFloats / block_depth;
     block_rows = round_up(even_part(problem.rows, limit), kGemmRowStep / 4);
   }
@@ -124,10 +139,62 @@ void gemm(const Gemm& problem) {
     const Gemm block = problem.row_slice(row, std::min(block_rows, problem.rows - row));
     int64_t first = 0;
     do {
-      multiply_block(block, first, std::min(block_depth, b.depth - first));
+      body(block, first, std::min(block_depth, steps - first));
       first += block_depth;
-    } while (first < b.depth);
+    } while (first < steps);
   }
+}
+
+/// Copies `count` numbers of each row, from `first` on, as pairs of bfloat16.
+GemmRows round_rows(const Gemm& block, int64_t first, int64_t count, Scratch& scratch) {
+  const GemmRows& a = block.a;
+  if (a.bf16) return {.data = a.data + first / 2, .stride = a.stride};
+  if (!a.table && a.stride == count && count % 2 == 0 && count <= kShortRow) {
+    auto* rounded = scratch.take<float>(block.rows * count / 2);
+    store_rounded(a.data, block.rows * count, reinterpret_cast<uint16_t*>(rounded));
+    return {.data = rounded, .stride = count / 2};
+  }
+  // An odd number of cache lines for each row spreads a column of them over the cache.
+  const int64_t stride = round_up(ceil_div(count, 2), 16) | 16;
+  auto* rounded = scratch.take<float>(block.rows * stride);
+  const int64_t length = a.table ? block.b.depth / a.segments : block.b.depth;
+  const int64_t first_segment = first == 0 ? 0 : first / length;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    auto* to = reinterpret_cast<uint16_t*>(rounded + row * stride);
+    int64_t offset = first - first_segment * length;
+    for (int64_t segment = first_segment, done = 0; done < count; ++segment, offset = 0) {
+      const float* from = a.table ? a.table[row * a.segments + segment] : a.data + row * a.stride;
+      const int64_t piece = std::min(length - offset, count - done);
+      store_rounded(from + offset, piece, to + done);
+      done += piece;
+    }
+    if (count % 2 != 0) std::memset(to + count, 0, sizeof(uint16_t));
+  }
+  return {.data = rounded, .stride = stride};
+}
+
+/// The widest of the operands of the rows that follow a block.
+FloatRange after(const Gemm& block) {
+  const Gemm next = block.row_slice(block.rows, block.rows);
+  if (next.b.depth > next.b.columns && !next.a.table) return {.data = next.a.data, .size = next.rows * next.a.stride};
+  if (next.epilogue.residual)
+    return {.data = next.epilogue.residual, .size = next.rows * next.epilogue.residual_stride};
+  return {.data = next.c, .size = next.rows * next.c_stride};
+}
+
+}  // namespace
+
+void gemm(const Gemm& problem) { for_each_gemm_block(problem, multiply_block<false>); }
+
+void gemm_bf16(const Gemm& problem, Scratch& scratch) {
+  for_each_gemm_block(problem, [&](Gemm block, int64_t first, int64_t depth) HWY_ATTR {
+    const Scratch::Frame frame(scratch);
+    if (block.rows < problem.rows && block.b.steps() * block.b.columns <= kResidentWeights)
+      block.upcoming = after(block);
+    block.a = round_rows(block, 2 * first, std::min(2 * depth, block.b.depth - 2 * first), scratch);
+    block.b.depth = block.b.steps();
+    multiply_block<kMayHaveBf16>(block, first, depth);
+  });
 }
 
 }  // namespace tinfer::kernels::HWY_NAMESPACE
@@ -145,7 +212,7 @@ constexpr int64_t kMinStolenWork = 1 << 21;
 constexpr int64_t kRowsThatHideWeights = 8;
 /// A thread that is given rows of its own reads all the weights, which takes this many rows to pay for.
 constexpr int64_t kMinTaskRows = 48;
-/// Each task on paired weights prepares its rows anew, which takes this many columns to pay for.
+/// Each task on paired or bfloat16 weights prepares its rows anew, which takes this many columns to pay for.
 constexpr int64_t kMinPairedColumns = 512;
 constexpr int64_t kTasksPerThread = 4;
 
@@ -162,7 +229,7 @@ Gemm Gemm::row_slice(int64_t first, int64_t count) const {
 
 Gemm Gemm::column_slice(int64_t first, int64_t count) const {
   Gemm part = *this;
-  part.b.data += first * (b.energies ? PairedLayout(b.depth).column_floats() : b.depth);
+  part.b.data += first * (b.energies ? PairedLayout(b.depth).column_floats() : b.steps());
   part.b.columns = count;
   part.c += first;
   if (epilogue.bias) part.epilogue.bias += first;
@@ -172,7 +239,10 @@ Gemm Gemm::column_slice(int64_t first, int64_t count) const {
 
 void gemm(const Gemm& problem) { TINFER_DISPATCH(gemm)(problem); }
 
-void gemm(const Gemm& problem, Scratch& scratch) { problem.b.energies ? gemm_paired(problem, scratch) : gemm(problem); }
+void gemm(const Gemm& problem, Scratch& scratch) {
+  if (problem.b.bf16) return TINFER_DISPATCH(gemm_bf16)(problem, scratch);
+  problem.b.energies ? gemm_paired(problem, scratch) : gemm(problem);
+}
 
 void gemm(const Gemm& problem, ThreadPool& pool) {
   const int64_t rows = problem.rows;
@@ -187,7 +257,7 @@ void gemm(const Gemm& problem, ThreadPool& pool) {
   int64_t row_parts = rows >= threads * kMinTaskRows || panels < threads ? threads : 1;
   if (rows >= tasks * 4 * kMinTaskRows) row_parts = tasks;
   int64_t column_parts = std::min(panels, tasks / row_parts);
-  if (problem.b.energies) {
+  if (problem.b.energies || problem.b.bf16) {
     const int64_t needed = ceil_div(threads, row_parts);
     column_parts = std::min(column_parts, needed * std::max<int64_t>(columns / kMinPairedColumns / needed, 1));
   }

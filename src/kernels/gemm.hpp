@@ -41,6 +41,11 @@ struct PackedMatrix {
   int64_t depth;
   int64_t columns;
   const float* energies = nullptr;  ///< Only for paired weights.
+  /// Whether each float holds two steps of the depth as bfloat16. The left operand is then rounded to that too.
+  bool bf16 = false;
+
+  /// The floats that each column takes, unless the weights are paired.
+  int64_t steps() const { return bf16 ? ceil_div(depth, 2) : depth; }
 };
 
 /// The number of floats that a matrix takes when packed: the same on every CPU, and a whole number of cache lines.
@@ -49,6 +54,9 @@ constexpr int64_t packed_size(int64_t depth, int64_t columns) { return depth * r
 /// Writes `packed_size` floats, preferably aligned to a cache line.
 PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed);
 PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed, ThreadPool& pool);
+
+/// Rounds a matrix from `pack_matrix` to bfloat16, in its own memory or in other. It needs `has_bf16_products`.
+PackedMatrix round_matrix(const PackedMatrix& matrix, float* rounded);
 
 /// The left operand, which is read where it lies.
 struct GemmRows {
@@ -59,6 +67,9 @@ struct GemmRows {
   /// of a convolution. Piece `s` of row `r` starts at `table[r * segments + s]`.
   const float* const* table = nullptr;
   int64_t segments = 1;
+
+  /// Whether `data` holds pairs of bfloat16 already, as the right operand then must. An odd row ends with a zero.
+  bool bf16 = false;
 
   GemmRows from_row(int64_t row) const {
     GemmRows rest = *this;
@@ -79,6 +90,11 @@ struct Epilogue {
   Activation activation;
 };
 
+struct FloatRange {
+  const float* data = nullptr;
+  int64_t size = 0;
+};
+
 /// `c = epilogue(a * b)`. Strides are in floats. Nothing is read or written outside the operands.
 struct Gemm {
   int64_t rows;
@@ -92,6 +108,8 @@ struct Gemm {
   bool backwards = false;
   /// Whether most of the left operand is zeros, which are then skipped if the weights are paired.
   bool sparse = false;
+  /// Optional, for a product of one block: what to fetch into the cache meanwhile, in place of its own weights.
+  FloatRange upcoming;
 
   /// The part that computes `count` rows from `first` on.
   Gemm row_slice(int64_t first, int64_t count) const;
@@ -102,7 +120,7 @@ struct Gemm {
 /// On the calling thread, for a right operand from `pack_matrix`. It blocks for the cache by itself.
 void gemm(const Gemm& problem);
 
-/// On the calling thread, for one from `WeightsFormat` too.
+/// On the calling thread, for one from `round_matrix` or `WeightsFormat` too.
 void gemm(const Gemm& problem, Scratch& scratch);
 
 /// On as many threads as the size is worth.

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm_pack.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -107,6 +108,18 @@ void pack_matrix(const StridedMatrix& matrix, float* packed) {
             packed + packed_size(matrix.depth, matrix.columns), 0.0f);
 }
 
+void round_matrix(const PackedMatrix& matrix, float* rounded) {
+  for (int64_t column = 0; column < matrix.columns; column += kPanelColumns) {
+    const int64_t width = std::min(kPanelColumns, round_up(matrix.columns - column, kLanes));
+    const float* from = matrix.data + column * matrix.depth;
+    for (int64_t k = 0; k < matrix.depth; k += 2, from += 2 * width, rounded += width) {
+      for (int64_t i = 0; i < width; i += kLanes) {
+        store(pair_up(load(from + i), k + 1 < matrix.depth ? load(from + width + i) : zeros()), rounded + i);
+      }
+    }
+  }
+}
+
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -116,6 +129,11 @@ namespace tinfer::kernels {
 PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed) {
   TINFER_DISPATCH(pack_matrix)(matrix, packed);
   return {.data = packed, .depth = matrix.depth, .columns = matrix.columns};
+}
+
+PackedMatrix round_matrix(const PackedMatrix& matrix, float* rounded) {
+  TINFER_DISPATCH(round_matrix)(matrix, rounded);
+  return {.data = rounded, .depth = matrix.depth, .columns = matrix.columns, .bf16 = true};
 }
 
 PackedMatrix pack_matrix(const StridedMatrix& matrix, float* packed, ThreadPool& pool) {

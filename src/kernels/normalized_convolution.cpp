@@ -1,5 +1,6 @@
 #include "kernels/normalized_convolution.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/gemm.hpp"
@@ -9,12 +10,14 @@
 #define HWY_TARGET_INCLUDE "kernels/normalized_convolution.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 
-void normalize_band(const NormalizedImage& image, Pixels<float> band, int64_t count) {
+/// With `bf16`, which needs `suits_bf16_bands`, it writes pairs of bfloat16.
+void normalize_band(const NormalizedImage& image, Pixels<float> band, int64_t count, bool bf16) {
   constexpr int64_t kPixelsAtOnce = 8;
   const bool clips = image.activation.kind == Activation::Kind::clip;
   const Activation bounds = clips ? image.activation : Activation::clip(-INFINITY, INFINITY);
@@ -28,8 +31,9 @@ void normalize_band(const NormalizedImage& image, Pixels<float> band, int64_t co
         const Vector shift = load(image.shift + channel + i, lanes);
         for (int64_t pixel = first; pixel < end; ++pixel) {
           __builtin_prefetch(part[pixel + kPixelsAtOnce] + i, 0, 2);
-          const Vector value = hn::MulAdd(load(part[pixel] + i, lanes) - centre, scale, shift);
-          store(clamp(value, bounds.alpha, bounds.beta), band[pixel] + channel + i, lanes);
+          const Vector value =
+              clamp(hn::MulAdd(load(part[pixel] + i, lanes) - centre, scale, shift), bounds.alpha, bounds.beta);
+          bf16 ? store_bf16(value, band[pixel], channel + i) : store(value, band[pixel] + channel + i, lanes);
         }
       });
       channel += part.stride;
@@ -54,7 +58,7 @@ void average_band(const NormalizedImage& image, int64_t channels, Pixels<float> 
     const int64_t* sources = window.source_pixels(first, width, scratch);
     const int64_t pixels = *std::max_element(sources, sources + width * window.taps()) - sources[0] + 1;
     float* rows = scratch.take<float>(pixels * channels);
-    TINFER_DISPATCH(normalize_band)(image, {.data = rows, .stride = channels, .first = sources[0]}, pixels);
+    TINFER_DISPATCH(normalize_band)(image, {.data = rows, .stride = channels, .first = sources[0]}, pixels, false);
     pool_range({.window = window,
                 .kind = Pooling::Kind::average,
                 .channels = channels,
@@ -64,12 +68,18 @@ void average_band(const NormalizedImage& image, int64_t channels, Pixels<float> 
   }
 }
 
+/// Whether the normalised pixels can go from the registers straight to bfloat16, in whole vectors.
+bool suits_bf16_bands(const NormalizedImage& image) {
+  return !image.averaged && image.activation.kind == Activation::Kind::clip &&
+         std::ranges::all_of(image.parts, [](const Pixels<const float>& part) { return part.stride % 16 == 0; });
+}
+
 bool is_sparse_image(const Convolution& conv, const NormalizedImage& image, Scratch& scratch) {
   if (image.averaged) return false;
   const Scratch::Frame frame(scratch);
   float* values = scratch.take<float>(conv.filter.inputs);
   return is_sparse(conv, [&](int64_t pixel) {
-    TINFER_DISPATCH(normalize_band)(image, {.data = values, .stride = conv.filter.inputs, .first = pixel}, 1);
+    TINFER_DISPATCH(normalize_band)(image, {.data = values, .stride = conv.filter.inputs, .first = pixel}, 1, false);
     return values;
   });
 }
@@ -86,17 +96,19 @@ void convolve_normalized(const Convolution& conv, const NormalizedImage& image, 
   const int64_t steps = ceil_div(pixels, step);
   bands = std::min(bands, steps);
   const bool sparse = is_sparse_image(conv, image, pool.scratch());
+  const bool bf16 = conv.filter.bf16 && suits_bf16_bands(image);
   pool.for_each(bands, [&](int64_t index, Scratch& scratch) {
     const int64_t first = steps * index / bands * step;
     const int64_t count = std::min(steps * (index + 1) / bands * step, pixels) - first;
     // An odd number of cache lines for each pixel spreads a column of them over the cache.
-    const int64_t stride = round_up(conv.filter.inputs, 16) | 16;
+    const int64_t stride = round_up(conv.filter.inputs / (bf16 ? 2 : 1), 16) | 16;
     float* band = scratch.take<float>(count * stride);
     const Pixels<float> to{.data = band, .stride = stride, .first = first};
     image.averaged ? average_band(image, conv.filter.inputs, to, count, scratch)
-                   : TINFER_DISPATCH(normalize_band)(image, to, count);
+                   : TINFER_DISPATCH(normalize_band)(image, to, count, bf16);
     Convolution on_band = conv;
     on_band.sparse = sparse;
+    on_band.bf16_input = bf16;
     on_band.input = {.data = band, .stride = stride, .first = first};
     bands == 1 ? convolve(on_band, pool) : convolve_pixels(on_band, first, first + count, scratch);
   });

@@ -2,6 +2,7 @@
 #include "kernels/planar.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/arithmetic.hpp"
 
@@ -9,10 +10,19 @@
 #define HWY_TARGET_INCLUDE "kernels/planar.cpp"
 #include <hwy/foreach_target.h>  // Before any -inl.hpp header.
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
+
+/// Writes the pairs of bfloat16 of two rows, or of one and zeros.
+void pair_rows(const float* first, const float* second, int64_t count, float* to) {
+  for_each_vector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    store(pair_up(load(first + i, lanes), second ? load(second + i, lanes) : zeros()), to + i, lanes);
+  });
+}
+
 namespace {
 
 /// The input under some rows of windows, in some neighbouring planes.
@@ -40,13 +50,13 @@ struct PaddedBand {
   int64_t row_step() const { return height.stride * planes * pitch; }
 
   /// Calls `body(first, count)` on each band of these output rows, with its input in `data`. The rows are numbered
-  /// through the images, which each have the band's number of planes.
+  /// through the images, which each have `input_planes`.
   template <class Body>
   void sweep(const float* input, int64_t begin, int64_t end, const Body& body) {
     while (begin < end) {
       const int64_t y = begin % height.output;
       const int64_t count = std::min({max_rows, height.output - y, end - begin});
-      fill(input + begin / height.output * planes * height.input * width.input, y, count);
+      fill(input + begin / height.output * input_planes * height.input * width.input, y, count);
       body(begin, count);
       begin += count;
     }
@@ -63,6 +73,11 @@ struct PaddedBand {
           std::fill_n(to, width.input, 0.0F);
           continue;
         }
+        if (planes < input_planes) {
+          const float* row = image + (2 * plane * height.input + y) * width.input;
+          pair_rows(row, 2 * plane + 1 < input_planes ? row + height.input * width.input : nullptr, width.input, to);
+          continue;
+        }
         map_vectors(image + (plane * height.input + y) * width.input, to, width.input,
                     [](Vector values) HWY_ATTR { return values; });
       }
@@ -74,6 +89,7 @@ struct PaddedBand {
   WindowAxis height;
   WindowAxis width;
   int64_t planes;
+  int64_t input_planes = planes;  ///< If there are more of them, the band holds pairs of bfloat16.
   int64_t pitch;
   int64_t max_rows;
   float* data;
@@ -83,11 +99,11 @@ struct PaddedBand {
 constexpr int kStemTile = kRegisters / 2 - 2;
 
 /// One row of output pixels, for `kVectors` vectors of channels from `channel` on.
-template <int kStride, int kVectors>
+template <int kStride, int kVectors, bool kBf16>
 void compute_stem_row(const Convolution& conv, const float* input, const int64_t* offsets, float* output,
                       int64_t channel) {
   const int64_t width = conv.window.width().output;
-  const int64_t depth = conv.filter.depth();
+  const int64_t depth = stem_planes(conv.filter) * conv.filter.taps;
   const int64_t weight_stride = round_up(conv.filter.outputs, 16);
   const int64_t output_stride = conv.output.stride;
   const int64_t last_lanes = std::min(kLanes, conv.filter.outputs - channel - (kVectors - 1) * kLanes);
@@ -108,7 +124,7 @@ void compute_stem_row(const Convolution& conv, const float* input, const int64_t
         const Vector value = broadcast(source[pixel * kStride]);
         TINFER_UNROLL
         for (int i = 0; i < kVectors; ++i)
-          sums[i][pixel] = hn::MulAdd(value, load(weights + i * kLanes), sums[i][pixel]);
+          sums[i][pixel] = multiply_add<kBf16>(value, load(weights + i * kLanes), sums[i][pixel]);
       }
     }
     TINFER_UNROLL
@@ -125,11 +141,12 @@ void compute_stem_row(const Convolution& conv, const float* input, const int64_t
   }
 }
 
-template <int kVectors>
-auto stem_row_for(int64_t stride) {
-  return stride == 1   ? compute_stem_row<1, kVectors>
-         : stride == 2 ? compute_stem_row<2, kVectors>
-                       : compute_stem_row<4, kVectors>;
+template <int kVectors, bool kBf16 = false>
+auto stem_row_for(int64_t stride, bool bf16) -> decltype(&compute_stem_row<1, 1, false>) {
+  if (bf16) return stem_row_for<kVectors, kMayHaveBf16>(stride, false);
+  return stride == 1   ? compute_stem_row<1, kVectors, kBf16>
+         : stride == 2 ? compute_stem_row<2, kVectors, kBf16>
+                       : compute_stem_row<4, kVectors, kBf16>;
 }
 
 /// Computes a tile of vectors that lie `step` apart in the band, and `output_step` apart in the output.
@@ -166,13 +183,14 @@ struct PlaneTile {
 
 void convolve_stem_rows(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
-  PaddedBand band(conv.window, conv.filter.inputs, 1, kStemTile, scratch);
+  PaddedBand band(conv.window, stem_planes(conv.filter), 1, kStemTile, scratch);
+  band.input_planes = conv.filter.inputs;
   const int64_t outputs = conv.filter.outputs;
   band.sweep(conv.input.data, begin, end, [&](int64_t first, int64_t count) {
     for (int64_t row = 0; row < count; ++row) {
       for (int64_t channel = 0; channel < outputs; channel += 2 * kLanes) {
-        const auto compute =
-            outputs - channel > kLanes ? stem_row_for<2>(band.width.stride) : stem_row_for<1>(band.width.stride);
+        const auto compute = outputs - channel > kLanes ? stem_row_for<2>(band.width.stride, conv.filter.bf16)
+                                                        : stem_row_for<1>(band.width.stride, conv.filter.bf16);
         compute(conv, band.data + row * band.row_step(), band.offsets, conv.output[(first + row) * band.width.output],
                 channel);
       }
@@ -214,12 +232,20 @@ HWY_AFTER_NAMESPACE();
 namespace tinfer::kernels {
 
 void pack_stem(const Filter& filter, const float* weights, const float* scale, float* packed) {
-  std::fill_n(packed, filter.packed_size(), 0.0F);
+  // In bfloat16, the even and the odd planes are packed apart, and then paired.
+  const int64_t size = filter.packed_size();
+  const int64_t halves = filter.bf16 ? 2 : 1;
+  std::vector<float> odd_planes((halves - 1) * size);
+  std::fill_n(packed, size, 0.0F);
   for (int64_t channel = 0; channel < filter.outputs; ++channel) {
-    for (int64_t k = 0; k < filter.depth(); ++k) {
-      packed[k * round_up(filter.outputs, 16) + channel] = *weights++ * (scale ? scale[channel] : 1);
+    for (int64_t plane = 0; plane < filter.inputs; ++plane) {
+      float* to = (plane % halves == 0 ? packed : odd_planes.data()) + channel;
+      for (int64_t k = plane / halves * filter.taps, end = k + filter.taps; k < end; ++k) {
+        to[k * round_up(filter.outputs, 16)] = *weights++ * (scale ? scale[channel] : 1);
+      }
     }
   }
+  if (filter.bf16) TINFER_DISPATCH(pair_rows)(packed, odd_planes.data(), size, packed);
 }
 
 void convolve_stem_rows(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {

@@ -271,7 +271,9 @@ bool suits_winograd(const Convolution& conv) {
   const double cost = weights * (tiles + weight_cost) + tiles * transforms;
   const auto direct = static_cast<double>(conv.window.output_pixels()) * static_cast<double>(filter.depth() * vectors);
   // The direct method is bound by its loads when it has a single vector of outputs.
-  return tiling.rank() > 0 && tiling.points() * cost < (vectors == 1 ? 1.2 : 0.95) * direct;
+  const double margin = vectors == 1 ? 1.2 : 0.95;
+  // Only the direct method multiplies in bfloat16: the interpolation would magnify its errors several times.
+  return tiling.rank() > 0 && tiling.points() * cost < margin * (filter.bf16 ? 0.58 : 1) * direct;
 }
 
 void convolve_by_winograd(const Convolution& conv, ThreadPool& pool) {

@@ -239,7 +239,7 @@ bool suits_winograd_line(const Convolution& conv) {
   constexpr int64_t kLeastPixels = 512;  // Each run transforms the weights.
   const Filter& filter = conv.filter;
   const WindowAxis& axis = conv.window.width();
-  return filter.winograd && may_suit_winograd_line(conv.window) && filter.groups == 1 &&
+  return filter.winograd && !filter.bf16 && may_suit_winograd_line(conv.window) && filter.groups == 1 &&
          std::min(filter.inputs, filter.outputs) >= kLeastChannels && axis.output >= kLeastBlock * axis.dilation &&
          conv.window.output_pixels() >= kLeastPixels;
 }

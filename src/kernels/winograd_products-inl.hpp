@@ -12,6 +12,7 @@
 
 #include <span>
 
+#include "kernels/bf16-inl.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 #include "kernels/winograd_transforms-inl.hpp"
@@ -208,6 +209,9 @@ class PointProducts {
     int64_t row_size() const { return (depth * kPatchTaps + 1) * width; }
   };
 
+  /// The row of a panel that holds a step of the depth.
+  int64_t row_of(int64_t step) const { return step >> int{filter_.bf16}; }
+
   int64_t block_size() const {
     return tiling_.point_rows() * Block{.width = strip_width_, .depth = block_depth_}.row_size();
   }
@@ -220,7 +224,7 @@ class PointProducts {
       const int64_t panel_width = std::min(kPanelColumns, round_up(first_column + columns - panel, kLanes));
       for (int64_t first = 0, index = 0; first < depth_; first += block_depth_, ++index) {
         for (int64_t offset = 0; offset < panel_width; offset += strip_width_) {
-          body({.taps = weights_ + panel * filter_.depth() + offset,
+          body({.taps = weights_ + panel * row_of(filter_.depth()) + offset,
                 .panel_width = panel_width,
                 .column = panel + offset,
                 .width = std::min(strip_width_, panel_width - offset),
@@ -243,7 +247,7 @@ class PointProducts {
   /// For the next block down the panel, or the first of the next panel.
   SpanPrefetcher weights_after(const Block& block, int64_t tiles) const {
     const bool is_last = block.first + block.depth == depth_;
-    const float* panel = block.taps + (is_last ? filter_.depth() * block.panel_width : 0);
+    const float* panel = block.taps + (is_last ? row_of(filter_.depth()) * block.panel_width : 0);
     const int64_t first = is_last ? 0 : block.first + block.depth;
     SpanPrefetcher upcoming;
     for_each_piece(first, std::min(block_depth_, depth_ - first), filter_.inputs,
@@ -251,8 +255,8 @@ class PointProducts {
                      for (int i = 0; i < (tiling_.rank() == 1 ? 1 : kPatchTaps) * kPatchTaps; ++i) {
                        const int64_t tap = patches_[patch].taps[i / kPatchTaps][i % kPatchTaps];
                        if (tap != kPadding)
-                         upcoming.add(panel + (tap * filter_.inputs + channel) * block.panel_width,
-                                      count * block.panel_width);
+                         upcoming.add(panel + row_of(tap * filter_.inputs + channel) * block.panel_width,
+                                      row_of(count) * block.panel_width);
                      }
                    });
     upcoming.spread_over(steps(tiles, block.depth, block.panel_width));
@@ -261,8 +265,11 @@ class PointProducts {
 
   /// For each row of points and each step of the depth, writes the three arguments of `transform_weights`.
   void transform(const Block& block, float* to) const {
-    const auto columns =
-        tiling_.rank() == 1 ? &PointProducts::transform_columns<1> : &PointProducts::transform_columns<2>;
+    static constexpr std::array kByFormatAndRank{
+        std::array{&PointProducts::transform_columns<1, false>, &PointProducts::transform_columns<2, false>},
+        std::array{&PointProducts::transform_columns<1, kMayHaveBf16>,
+                   &PointProducts::transform_columns<2, kMayHaveBf16>}};
+    const auto columns = kByFormatAndRank[filter_.bf16][tiling_.rank() - 1];
     for_each_piece(block.first, block.depth, filter_.inputs,
                    [&](int64_t patch, int64_t channel, int64_t done, int64_t count) {
                      (this->*columns)(block, patches_[patch], channel, count, to + done * kPatchTaps * block.width);
@@ -270,7 +277,7 @@ class PointProducts {
   }
 
   /// Transforms `count` channels of one patch down its columns.
-  template <int kRank>
+  template <int kRank, bool kBf16>
   void transform_columns(const Block block, const WinogradPatch& patch, int64_t channel, int64_t count,
                          float* weights) const {
     constexpr int kTaps = kRank == 1 ? kPatchTaps : kPatchTaps * kPatchTaps;
@@ -280,12 +287,14 @@ class PointProducts {
     TINFER_UNROLL
     for (int i = 0; i < kTaps; ++i) {
       const int64_t tap = patch.taps[i / kPatchTaps][i % kPatchTaps];
-      taps[i] = block.taps + (std::max<int64_t>(tap, 0) * filter_.inputs + channel) * block.panel_width;
+      taps[i] = block.taps + row_of(std::max<int64_t>(tap, 0) * filter_.inputs + channel) * block.panel_width;
       factors[i] = broadcast(tap == kPadding ? 0 : kFactorsByMiddles[(i / kPatchTaps == 1) + (i % kPatchTaps == 1)]);
     }
     for (int64_t k = 0; k < count; ++k) {
       for (int64_t column = 0; column < block.width; column += kLanes) {
         const auto tap = [&](int i) TINFER_INLINE_LAMBDA {
+          if constexpr (kBf16)
+            return half_of_pairs(load(taps[i] + k / 2 * block.panel_width + column), k % 2 != 0) * factors[i];
           return load(taps[i] + k * block.panel_width + column) * factors[i];
         };
         float* to = weights + k * kPatchTaps * block.width + column;

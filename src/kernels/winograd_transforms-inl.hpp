@@ -78,24 +78,24 @@ HWY_INLINE Line<4> transform_products(const Line<6>& m) {
 }
 
 /// Applies a transform of lines to the columns and then the rows of the square `read(index)`, or to its only row.
-template <int kRank, int kOut, Line<kOut> (*kTransform)(const Line<kTileInputs>&), class Read, class Write>
+template <int kRank, int kOut, auto kTransform, int kIn = kTileInputs, class Read, class Write>
 HWY_INLINE void transform_tile(const Read& read, const Write& write) {
-  Line<kOut> columns[kTileInputs];
-  Line<kTileInputs> line;
+  Line<kOut> columns[kIn];
+  Line<kIn> line;
   TINFER_UNROLL
-  for (int x = 0; x < kTileInputs; ++x) {
+  for (int x = 0; x < kIn; ++x) {
     if constexpr (kRank == 1) {
       columns[x][0] = read(x);
     } else {
       TINFER_UNROLL
-      for (int y = 0; y < kTileInputs; ++y) line[y] = read(y * kTileInputs + x);
+      for (int y = 0; y < kIn; ++y) line[y] = read(y * kIn + x);
       columns[x] = kTransform(line);
     }
   }
   TINFER_UNROLL
   for (int y = 0; y < (kRank == 1 ? 1 : kOut); ++y) {
     TINFER_UNROLL
-    for (int x = 0; x < kTileInputs; ++x) line[x] = columns[x][y];
+    for (int x = 0; x < kIn; ++x) line[x] = columns[x][y];
     const Line<kOut> row = kTransform(line);
     TINFER_UNROLL
     for (int x = 0; x < kOut; ++x) write(y * kOut + x, row[x]);

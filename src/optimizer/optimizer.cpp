@@ -44,6 +44,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse-convolution-epilogue", each_node<fuse_convolution_epilogue>},
     {"pool-before-convolution", each_node<pool_before_convolution>},
     {"read-planes", each_node<read_planes>},
+    {"convolve-in-bf16", each_node<convolve_in_bf16>},
     {"fuse-separable-convolutions", each_node<fuse_separable_convolutions>},
     {"fuse-squeeze-excite", each_node<fuse_squeeze_excite>},
 
@@ -56,6 +57,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"pack-integer-weights", each_node<pack_integer_weights>},
     {"fuse-matmul-epilogue", each_node<fuse_matmul_epilogue>},
     {"merge-attention-projections", each_node<merge_attention_projections>},
+    {"multiply-in-bf16", each_node<multiply_in_bf16>},
 
     // What the rewrites above leave behind.
     {"tabulate-codes", each_node<tabulate_codes>},
@@ -112,9 +114,11 @@ void rewrite_each_node(Graph& graph, Rewrite rewrite) {
   }
 }
 
-void optimize(Graph& graph, std::span<const std::string> skipped,
-              std::span<const std::shared_ptr<const Backend>> backends) {
-  check_pass_names(skipped);
+void optimize(Graph& graph, std::span<const std::string> unwanted,
+              std::span<const std::shared_ptr<const Backend>> backends, Precision precision) {
+  check_pass_names(unwanted);
+  std::vector<std::string> skipped(unwanted.begin(), unwanted.end());
+  if (precision != Precision::bf16) skipped.insert(skipped.end(), {"convolve-in-bf16", "multiply-in-bf16"});
   graph.remove_unused();
   const auto assumptions = std::make_shared<Assumptions>(graph);
   assumptions->watch(graph, [&] {

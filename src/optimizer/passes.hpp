@@ -126,4 +126,8 @@ void merge_attention_projections(Patch& patch, const Node& node);
 /// Gathers each run of float32 elementwise nodes into one operator, whose intermediate values stay in the cache.
 void fuse_elementwise_chains(Graph& graph);
 
+// Only for Precision::bf16.
+void convolve_in_bf16(Patch& patch, const Node& node);
+void multiply_in_bf16(Patch& patch, const Node& node);
+
 }  // namespace tinfer

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "support/onnx_text.hpp"
+#include "tinfer/precision.hpp"
 #include "tinfer/tinfer.h"
 
 namespace tinfer::testing {
@@ -166,6 +167,20 @@ TEST_CASE_FIXTURE(CObjects, "C makes and reads strings, maps and sequences") {
   REQUIRE(tinfer_value_string(made[0], 1, &text, nullptr) == TINFER_OK);
   CHECK(text == std::string("two"));
   for (tinfer_value* value : made) tinfer_value_free(value);
+}
+
+TEST_CASE_FIXTURE(CObjects, "a model says which precision is in effect") {
+  tinfer_precision precision = -1;
+  REQUIRE(tinfer_model_precision(model, &precision) == TINFER_OK);
+  CHECK(precision == TINFER_PRECISION_F32);
+
+  tinfer_model* other = nullptr;
+  CHECK(tinfer_model_load_bytes_with_precision(bytes.data(), bytes.size(), nullptr, 7, &other) == TINFER_ERROR_USAGE);
+  REQUIRE(tinfer_model_load_bytes_with_precision(bytes.data(), bytes.size(), nullptr, TINFER_PRECISION_BF16, &other) ==
+          TINFER_OK);
+  REQUIRE(tinfer_model_precision(other, &precision) == TINFER_OK);
+  CHECK(precision == static_cast<int>(available_precision(Precision::bf16)));
+  tinfer_model_free(other);
 }
 
 }  // namespace

@@ -72,6 +72,15 @@ LoadOptions load_options_of(const tinfer_load_options* source) {
   return options;
 }
 
+LoadOptions load_options_of(const tinfer_load_options* source, tinfer_precision precision) {
+  if (precision != TINFER_PRECISION_F32 && precision != TINFER_PRECISION_BF16) {
+    fail(ErrorCode::usage, "the precision is {}, expected TINFER_PRECISION_F32 or TINFER_PRECISION_BF16", precision);
+  }
+  LoadOptions options = load_options_of(source);
+  options.precision = static_cast<Precision>(precision);
+  return options;
+}
+
 std::span<const std::byte> bytes_at(const void* bytes, size_t size) {
   return given(static_cast<const std::byte*>(bytes), size, "bytes");
 }
@@ -104,12 +113,28 @@ struct tinfer_inspection {
 const Model& tinfer::c::model_of(const tinfer_model* model) { return given(model, "model")->described.model; }
 
 tinfer_status tinfer_model_load(const char* path, const tinfer_load_options* options, tinfer_model** model) {
-  return create(model, [&] { return DescribedModel(Model::load(given(path, "path"), load_options_of(options))); });
+  return tinfer_model_load_with_precision(path, options, TINFER_PRECISION_F32, model);
 }
 
 tinfer_status tinfer_model_load_bytes(const void* bytes, size_t size, const tinfer_load_options* options,
                                       tinfer_model** model) {
-  return create(model, [&] { return DescribedModel(Model::load(bytes_at(bytes, size), load_options_of(options))); });
+  return tinfer_model_load_bytes_with_precision(bytes, size, options, TINFER_PRECISION_F32, model);
+}
+
+tinfer_status tinfer_model_load_with_precision(const char* path, const tinfer_load_options* options,
+                                               tinfer_precision precision, tinfer_model** model) {
+  return create(model,
+                [&] { return DescribedModel(Model::load(given(path, "path"), load_options_of(options, precision))); });
+}
+
+tinfer_status tinfer_model_load_bytes_with_precision(const void* bytes, size_t size, const tinfer_load_options* options,
+                                                     tinfer_precision precision, tinfer_model** model) {
+  return create(
+      model, [&] { return DescribedModel(Model::load(bytes_at(bytes, size), load_options_of(options, precision))); });
+}
+
+tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision) {
+  return guarded([&] { *given(precision, "precision") = static_cast<tinfer_precision>(model_of(model).precision()); });
 }
 
 void tinfer_model_free(tinfer_model* model) { delete model; }

@@ -149,6 +149,7 @@ void FusedAttention::eval_with(Context& c, const Caches& caches) const {
                        .fill = fill,
                        .zero_nan_weights = settings_.zero_nan_weights,
                        .coding = settings_.coding ? &*settings_.coding : nullptr,
+                       .bf16 = settings_.bf16,
                        .output = output + batch * heads * rows * features + head * head_stride + first * row_stride,
                        .output_stride = along == kHead ? head_stride : row_stride},
                       scratch);

@@ -46,6 +46,7 @@ class FusedAttention final : public Op, public CacheReader {
     kernels::ScoreFill fill;          ///< But for the condition, which is an input.
     Layout layout = Layout::by_head;  ///< Of the output. The mask is always by head, unless it is headless too.
     std::optional<kernels::AttentionCoding> coding;  ///< For a model that quantises the operands of both products.
+    bool bf16 = false;
   };
 
   explicit FusedAttention(const Settings& settings) : settings_(settings) {}
@@ -53,7 +54,7 @@ class FusedAttention final : public Op, public CacheReader {
   const Settings& settings() const { return settings_; }
 
   std::string_view name() const override { return "FusedAttention"; }
-  std::string details() const override { return settings_.coding ? "int8" : ""; }
+  std::string details() const override { return settings_.coding ? "int8" : settings_.bf16 ? "bf16" : ""; }
   void rules(Rules& r) const override;
   void eval(Context& c) const override { eval_with(c, Caches::none()); }
   Dim flops(const Facts& inputs, const Facts& outputs) const override;

@@ -10,6 +10,10 @@ const float* floats_if_present(const Context& c, int input) {
   return c.has_input(input) ? c.input(input).data<float>() : nullptr;
 }
 
+kernels::WeightsFormat weights_format(const PackedMatMul::Settings& settings) {
+  return {.depth = settings.depth, .columns = settings.columns, .bf16 = settings.bf16};
+}
+
 }  // namespace
 
 void PackWeights::rules(Rules& r) const {
@@ -22,8 +26,8 @@ void PackWeights::rules(Rules& r) const {
     r.equal(r.input(input + 1).shape, {matrix.shape[column_axis()]});
     columns = columns + matrix.shape[column_axis()];
   }
-  const kernels::WeightsFormat format{.depth = r.input(0).shape[depth_axis()].constant().value(),
-                                      .columns = columns.constant().value()};
+  const kernels::WeightsFormat format{
+      .depth = r.input(0).shape[depth_axis()].constant().value(), .columns = columns.constant().value(), .bf16 = bf16_};
   r.equal(r.output().dtype, DType::float32);
   r.equal(r.output().shape, {format.size()});
 }
@@ -33,7 +37,7 @@ void PackWeights::compute(Context& c) const {
   const auto columns_of = [&](int input) { return c.input(input).shape()[column_axis()]; };
   int64_t columns = 0;
   for (int input = 0; input < c.input_count(); input += 2) columns += columns_of(input);
-  const kernels::WeightsFormat format{.depth = depth, .columns = columns};
+  const kernels::WeightsFormat format{.depth = depth, .columns = columns, .bf16 = bf16_};
   format.pack(c.output().data<float>(), c.pool(), [&](int64_t first, int64_t count, float* packed, Scratch&) {
     int input = 0;
     for (; first >= columns_of(input); input += 2) first -= columns_of(input);
@@ -48,7 +52,7 @@ void PackWeights::compute(Context& c) const {
 }
 
 std::string PackedMatMul::details() const {
-  const std::string size = format("{} to {}", settings_.depth, settings_.columns);
+  const std::string size = format("{} to {}{}", settings_.depth, settings_.columns, settings_.bf16 ? ", bf16" : "");
   return settings_.activation.is_none() ? size : format("{}, {}", size, settings_.activation);
 }
 
@@ -57,7 +61,7 @@ void PackedMatMul::rules(Rules& r) const {
   const Term y = r.output();
   r.one_of(x.dtype, PackWeights::kTypes);
   r.equal(y.dtype, x.dtype);
-  r.equal(weights.shape, {kernels::WeightsFormat{settings_.depth, settings_.columns}.size()});
+  r.equal(weights.shape, {weights_format(settings_).size()});
   r.equal(bias.shape, {settings_.columns});
   r.given(x.shape, [&, x = x](Dims shape) {
     r.equal(x.shape[-1], settings_.depth);
@@ -72,11 +76,11 @@ Dim PackedMatMul::flops(const Facts&, const Facts& outputs) const {
 }
 
 void PackedMatMul::compute(Context& c) const {
-  const auto [depth, columns, activation] = settings_;
+  const auto [depth, columns, activation, bf16] = settings_;
   Tensor& y = c.output();
   kernels::gemm({.rows = y.shape().product(0, y.rank() - 1),
                  .a = {.data = c.input(kX).data<float>(), .stride = depth},
-                 .b = kernels::WeightsFormat{depth, columns}.matrix(c.input(kWeights).data<float>()),
+                 .b = weights_format(settings_).matrix(c.input(kWeights).data<float>()),
                  .c = y.data<float>(),
                  .c_stride = columns,
                  .epilogue = {.bias = floats_if_present(c, kBias),

@@ -14,7 +14,7 @@ class PackWeights final : public WideningOp {
   static constexpr DTypeSet kTypes = kHalfFloats | DTypeSet{DType::float32};
 
   /// `transposed` matrices are given as columns by depth.
-  explicit PackWeights(bool transposed) : transposed_(transposed) {}
+  explicit PackWeights(bool transposed, bool bf16 = false) : transposed_(transposed), bf16_(bf16) {}
 
   bool transposed() const { return transposed_; }
 
@@ -28,6 +28,7 @@ class PackWeights final : public WideningOp {
   int column_axis() const { return transposed_ ? -2 : -1; }
 
   bool transposed_;
+  bool bf16_;
 };
 
 /// `activation(x * weights + bias + residual)` over the last axis of `x`. Bias and residual are optional.
@@ -39,6 +40,7 @@ class PackedMatMul final : public WideningOp {
     int64_t depth;
     int64_t columns;
     kernels::Activation activation;
+    bool bf16 = false;
   };
 
   explicit PackedMatMul(Settings settings) : settings_(settings) {}

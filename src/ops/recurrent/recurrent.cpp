@@ -53,7 +53,8 @@ std::string_view Recurrent::name() const {
 
 std::string Recurrent::details() const {
   constexpr std::string_view kNames[] = {"forward", "reverse", "bidirectional"};
-  return format("{}{}", kNames[static_cast<int>(settings_.direction)], settings_.packed_input_size ? ", packed" : "");
+  return format("{}{}{}", kNames[static_cast<int>(settings_.direction)], settings_.packed_input_size ? ", packed" : "",
+                settings_.bf16 ? ", bf16" : "");
 }
 
 void Recurrent::rules(Rules& r) const {

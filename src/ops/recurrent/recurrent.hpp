@@ -25,6 +25,7 @@ class Recurrent final : public WideningOp {
     /// The number of input features, if the weights come from PackGates. The state weights of a GRU are then split
     /// between its two gates and its candidate.
     std::optional<int64_t> packed_input_size;
+    bool bf16 = false;  ///< As given to PackGates.
 
     int64_t directions() const { return direction == Direction::bidirectional ? 2 : 1; }
     int64_t gates() const { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }

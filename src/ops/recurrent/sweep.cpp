@@ -56,7 +56,7 @@ struct Projection {
       const kernels::Gemm whole = product(rows, step.hidden, addend, y, step.backwards);
       for (int64_t done = 0; done < columns; done += depth) {
         const int64_t gate = step.backwards ? columns - depth - done : done;
-        kernels::gemm(whole.column_slice(gate + step.first, step.units()));
+        kernels::gemm(whole.column_slice(gate + step.first, step.units()), pool.scratch());
       }
     }
   }
@@ -137,7 +137,9 @@ class Sweep {
     const bool packed = settings_.packed_input_size.has_value();
     const int64_t depth = input == kInputWeights ? features_ : size_;
     const int64_t skipped = first_gate * size_;
-    const auto format_of = [&](int64_t count) { return gate_format(depth, count * size_, input == kStateWeights); };
+    const auto format_of = [&](int64_t count) {
+      return gate_format(depth, count * size_, input == kStateWeights, settings_.bf16);
+    };
     const int64_t offset =
         packed ? settings_.directions() * format_of(first_gate).size() + direction_ * format_of(gates).size()
                : (direction_ * width_ + skipped) * depth;

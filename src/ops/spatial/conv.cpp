@@ -119,7 +119,7 @@ void PackFilter::compute(Context& c) const {
 }
 
 std::string PackedConv::details() const {
-  const std::string convolution = describe_convolution(geometry, filter.groups);
+  const std::string convolution = describe_convolution(geometry, filter.groups) + (filter.bf16 ? ", bf16" : "");
   return activation.is_none() ? convolution : format("{}, {}", convolution, activation);
 }
 

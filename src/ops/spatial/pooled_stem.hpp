@@ -10,6 +10,9 @@ class PooledStem final : public WideningOp {
  public:
   PooledStem(PackedConv stem, Geometry pool) : stem_(std::move(stem)), pool_(std::move(pool)) {}
 
+  const PackedConv& stem() const { return stem_; }
+  const Geometry& pool() const { return pool_; }
+
   std::string_view name() const override { return "PooledStem"; }
   std::string details() const override { return format("{}; {}", stem_.details(), to_string(pool_)); }
   void rules(Rules& r) const override;
