@@ -6,6 +6,11 @@ namespace tinfer {
 void fold_known_values(Patch& patch, const Node& node) {
   // Dequantised weights stay as they are, for the passes that multiply their codes.
   if (node.inputs.empty() || node.op->name() == "DequantizeLinear") return;
+  const DType dtype = patch.fact(node.output()).dtype;
+  // A Cast reads nothing but its operand, so that of a constant is a constant.
+  if (node.op->name() == "CastLike" && kFloats.contains(dtype) && patch.graph().is_fixed(node.input(0))) {
+    return patch.replace(node.output(), patch.add("Cast", {node.input(0)}, {{"to", static_cast<int64_t>(dtype)}}));
+  }
   for (const ValueId output : node.outputs) {
     const Fact& fact = patch.fact(output);
     if (patch.graph().use_count(output) == 0) continue;

@@ -22,6 +22,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 
     // Operators that exporters spell out.
     {"recognize-activations", each_node<recognize_activations>},
+    {"widen-half-floats", widen_half_floats},  // Until here, the dtype tells how exact a constant is.
     {"recognize-norms", each_node<recognize_norms>},
     {"fuse-zero-padding", each_node<fuse_zero_padding>},
 

@@ -11,6 +11,9 @@ void inline_known_branches(Graph& graph);
 /// Replaces a small value that analysis has worked out, as numbers or as expressions, by a constant.
 void fold_known_values(Patch& patch, const Node& node);
 
+/// Computes in float32 what a model has in float16 or bfloat16, and rounds only where a half value is needed.
+void widen_half_floats(Graph& graph);
+
 /// Replaces an Einsum by the transpositions, sums and matrix products that compute it.
 void lower_einsum(Patch& patch, const Node& node);
 

@@ -18,9 +18,6 @@ using UnaryKind = kernels::UnaryFunction::Kind;
 /// No known spelling nests deeper, and the search must stay short on any graph.
 constexpr int kDeepestSpelling = 6;
 
-/// Constants are printed and rounded to float32 on their way into a model.
-bool is_about(double value, double expected) { return std::abs(value - expected) <= 2e-6 * std::abs(expected); }
-
 struct GatedProduct {
   double coefficient = 1;
   std::vector<ValueId> factors;
@@ -91,9 +88,16 @@ struct Gate {
   ValueId gate;
   double coefficient;
 
+  /// Constants are printed, and rounded to the dtype of `x`, on their way into a model.
+  bool is_about(double value, double expected) const {
+    const DType dtype = graph.fact(x).dtype;
+    const double tolerance = dtype == DType::float32 ? 2e-6 : dtype == DType::float16 ? 0x1p-10 : 0x1p-7;
+    return std::abs(value - expected) <= tolerance * std::abs(expected);
+  }
+
   bool is_cubic(std::optional<ValueId> value, const Cubic& expected) const {
     const auto cubic = value ? as_cubic(graph, *value, x) : std::nullopt;
-    return cubic && std::ranges::equal(*cubic, expected, is_about);
+    return cubic && std::ranges::equal(*cubic, expected, [&](double a, double b) { return is_about(a, b); });
   }
 
   /// Whether it is `(1 + f(argument)) / 2`.
@@ -159,8 +163,8 @@ ValueId add_gated_activation(Patch& patch, const Gate& gate) {
 void recognize_activations(Patch& patch, const Node& node) {
   const Graph& graph = patch.graph();
   const ValueId y = node.output();
-  // In other types, the rounding and overflow of each step would show in the answer.
-  if (graph.fact(y).dtype != DType::float32 || graph.fact(y).rank() < 0) return;
+  // In float64, the rounding of the constants would show in the answer.
+  if (!(kHalfFloats | DTypeSet{DType::float32}).contains(graph.fact(y).dtype) || graph.fact(y).rank() < 0) return;
   GatedProduct product;
   product.multiply(graph, y, 0);
   if (product.factors.size() != 2) return;

@@ -126,3 +126,14 @@ def test_an_unknown_activation_is_named():
     inputs = {"a": random(2, 2)}
     model = make_model(node("FusedGemm", "a a", domain="com.microsoft", activation="Wave"), inputs)
     assert "the activation 'Wave' is not supported" in error(model, inputs, status=None)
+
+
+def test_scaled_products_fuse_into_attention():
+    nodes = [
+        node("FusedMatMul", "x x", "scores", domain="com.microsoft", transB=1, alpha=0.25),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights x"),
+    ]
+    inputs = {"x": random(2, 3, 5, 8)}
+    check(make_model(nodes, inputs), inputs)
+    assert optimized_ops(make_model(nodes, inputs)) == ["FusedAttention"]

@@ -85,16 +85,16 @@ ValueIds expand_microsoft_attention(Builder& b, OnnxNode& node) {
   refuse_attribute(node, "do_rotary", 0);
   node.attributes.find<int64_t>("rotary_embedding_dim");
   const auto sizes = node.attributes.get<Ints>("qkv_hidden_sizes", {});
-  const auto in_three = [&](ValueId x) {
-    return sizes.empty() ? b.add("Split", {x}, {{"axis", -1}, {"num_outputs", 3}}, 3)
-                         : b.add("Split", {x, b.ints(sizes)}, {{"axis", -1}}, 3);
-  };
+  const ValueId weights = node.input(kWeights);
   // Dividing the weights, which is done at load, saves dividing the projection in each run.
-  ValueIds parts = in_three(node.input(kWeights));
-  const ValueIds biases = node.has_input(kBias) ? in_three(node.input(kBias)) : ValueIds();
-  for (size_t index = 0; index < parts.size(); ++index) {
-    parts[index] = b("MatMul", {node.input(kX), parts[index]});
-    if (!biases.empty()) parts[index] = b("Add", {parts[index], biases[index]});
+  ValueIds parts = sizes.empty() ? b.add("Split", {weights}, {{"axis", -1}, {"num_outputs", 3}}, 3)
+                                 : b.add("Split", {weights, b.ints(sizes)}, {{"axis", -1}}, 3);
+  ValueId start = b.ints({0});
+  for (ValueId& part : parts) {
+    const ValueId end = b("Add", {start, size_of_axis(b, part, -1)});
+    part = b("MatMul", {node.input(kX), part});
+    if (node.has_input(kBias)) part = b("Add", {part, b("Slice", {node.input(kBias), start, end})});
+    start = end;
   }
   return attend_to_projections(b, node, parts, kMask, kPast, kAttentionBias);
 }
