@@ -71,7 +71,7 @@ ValueIds attend_to_projections(Builder& b, const OnnxNode& node, const ValueIds&
     operands.past_keys = part_along(b, node.input(past), 0, 0);
     operands.past_values = part_along(b, node.input(past), 0, 1);
   }
-  const ValueIds outputs = attend_with_masks(b, node, operands, mask, bias, node.output_count > 1 ? 3 : 1);
+  ValueIds outputs = attend_with_masks(b, node, operands, mask, bias, node.output_count > 1 ? 3 : 1);
   if (node.output_count == 1) return outputs;
   const auto stacked = [&](ValueId x) { return b("Unsqueeze", {x, b.ints({0})}); };
   return {outputs[0], b("Concat", {stacked(outputs[1]), stacked(outputs[2])}, {{"axis", 0}})};
