@@ -31,6 +31,8 @@ FLOAT32_MODELS = MODELS[:2]
 PROMPT_STEP = 128
 # The engines take turns of this many tokens, so that a change in the machine's speed meets them all.
 TURN = 8
+# Of every model here. ONNX Runtime's model builder leaves it a symbol.
+HEAD_SIZE = 64
 
 Step = Callable[[Arrays], np.ndarray]  # From the inputs that are not the cache, to the logits.
 
@@ -49,7 +51,7 @@ def model_file(name: str, cache: Path) -> Path:
 
 def zero_cache(session: onnxruntime.InferenceSession, length: int) -> Arrays:
     past = [argument for argument in session.get_inputs() if argument.name.startswith("past")]
-    return {item.name: np.zeros((1, item.shape[1], length, item.shape[3]), np.float32) for item in past}
+    return {item.name: np.zeros((1, item.shape[1], length, HEAD_SIZE), np.float32) for item in past}
 
 
 def stateful(session: tinfer.InferenceSession) -> Step:
