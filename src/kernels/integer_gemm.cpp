@@ -227,26 +227,28 @@ struct ByteTiles {
   template <int kRows, int kVectors>
   struct Tile {
     static void run(BytePanel& panel, int64_t count) {
+      const bool in_registers = panel.sums_are_final() && panel.results.gives_plain_bytes();
+      for (; count > 0; --count) run_one(panel, in_registers);
+    }
+
+    /// Inlined into the loop, it would keep the epilogue's constants in registers that the products need.
+    static HWY_NOINLINE void run_one(BytePanel& panel, bool in_registers) {
+      panel.results.prefetch(panel.row, kRows);
+      IntVector sums[kRows * kVectors];
+      multiply_byte_tile<kDot, kRows, kVectors>(panel, sums);
       // Few tiles are thin, so those do without the code for it.
-      const bool in_registers = kRows + 1 >= kMaxRows && panel.sums_are_final() && panel.results.gives_plain_bytes();
-      for (; count > 0; --count) {
-        panel.results.prefetch(panel.row, kRows);
-        IntVector sums[kRows * kVectors];
-        multiply_byte_tile<kDot, kRows, kVectors>(panel, sums);
-        if (in_registers) {
-          // Made anew for each tile, since its constants would otherwise take registers from the products.
-          const auto put_row = panel.results.template put_bytes<kVectors>();
-          const int64_t first = std::exchange(panel.row, panel.row + kRows);
-          TINFER_UNROLL
-          for (int row = 0; row < kRows; ++row) {
-            put_row(first + row, [&](int i) TINFER_INLINE_LAMBDA { return sums[row * kVectors + i]; });
-          }
-          continue;
-        }
+      if (kRows + 1 >= kMaxRows && in_registers) {
+        const auto put_row = panel.results.template put_bytes<kVectors>();
+        const int64_t first = std::exchange(panel.row, panel.row + kRows);
         TINFER_UNROLL
-        for (int i = 0; i < kRows * kVectors; ++i) store_ints(sums[i], panel.tile + i * kLanes, AllLanes());
-        panel.finish<kVectors>(kRows);
+        for (int row = 0; row < kRows; ++row) {
+          put_row(first + row, [&](int i) TINFER_INLINE_LAMBDA { return sums[row * kVectors + i]; });
+        }
+        return;
       }
+      TINFER_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) store_ints(sums[i], panel.tile + i * kLanes, AllLanes());
+      panel.finish<kVectors>(kRows);
     }
   };
 };

@@ -165,7 +165,9 @@ class AttentionMatcher {
     step_over_scalings();
     for (int index = 1; settings.coding && index >= 0; --index) {
       kernels::Grid& grid = settings.coding->scores[index] = step_over_rounding(graph_, scores);
-      if (grid.step != 0 && !std::isnormal(grid.step *= static_cast<float>(scale_))) return nullptr;
+      const auto step = static_cast<float>(grid.step * scale_);
+      if (grid.step != 0 && !std::isnormal(step)) return nullptr;
+      grid.step = step;
       step_over_scalings();
     }
     const Node* product = producer_named(scores, "MatMul");
