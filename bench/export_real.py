@@ -213,7 +213,8 @@ def kokoro_stages(file: str, case: Case) -> Arrays:
 
     def cut_points(graph: onnx.GraphProto) -> dict[str, str]:
         def find(op: str, place: str = "") -> onnx.NodeProto:
-            return next(node for node in graph.node if node.op_type == op and place in node.name)
+            found: list[onnx.NodeProto] = [node for node in graph.node if node.op_type == op and place in node.name]
+            return found[0]
 
         durations, angles = find("Round").input[0], find("Sin", "l_sin_gen").input[0]
         return {"durations": durations, "angles": angles, "spectrum": find("STFT").output[0]}
@@ -253,9 +254,16 @@ MAKERS: dict[str, Callable[[Case], Arrays]] = {
     "kokoro_int8_stages": partial(kokoro_stages, "onnx/model_quantized.onnx"),
     "smollm2_float32": partial(smollm2, "float32"),
     "smollm2_q4": partial(smollm2, "q4"),
-} | {
-    make.__name__: make
-    for make in (vit, detr, whisper_encoder, whisper_decoder, t5_encoder, t5_decoder, gpt2, wav2vec2, piper, silero)
+    "vit": vit,
+    "detr": detr,
+    "whisper_encoder": whisper_encoder,
+    "whisper_decoder": whisper_decoder,
+    "t5_encoder": t5_encoder,
+    "t5_decoder": t5_decoder,
+    "gpt2": gpt2,
+    "wav2vec2": wav2vec2,
+    "piper": piper,
+    "silero": silero,
 }
 
 
@@ -274,7 +282,7 @@ def main() -> None:
         case.model.unlink(missing_ok=True)  # It may be a link into the hub's cache, which must not be written through.
         try:
             with torch.no_grad():
-                np.savez(case.inputs, **MAKERS[name](case))
+                np.savez(case.inputs, allow_pickle=False, **MAKERS[name](case))
         except (OSError, subprocess.CalledProcessError) as error:
             print(f"{name} cannot be had: {error}", file=sys.stderr)
 
