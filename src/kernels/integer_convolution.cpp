@@ -44,6 +44,14 @@ void pack_filter_strip(const ByteFilter& filter, const uint8_t* weights, const i
   pack_byte_strips(matrix, true, layout, 0, 1, strip);
 }
 
+/// Padding of 0 adds nothing, which spares a small image much of the work on its first and last rows.
+void mark_blank_lines(const WindowAxis& axis, BandRange range, int64_t pixels_each, ByteRows& rows) {
+  const int64_t first_inside = ceil_div(-axis.source(range.first, 0), axis.stride);
+  const int64_t last_outside = ceil_div(axis.input - axis.source(range.first, axis.kernel - 1), axis.stride);
+  rows.blank_first_until = std::clamp<int64_t>(first_inside, 0, range.count) * pixels_each;
+  rows.blank_last_from = std::clamp<int64_t>(last_outside, 0, range.count) * pixels_each;
+}
+
 /// `whole` has the results of the range, in all channels.
 void multiply_band(const IntegerConvolution& conv, BandRange range, const IntegerGemm& whole, ChannelRange channels,
                    Scratch& scratch) {
@@ -57,6 +65,8 @@ void multiply_band(const IntegerConvolution& conv, BandRange range, const Intege
     rows.starts = band.window_starts(scratch);
     rows.offsets = band.tap_offsets(conv.window.rank - (filter.segment_taps() > 1 ? 1 : 0), scratch);
     rows.segments = filter.taps / filter.segment_taps();
+    if (rows.zero == 0 && rows.segments > 1)
+      mark_blank_lines(conv.window.axes[0], range, whole.rows / range.count, rows);
   }
   for (int64_t first = 0; first < filter.output_channels(); first += matrix.columns) {
     IntegerGemm bundle = whole.column_slice(first, matrix.columns);

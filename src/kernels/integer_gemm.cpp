@@ -54,6 +54,8 @@ struct ByteBlock {
   int64_t length;           ///< Of a piece: a multiple of four.
   int32_t shift;            ///< What the change of signedness has added to each value.
   int32_t* sums = nullptr;  ///< Of each row less its zero point, if the right operand has zero points.
+  int64_t blank_first_until = 0;
+  int64_t blank_last_from = INT64_MAX;
 };
 
 constexpr int64_t kOnePiece[] = {0};
@@ -71,7 +73,9 @@ ByteBlock locate_byte_rows(const IntegerGemm& problem, Scratch& scratch) {
           .offsets = a.starts ? a.offsets : kOnePiece,
           .segments = a.segments,
           .length = problem.b.depth / a.segments,
-          .shift = 0};
+          .shift = 0,
+          .blank_first_until = a.blank_first_until,
+          .blank_last_from = a.blank_last_from};
 }
 
 /// Makes each row one piece, padded with zeros, and changes its signedness if it `flips`.
@@ -90,6 +94,8 @@ void gather_byte_rows(const IntegerGemm& problem, bool flips, ByteBlock& block, 
   }
   block.offsets = kOnePiece;
   block.segments = 1;
+  block.blank_first_until = 0;
+  block.blank_last_from = INT64_MAX;
   block.length = round_up(depth, 4);
   if (!flips) return;
   block.shift = problem.a.is_signed ? 128 : -128;
@@ -194,7 +200,10 @@ HWY_INLINE void multiply_byte_tile(BytePanel& panel, IntVector (&sums)[kRows * k
   const uint8_t* b = panel.weights[0];
   // The vectors of a panel are evenly spaced: within one strip, or a strip apart.
   const int64_t spacing = kLanes == PackedBytes::kStripColumns && kVectors > 1 ? panel.weights[1] - b : 4 * kLanes;
-  for (int64_t segment = 0; segment < block.segments; ++segment) {
+  const int64_t first_segment = panel.row + kRows <= block.blank_first_until ? 1 : 0;
+  const int64_t end_segment = block.segments - (panel.row >= block.blank_last_from ? 1 : 0);
+  b += first_segment * block.length * (kByteLine / 4);
+  for (int64_t segment = first_segment; segment < end_segment; ++segment) {
     // The index counts up to zero, which saves a register and a comparison.
     const uint8_t* a[kRows];
     TINFER_UNROLL
@@ -331,6 +340,8 @@ IntegerGemm IntegerGemm::row_slice(int64_t first, int64_t count) const {
   part.rows = count;
   a.starts ? advance_if_given(part.a.starts, first) : advance_if_given(part.a.data, first * a.stride);
   advance_if_given(part.a.zeros, first);
+  part.a.blank_first_until -= first;
+  part.a.blank_last_from -= first;
   part.c = static_cast<uint8_t*>(c) + first * c_stride * epilogue.result_bytes();
   advance_if_given(part.epilogue.row_scales, first);
   advance_if_given(part.epilogue.residual.floats, first * epilogue.residual.stride);

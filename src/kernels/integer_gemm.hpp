@@ -52,6 +52,10 @@ struct ByteRows {
   const int64_t* starts = nullptr;
   const int64_t* offsets = nullptr;
   int64_t segments = 1;
+  /// Unsigned rows before this one have only bytes of 0 in their first piece, which a tile may then pass over.
+  int64_t blank_first_until = 0;
+  /// The same for the last piece of the rows from this one on.
+  int64_t blank_last_from = INT64_MAX;
 };
 
 /// An addend with the shape of the result: floats, or bytes that stand for `(code - zero) * scale`, or neither.

@@ -19,6 +19,11 @@ def same_padding(size, rank=2):
     return {"pads": [size // 2] * 2 * rank}
 
 
+def depthwise(channels, size, stride):
+    attributes = {"group": channels, "strides": [stride] * 2, **same_padding(size)}
+    return (2, channels, 23, 37), (channels, 1, size, size), attributes
+
+
 WINDOWS = [
     ((2, 3, 37, 70), (24, 3, 7, 7), {"strides": [2, 2], **same_padding(7)}),
     ((1, 3, 9, 9), (5, 3, 1, 1), {}),
@@ -35,17 +40,16 @@ WINDOWS = [
     ((1, 20, 40), (20, 1, 5), {"group": 20, **same_padding(5, 1)}),
     ((1, 20, 9, 9), (20, 1, 7, 7), {"group": 20, **same_padding(7)}),
     ((1, 20, 9, 9), (20, 1, 3, 3), {"group": 20, "dilations": [2, 1]}),
-    *[
-        ((2, channels, 23, 37), (channels, 1, size, size), {"group": channels, "strides": [stride] * 2, **same_padding(size)})
-        for channels, size, stride in [(88, 3, 1), (3, 3, 2), (58, 5, 1), (144, 5, 2)]
-    ],
-]  # fmt: skip
+    *[depthwise(*sizes) for sizes in [(88, 3, 1), (3, 3, 2), (58, 5, 1), (144, 5, 2)]],
+]
 
 
 @pytest.mark.parametrize(("dtype", "weight_zeros"), [(U8, False), (I8, False), (U8, True)])
 @pytest.mark.parametrize(("image", "filters", "attributes"), WINDOWS, ids=str)
 def test_sums_are_exact(dtype, weight_zeros, image, filters, attributes):
     x, x_zero, w = codes(*image, dtype=dtype), codes(dtype=dtype), codes(*filters, dtype=U8 if weight_zeros else I8)
+    if dtype == I8:
+        x_zero = I8(-128)  # The padding is then 0 in unsigned codes, and the kernel passes over it.
     w_zero = codes(filters[0]) if weight_zeros else np.zeros(filters[0], I8)
     centred = {"x": x.astype(np.float64) - x_zero, "w": (w.T.astype(np.float64) - w_zero).T}
     sums = reference_outputs(make_model(node("Conv", "x w", **attributes), centred), centred)["y"].astype(np.int32)
