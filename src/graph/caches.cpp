@@ -4,12 +4,18 @@
 #include <cstring>
 
 #include "core/memory.hpp"
+#include "core/memory_budget.hpp"
 
 namespace tinfer {
 namespace {
 
 /// Growing by half makes the cost of copying constant for each position. A short cache gets this many more.
 constexpr int64_t kMinSpareRoom = 16;
+/// Caches between these sizes share slabs, because they are read faster from huge pages and are too small for their
+/// own.
+constexpr size_t kMinSharingBytes = size_t{128} << 10;
+constexpr size_t kMaxSharingBytes = size_t{1} << 20;
+constexpr size_t kSlabBytes = 4 * kMaxSharingBytes;
 
 }  // namespace
 
@@ -49,6 +55,17 @@ Tensor Caches::dense(const Tensor& cache) const {
   return result;
 }
 
+std::shared_ptr<std::byte> Caches::take_memory(size_t bytes) {
+  if (bytes < kMinSharingBytes || bytes >= kMaxSharingBytes || MemoryBudget::is_capped())
+    return allocate_lasting(bytes);
+  if (bytes > slab_room_) {
+    slab_ = allocate_lasting(kSlabBytes);
+    slab_room_ = kSlabBytes;
+  }
+  slab_room_ = (slab_room_ - bytes) / kAlignment * kAlignment;
+  return {slab_, slab_.get() + slab_room_};
+}
+
 Tensor Caches::extended(const Tensor& past, int axis, const Shape& shape) {
   const int64_t length = shape[axis];
   auto entry = blocks_.find(past.raw());
@@ -58,7 +75,7 @@ Tensor Caches::extended(const Tensor& past, int axis, const Shape& shape) {
   if (entry == blocks_.end() || !has_room(entry->second)) {
     Block block{.capacity = shape, .axis = axis};
     block.capacity[axis] += length / 2 + kMinSpareRoom;
-    block.memory = allocate_lasting(Tensor::view(DType::float32, block.capacity, nullptr).bytes());
+    block.memory = take_memory(Tensor::view(DType::float32, block.capacity, nullptr).bytes());
     copy(past, block.memory.get(), dense_strides(block.capacity));
     entry = blocks_.emplace(block.memory.get(), block).first;
   }
@@ -68,6 +85,8 @@ Tensor Caches::extended(const Tensor& past, int axis, const Shape& shape) {
 }
 
 void Caches::keep_only(std::span<const Value> values) {
+  slab_.reset();
+  slab_room_ = 0;
   for (auto& [address, block] : blocks_) block.used = -1;
   for (const Value& value : values) {
     if (!holds(value)) continue;

@@ -41,9 +41,12 @@ class Caches {
   };
 
   const Block* find(const Tensor& tensor) const;
+  std::shared_ptr<std::byte> take_memory(size_t bytes);
   void copy(const Tensor& source, std::byte* target, const Strides& target_strides) const;
 
   std::unordered_map<const std::byte*, Block> blocks_;
+  std::shared_ptr<std::byte> slab_;  // What the caches that are made in one run are cut from.
+  size_t slab_room_ = 0;
 };
 
 /// What an operator adds to `Op` in order to work on caches where they lie.

@@ -34,7 +34,7 @@ Value without_elements(const Value& value) {
   return value.is_none() ? Value() : Value::sequence({});
 }
 
-Plan::Layout place_in_arena(const Program& program, std::vector<size_t> rooms) {
+Plan::Layout place_in_arena(const Program& program, const std::vector<size_t>& rooms) {
   std::vector<size_t> offsets(program.registers.size());
   ArenaLayout arena;
   std::vector<std::vector<ValueId>> ending(program.steps.size());
@@ -47,7 +47,7 @@ Plan::Layout place_in_arena(const Program& program, std::vector<size_t> rooms) {
     }
     for (const ValueId id : ending[index]) arena.give_back(offsets[id], rooms[program.registers[id].form]);
   }
-  return {.rooms = std::move(rooms), .offsets = std::move(offsets), .bytes = arena.size()};
+  return {.rooms = rooms, .offsets = std::move(offsets), .bytes = arena.size()};
 }
 
 }  // namespace
@@ -167,9 +167,8 @@ void Plan::lay_out(const Program& program, const Plan* previous) {
     const size_t room = varies && bytes <= kMaxRoundedBytes ? std::bit_ceil(bytes) : bytes;
     rooms.push_back(form.in_arena ? room : 0);
   }
-  layout = before != nullptr && before->rooms == rooms
-               ? previous->layout
-               : std::make_shared<const Layout>(place_in_arena(program, std::move(rooms)));
+  layout = before != nullptr && before->rooms == rooms ? previous->layout
+                                                       : std::make_shared<const Layout>(place_in_arena(program, rooms));
 }
 
 }  // namespace tinfer

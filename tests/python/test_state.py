@@ -86,7 +86,7 @@ def test_a_cache_gives_what_feeding_back_gives(form, threads):
     peer = onnxruntime.InferenceSession(model.SerializeToString())
     assert ours.bindings == BINDINGS
     past = plain_past = dict.fromkeys(BINDINGS.values(), random(2, KEY_HEADS, 0, FEATURES))
-    for step, count in enumerate([5, *[1] * 30, 3, 40, *[1] * 10]):
+    for step, count in enumerate([5, *[1] * 30, 3, 40, *[1] * 10, 300, 1, 1]):
         feed = tokens(count) | ({"use_cache": np.array([step > 0])} if len(model.graph.input) > len(INPUTS) else {})
         expected, *present = peer.run(OUTPUTS, feed | past)
         past = dict(zip(past, present, strict=True))
