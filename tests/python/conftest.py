@@ -181,3 +181,20 @@ def check(model, inputs, expected=None, rtol=1e-4, atol=1e-5):
         for name, array in expected.items():
             assert_close(outputs[name], array, rtol, atol, f"{name} ({label})")
     return outputs
+
+
+FIXTURES = ROOT / "tests/fixtures/tensorflow"
+
+
+def fixture_arrays(model):
+    """The inputs and TensorFlow's answers, each by name, of a fixture such as `"arrays.pb"`."""
+    with np.load((FIXTURES / model).with_suffix(".npz")) as arrays:
+        return [
+            {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+            for prefix in ("in/", "out/")
+        ]
+
+
+def check_fixture(model, rtol=1e-4, atol=1e-5):
+    """Runs a fixture of tests/fixtures/tensorflow optimised and plain, against TensorFlow's answers."""
+    return check(FIXTURES / model, *fixture_arrays(model), rtol, atol)
