@@ -54,7 +54,7 @@ if(NOT schema MATCHES "string overload")
   message(FATAL_ERROR "The schema in ${schema_dir} is too old: onnx 1.16 or later is needed.")
 endif()
 
-# Where the reader steps over a tensor's elements, it leaves this in their place (see src/loaders/onnx/skeleton.hpp).
+# Where the reader steps over a tensor's elements, it leaves this in their place (see src/loaders/skeleton.hpp).
 string(REPLACE "message TensorProto {" "message TensorProto {
   message Skipped { optional int32 field = 1; optional uint64 offset = 2; optional uint64 length = 3; }
   optional Skipped skipped = 1000;" schema "${schema}")

@@ -34,18 +34,20 @@ find_library(UNISTRING_LIBRARY unistring REQUIRED)
 # Only its headers: the library is loaded when an image is first decoded.
 find_path(LEPTONICA_HEADERS allheaders.h PATH_SUFFIXES leptonica REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/OnnxSchema.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/TensorFlowSchema.cmake)
 
 tinfer_layer(inference USES core)
 tinfer_layer(graph USES core inference)
 tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::tinfer_re2 ${UNISTRING_LIBRARY} ${CMAKE_DL_LIBS})
 set_source_files_properties(ops/image/image_decoder.cpp PROPERTIES INCLUDE_DIRECTORIES ${LEPTONICA_HEADERS})
-tinfer_layer(loaders USES core inference graph ops LINKS tinfer_onnx_schema PkgConfig::tinfer_minizip)
+tinfer_layer(loaders USES core inference graph ops
+  LINKS tinfer_onnx_schema tinfer_tensorflow_schema PkgConfig::tinfer_minizip)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(api USES core inference graph ops loaders optimizer runtime)
 
 get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
-add_library(tinfer $<TARGET_OBJECTS:tinfer_onnx_schema>)
+add_library(tinfer $<TARGET_OBJECTS:tinfer_onnx_schema> $<TARGET_OBJECTS:tinfer_tensorflow_schema>)
 add_library(tinfer::tinfer ALIAS tinfer)
 target_link_libraries(tinfer PRIVATE "$<BUILD_INTERFACE:${layers}>")
 target_include_directories(tinfer PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

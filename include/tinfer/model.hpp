@@ -61,6 +61,10 @@ struct LoadOptions {
   std::vector<std::shared_ptr<const Backend>> backends;
   /// It takes effect only with `optimize`, and if the CPU has it. `Model::precision` tells whether it did.
   Precision precision = Precision::f32;
+  /// Tensors of a TensorFlow graph, by name, that become inputs. What only they depend on is neither loaded nor run.
+  std::vector<std::string> inputs;
+  /// Which signature of a SavedModel to load; empty for "serving_default".
+  std::string signature;
 };
 
 /// A model that is ready to run. It is immutable, cheap to copy and safe to share between threads, and it does not

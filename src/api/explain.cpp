@@ -8,7 +8,7 @@ namespace tinfer {
 Explanation explain(const std::string& path, const std::string& tensor, const LoadOptions& options) {
   Explanation explanation;
   with_errors_in(path, [&] {
-    LoadedModel loaded = load_model(path, options.operators);
+    LoadedModel loaded = load_model(path, options);
     Graph& graph = loaded.graph;
     apply_options(graph, options);
     const ValueId id = find_values(graph, {tensor})[0].value;

@@ -56,11 +56,11 @@ const EdgeInfo& Inspection::value(std::string_view name) const {
 }
 
 Inspection inspect(const std::string& path, const LoadOptions& options) {
-  return inspect_model(path, [&] { return load_model(path, options.operators); }, options);
+  return inspect_model(path, [&] { return load_model(path, options); }, options);
 }
 
 Inspection inspect(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return inspect_model("", [&] { return load_model(bytes, options.operators); }, options);
+  return inspect_model("", [&] { return load_model(bytes, options); }, options);
 }
 
 void save_annotated(const std::string& source, const GraphInfo& graph, const std::string& destination) {

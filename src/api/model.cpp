@@ -72,12 +72,12 @@ Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const Loa
 }
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
-  const auto read = [&] { return load_model(path, options.operators); };
+  const auto read = [&] { return load_model(path, options); };
   return Model(std::make_shared<const State>(path, read, options));
 }
 
 Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  const auto read = [&] { return load_model(bytes, options.operators); };
+  const auto read = [&] { return load_model(bytes, options); };
   return Model(std::make_shared<const State>("", read, options));
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
+#include "loaders/skeleton.hpp"
+#include "ops/constant.hpp"
 #include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
@@ -36,6 +39,36 @@ void normalize_elements(Tensor& tensor) {
   } else if (const int bits = bits_of(tensor.dtype()); bits < 8) {
     for (uint8_t& byte : bytes) byte &= (1 << bits) - 1;
   }
+}
+
+void expect_stored_bytes(DType dtype, const Shape& shape, uint64_t stored) {
+  require(dtype != DType::string, "strings cannot be stored as raw bytes");
+  const uint64_t needed = packed_bytes(dtype, checked_count(dtype, shape));
+  require(stored == needed, "{}{} takes {} bytes, but {} are stored", dtype, shape, needed, stored);
+}
+
+void read_elements(const File& file, uint64_t offset, Tensor& tensor, ThreadPool& pool) {
+  if (bits_of(tensor.dtype()) < 8) {
+    unpack_elements(file.read(offset, packed_bytes(tensor.dtype(), tensor.size())).data(), tensor);
+  } else {
+    pool.for_ranges(static_cast<int64_t>(tensor.bytes()), 1, [&](int64_t begin, int64_t end, Scratch&) {
+      file.read(offset + begin, tensor.raw() + begin, end - begin);
+    });
+    normalize_elements(tensor);
+  }
+}
+
+OpPtr file_constant(const std::shared_ptr<const File>& file, uint64_t offset, uint64_t length, DType dtype,
+                    const Shape& shape) {
+  expect_stored_bytes(dtype, shape, length);
+  require(offset <= file->size() && length <= file->size() - offset,
+          "{} bytes at {} are past the end of the file, at {}", length, offset, file->size());
+  const auto read = [file, offset](Tensor& tensor, ThreadPool& pool) { read_elements(*file, offset, tensor, pool); };
+  if (length >= kMinSkippedBytes) return make_op<StoredConstant>(dtype, shape, read);
+  Tensor tensor(dtype, shape);
+  ThreadPool this_thread;
+  read(tensor, this_thread);
+  return make_op<Constant>(tensor);
 }
 
 }  // namespace tinfer

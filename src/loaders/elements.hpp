@@ -4,6 +4,9 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/file.hpp"
+#include "tinfer/op/op.hpp"
+#include "tinfer/op/thread_pool.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer {
@@ -21,5 +24,15 @@ void unpack_elements(const void* packed, Tensor& tensor);
 
 /// Clears the bits that a bool or narrow element must not have. Kernels rely on that; files promise nothing.
 void normalize_elements(Tensor& tensor);
+
+/// Throws unless such a tensor takes `stored` bytes in a file.
+void expect_stored_bytes(DType dtype, const Shape& shape, uint64_t stored);
+
+/// Fills a tensor from the bytes at `offset`.
+void read_elements(const File& file, uint64_t offset, Tensor& tensor, ThreadPool& pool);
+
+/// The constant in those bytes. A small one is read at once, and a large one only when the model is loaded to run.
+OpPtr file_constant(const std::shared_ptr<const File>& file, uint64_t offset, uint64_t length, DType dtype,
+                    const Shape& shape);
 
 }  // namespace tinfer

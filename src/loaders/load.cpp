@@ -6,21 +6,21 @@
 namespace tinfer {
 namespace {
 
-LoadedModel load_model_file(const std::shared_ptr<const File>& file, const OperatorSet& operators) {
+LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadOptions& options) {
   Content content = identify(*file);
-  if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, operators);
+  if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, options.operators);
   if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
   reject_content(content, "an ONNX model");
 }
 
 }  // namespace
 
-LoadedModel load_model(const std::string& path, const OperatorSet& operators) {
-  return load_model_file(File::open(path), operators);
+LoadedModel load_model(const std::string& path, const LoadOptions& options) {
+  return load_model_file(File::open(path), options);
 }
 
-LoadedModel load_model(std::span<const std::byte> bytes, const OperatorSet& operators) {
-  return load_model_file(File::view({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), operators);
+LoadedModel load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return load_model_file(File::view({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), options);
 }
 
 }  // namespace tinfer

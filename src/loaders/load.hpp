@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "graph/graph.hpp"
-#include "tinfer/operator_set.hpp"
+#include "tinfer/model.hpp"
 
 namespace tinfer {
 
@@ -36,10 +36,11 @@ struct LoadedModel {
   SourceNodes source_nodes;
 };
 
+/// It heeds the options that choose what is read: the operators, inputs, outputs and signature.
 /// Errors name the node and the cause; the caller adds the file.
-LoadedModel load_model(const std::string& path, const OperatorSet& operators = {});
+LoadedModel load_model(const std::string& path, const LoadOptions& options = {});
 
 /// The graph reads its weights from `bytes`, which must outlive it.
-LoadedModel load_model(std::span<const std::byte> bytes, const OperatorSet& operators = {});
+LoadedModel load_model(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
 }  // namespace tinfer

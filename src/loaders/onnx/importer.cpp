@@ -10,8 +10,8 @@
 #include "loaders/onnx/declarations.hpp"
 #include "loaders/onnx/node_order.hpp"
 #include "loaders/onnx/scope.hpp"
-#include "loaders/onnx/skeleton.hpp"
 #include "loaders/onnx/translation.hpp"
+#include "loaders/skeleton.hpp"
 #include "ops/constant.hpp"
 #include "ops/registry.hpp"
 

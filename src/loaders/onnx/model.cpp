@@ -4,10 +4,22 @@
 
 #include "core/error.hpp"
 #include "loaders/onnx/importer.hpp"
-#include "loaders/onnx/skeleton.hpp"
+#include "loaders/skeleton.hpp"
 
 namespace tinfer {
 namespace {
+
+// Packed float_data has the same bytes as raw_data.
+constexpr Route kOnnxRoutes[] = {
+    {"model", 7, "graph"},            // graph
+    {"graph", 1, "node"},             // node
+    {"graph", 5, "tensor"},           // initializer
+    {"node", 5, "attribute"},         // attribute
+    {"attribute", 5, "tensor"},       // t
+    {"attribute", 6, "graph"},        // g
+    {"tensor", 4, Route::kElements},  // float_data
+    {"tensor", 9, Route::kElements},  // raw_data
+};
 
 std::map<std::string, std::string> onnx_metadata(const onnx::ModelProto& model) {
   Strings opsets;
@@ -29,7 +41,8 @@ std::map<std::string, std::string> onnx_metadata(const onnx::ModelProto& model) 
 }  // namespace
 
 void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
-  require(model.ParseFromString(read_model_skeleton(file)), "a message is malformed or nested too deeply");
+  require(model.ParseFromString(read_skeleton(file, "model", kOnnxRoutes)),
+          "a message is malformed or nested too deeply");
   require(model.has_graph(), "it has no graph");
 } catch (const Error& error) {
   if (error.code() != ErrorCode::invalid) throw;

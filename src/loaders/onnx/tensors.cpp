@@ -26,12 +26,6 @@ auto naming_tensor(const std::string& name, const Body& body) {
 
 Shape shape_of_message(const auto& proto) { return std::span(proto.dims().data(), proto.dims().size()); }
 
-void expect_stored_bytes(DType dtype, const Shape& shape, uint64_t stored) {
-  require(dtype != DType::string, "strings cannot be stored as raw bytes");
-  const uint64_t needed = packed_bytes(dtype, checked_count(dtype, shape));
-  require(stored == needed, "{}{} takes {} bytes, but {} are stored", dtype, shape, needed, stored);
-}
-
 Tensor from_stored_bytes(DType dtype, const Shape& shape, const auto& items) {
   const std::span bytes = std::as_bytes(std::span(items.data(), items.size()));
   expect_stored_bytes(dtype, shape, bytes.size());
@@ -76,17 +70,6 @@ Tensor decode_tensor(const TensorProto& proto) {
     case DType::uint32:
     case DType::uint64: return from_stored_integers(dtype, shape, proto.uint64_data());
     default: return from_stored_integers(dtype, shape, proto.int32_data());
-  }
-}
-
-void read_elements(const File& file, uint64_t offset, Tensor& tensor, ThreadPool& pool) {
-  if (bits_of(tensor.dtype()) < 8) {
-    unpack_elements(file.read(offset, packed_bytes(tensor.dtype(), tensor.size())).data(), tensor);
-  } else {
-    pool.for_ranges(static_cast<int64_t>(tensor.bytes()), 1, [&](int64_t begin, int64_t end, Scratch&) {
-      file.read(offset + begin, tensor.raw() + begin, end - begin);
-    });
-    normalize_elements(tensor);
   }
 }
 

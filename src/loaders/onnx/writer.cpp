@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "core/error.hpp"
-#include "loaders/onnx/skeleton.hpp"
 #include "loaders/onnx/stored_tensors.hpp"
 #include "loaders/onnx/tensors.hpp"
+#include "loaders/skeleton.hpp"
 
 namespace tinfer {
 namespace {

@@ -1,4 +1,4 @@
-#include "loaders/onnx/skeleton.hpp"
+#include "loaders/skeleton.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -14,44 +14,27 @@ constexpr uint64_t kMaxSkeletonBytes = INT32_MAX;
 
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
-enum class Part { other, model, graph, node, attribute, tensor, elements };
-
-struct Route {
-  Part parent;
-  uint64_t field;
-  Part child;
-};
-
-// The fields that lead to weights. Packed float_data has the same bytes as raw_data.
-constexpr Route kRoutes[] = {
-    {Part::model, 7, Part::graph},       // graph
-    {Part::graph, 1, Part::node},        // node
-    {Part::graph, 5, Part::tensor},      // initializer
-    {Part::node, 5, Part::attribute},    // attribute
-    {Part::attribute, 5, Part::tensor},  // t
-    {Part::attribute, 6, Part::graph},   // g
-    {Part::tensor, 4, Part::elements},   // float_data
-    {Part::tensor, 9, Part::elements},   // raw_data
-};
 constexpr uint64_t kSkippedField = 1000;
 
-Part child_part(Part parent, uint64_t field) {
-  for (const Route& route : kRoutes) {
-    if (route.parent == parent && route.field == field) return route.child;
-  }
-  return Part::other;
-}
+using Part = std::string_view;  // The type of a message; empty for one that is copied whole.
 
 class SkeletonReader {
  public:
-  explicit SkeletonReader(const File& file) : file_(file) {}
+  SkeletonReader(const File& file, std::span<const Route> routes) : file_(file), routes_(routes) {}
 
-  std::string read() && {
-    copy_message(Part::model, file_.size(), 0);
+  std::string read(Part root) && {
+    copy_message(root, file_.size(), 0);
     return std::move(output_);
   }
 
  private:
+  Part child_part(Part parent, uint64_t field) const {
+    for (const Route& route : routes_) {
+      if (route.field == field && route.parent == parent) return route.child;
+    }
+    return {};
+  }
+
   void copy_message(Part part, uint64_t end, int depth) {
     if (depth > kMaxMessageDepth) fail(ErrorCode::limit, "subgraphs are nested too deeply");
     while (position_ < end) {
@@ -74,12 +57,12 @@ class SkeletonReader {
   void copy_delimited(Part parent, uint64_t tag, int depth) {
     const uint64_t length = take_varint();
     expect_bytes(length);
-    const Part part = length < kMinSkippedBytes ? Part::other : child_part(parent, tag >> 3);
-    if (part == Part::other) {
+    const Part part = length < kMinSkippedBytes ? Part() : child_part(parent, tag >> 3);
+    if (part.empty()) {
       put_varint(tag);
       put_varint(length);
       copy_bytes(length);
-    } else if (part == Part::elements) {
+    } else if (part == Route::kElements) {
       put_message(kSkippedField, [&] {
         uint64_t field = 0;
         for (const uint64_t value : {tag >> 3, position_, length}) {
@@ -145,6 +128,7 @@ class SkeletonReader {
   }
 
   const File& file_;
+  std::span<const Route> routes_;
   uint64_t position_ = 0;
   uint64_t window_start_ = 0;
   std::string window_;
@@ -153,6 +137,8 @@ class SkeletonReader {
 
 }  // namespace
 
-std::string read_model_skeleton(const File& file) { return SkeletonReader(file).read(); }
+std::string read_skeleton(const File& file, std::string_view root, std::span<const Route> routes) {
+  return SkeletonReader(file, routes).read(root);
+}
 
 }  // namespace tinfer
