@@ -10,14 +10,18 @@ import sys
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 from cold_start import onnxruntime_cold_start, tinfer_cold_start
 from engines import PEERS, Engine, Tinfer
+from keras_suite import KerasCase
 from suite import PRETRAINED, SECOND_SET, SUITE, Case, load_arrays, relative_error
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
 PARTS = ("check", "latency", "cold")
+
+AnyCase = TypeVar("AnyCase", Case, KerasCase)
 
 
 class Table:
@@ -79,7 +83,9 @@ def time_case(case: Case, threads: int, args: argparse.Namespace) -> list[float]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def print_ratios(table: Table, cases: list[Case], measure: Callable[[Case], tuple[list[float], list[float]]]) -> None:
+def print_ratios(
+    table: Table, cases: list[AnyCase], measure: Callable[[AnyCase], tuple[list[float], list[float]]]
+) -> None:
     """One row of figures and ratios for each case, then the geometric mean of each ratio."""
     all_ratios = []
     for case in cases:

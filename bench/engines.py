@@ -12,6 +12,7 @@ from typing import Protocol
 
 import onnxruntime
 
+from keras_suite import KerasCase
 from suite import Arrays, Case, load_arrays
 
 # How long a peer's workers may go on spinning after its last run, and so take a core from the next engine.
@@ -27,7 +28,7 @@ class Engine(Protocol):
 
 
 class Tinfer:
-    def __init__(self, case: Case, threads: int, binary: Path, precision: str = "f32") -> None:
+    def __init__(self, case: Case | KerasCase, threads: int, binary: Path, precision: str = "f32") -> None:
         self._binary = binary
         self._threads = threads
         self._arguments = [case.model, case.inputs, f"--threads={threads}", f"--precision={precision}"]

@@ -1,0 +1,148 @@
+"""Checks Keras models in each TensorFlow format, then times them beside TensorFlow and LiteRT. Prints Markdown."""
+
+import argparse
+import json
+import math
+import multiprocessing
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from compare import ROOT, TOLERANCE, Table, cpu_name, figure, print_ratios
+from engines import Tinfer
+from int8 import ERROR_MARGIN
+from keras_engines import LiteRt, TensorFlow
+from keras_suite import BATCHES, FILES, FLOAT_FILES, MODELS, QUANTISED_FILES, KerasCase
+from suite import relative_error
+
+PARTS = ("check", "latency", "quantised")
+
+
+def judge(case: KerasCase, actual: np.ndarray) -> tuple[float, bool]:
+    """The error, and whether it passes. Where activations are rounded to codes, it is a multiple of LiteRT's error."""
+    expected, original = np.load(case.expected), np.load(case.original)
+    if case.form not in ("dynamic", "int8"):
+        error = relative_error(actual, expected)
+        return error, error <= TOLERANCE
+    ratio = relative_error(actual, original) / relative_error(expected, original)
+    if ratio > ERROR_MARGIN or case.form == "dynamic" or expected.ndim != 2:
+        return ratio, ratio <= ERROR_MARGIN
+    # Codes may tie for the top.
+    return ratio, bool((expected[np.arange(len(expected)), actual.argmax(1)] == expected.max(1)).all())
+
+
+def knows_shapes(case: KerasCase, binary: Path) -> bool:
+    """Whether the dump has the size of every axis of every tensor, with a symbol for the batch."""
+    dump = json.loads(subprocess.run([binary, "dump", "--json", case.model], stdout=subprocess.PIPE, check=True).stdout)
+    shapes = [tensor["shape"] for tensor in dump["tensors"].values()]
+    known = all(shape is not None and None not in shape for shape in shapes)
+    return known and (case.fixed_batch or any(shape and isinstance(shape[0], str) for shape in shapes))
+
+
+def check_case(case: KerasCase, args: argparse.Namespace) -> tuple[str, bool]:
+    """A cell of the table, and whether it passes."""
+    if case.note.exists():
+        return "no export", True
+    runs = list(zip(BATCHES, (min(args.threads), max(args.threads)), strict=True))[: 1 if case.fixed_batch else None]
+    try:
+        verdicts = []
+        for batch, threads in runs:
+            sized = replace(case, batch=batch)
+            (actual,) = Tinfer(sized, threads, args.binary).outputs().values()
+            verdicts.append(judge(sized, actual))
+        faults = ["WRONG"] * (not all(passed for _, passed in verdicts))
+        faults += ["SHAPES"] * (case.form != "onnx" and not knows_shapes(case, args.binary))
+    except subprocess.CalledProcessError:
+        return "FAILS", False
+    error = max(error for error, _ in verdicts)
+    return " ".join([f"{error:.2f}x" if case.form in ("dynamic", "int8") else f"{error:.1e}", *faults]), not faults
+
+
+def check(args: argparse.Namespace) -> bool:
+    title = "Error as a relative norm: against TensorFlow; float16 against LiteRT; codes as a multiple of LiteRT's own"
+    table = Table(title, args.forms, name_width=16)
+    passed = True
+    for name in args.models:
+        cells, verdicts = zip(
+            *(check_case(KerasCase(name, form, args.cache), args) for form in args.forms), strict=True
+        )
+        table.row(name, cells)
+        passed &= all(verdicts)
+    return passed
+
+
+def take_turns(engines: list[Tinfer | LiteRt | TensorFlow], args: argparse.Namespace) -> list[float]:
+    rounds = [[engine.latency_ms(args.seconds / args.rounds) for engine in engines] for _ in range(args.rounds)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def compare_latency(threads: int, args: argparse.Namespace) -> None:
+    def measure(frozen: KerasCase) -> tuple[list[float], list[float]]:
+        ours = [Tinfer(replace(frozen, form=form), threads, args.binary) for form in FLOAT_FILES]
+        tensorflows = [TensorFlow(frozen, threads, xla) for xla in (False, True)[: 1 + args.xla]]
+        times = take_turns([*ours, LiteRt(replace(frozen, form="tflite"), threads), *tensorflows], args)
+        *direct, onnx, litert = times[: len(ours) + 1]
+        tensorflow = min(times[len(ours) + 1 :])
+        return [*direct, onnx, tensorflow, litert], [onnx / max(direct), min(tensorflow, litert) / max(direct)]
+
+    title = f"Median latency in ms, threads={threads}. The ratios are for the slowest of tinfer's first three"
+    table = Table(title, [*FLOAT_FILES, "TensorFlow", "LiteRT", "vs onnx", "vs faster peer"], name_width=16)
+    print_ratios(table, [KerasCase(name, "frozen", args.cache) for name in args.models], measure)
+
+
+def compare_quantised(threads: int, args: argparse.Namespace) -> None:
+    forms = [form for form in QUANTISED_FILES if form in args.forms]
+    columns = [column for form in forms for column in (form, "LiteRT")]
+    table = Table(f"Median latency of the quantised files in ms, threads={threads}", columns, name_width=16)
+    for name in args.models:
+        times = []
+        for case in (KerasCase(name, form, args.cache) for form in forms):
+            if case.note.exists():
+                times += [math.nan] * 2
+            else:
+                times += take_turns([Tinfer(case, threads, args.binary), LiteRt(case, threads)], args)
+        table.row(name, ["" if math.isnan(time) else figure(time) for time in times])
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run tensorflow", description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS, help=f"default: all of {', '.join(MODELS)}")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--forms", nargs="+", choices=FILES, default=list(FILES), help="the formats to check")
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument(
+        "--xla", action=argparse.BooleanOptionalAction, default=True, help="also try TensorFlow with it"
+    )
+    parser.add_argument("--seconds", type=float, default=0.9, help="timing for each model, engine and thread count")
+    parser.add_argument("--rounds", type=int, default=3, help="the turns into which that time is split")
+    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/keras", help="where exported models are kept")
+    parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
+    args = parser.parse_args()
+    if unknown := [name for name in args.models if name not in MODELS]:
+        parser.error(f"unknown models: {', '.join(unknown)}")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    forms = [form for form in FILES if form in FLOAT_FILES or form in args.forms]
+    if not all(KerasCase(name, form, args.cache).tried for name in args.models for form in forms):
+        export = [sys.executable, ROOT / "bench/export_keras.py", args.cache, *args.models, "--forms", *forms]
+        subprocess.run(export, stdout=sys.stderr, check=True)
+
+    print(cpu_name(), flush=True)
+    passed = "check" not in args.parts or check(args)
+    for part, compare in {"latency": compare_latency, "quantised": compare_quantised}.items():
+        for threads in args.threads if part in args.parts else ():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                process.submit(compare, threads, args).result()
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
