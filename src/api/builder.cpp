@@ -219,7 +219,7 @@ Wire GraphBuilder::add(std::string_view op, const Wires& inputs, const Attribute
 
 Wires GraphBuilder::add(std::string_view op, const Wires& inputs, const Attributes& attributes, int output_count,
                         const std::vector<Body>& bodies) {
-  OnnxNode node{.op = std::string(op), .opset = kLatestOpset, .output_count = output_count, .attributes = attributes};
+  OnnxNode node{{.op = std::string(op), .output_count = output_count, .attributes = attributes}, kLatestOpset, {}};
   for (const Wire input : inputs) node.inputs.push_back(input ? state_->id_of(input) : kNoValue);
   while (bodies.empty() && !node.inputs.empty() && node.inputs.back() == kNoValue) node.inputs.pop_back();
   state_->add_subgraphs(node, bodies);

@@ -52,6 +52,13 @@ ValueIds Builder::add_unsupported(std::string_view op, ValueIds inputs, int outp
 
 ValueId Builder::constant(const Tensor& tensor) { return (*this)(make_op<Constant>(tensor)); }
 
+const Tensor* Builder::find_constant(ValueId value) const {
+  const Node* node = graph_.producer(value);
+  while (node != nullptr && node->op->name() == "Identity") node = graph_.producer(node->input(0));
+  const Constant* constant = node != nullptr ? node->as<Constant>() : nullptr;
+  return constant != nullptr ? &constant->tensor() : nullptr;
+}
+
 ValueId Builder::number(double value, ValueId like) {
   return (*this)("CastLike", {constant(Tensor::scalar(value)), like});
 }

@@ -32,6 +32,8 @@ class Builder {
   bool has_unsupported() const { return has_unsupported_; }
 
   ValueId constant(const Tensor& tensor);
+  /// The tensor, if `value` is a constant in memory; else null.
+  const Tensor* find_constant(ValueId value) const;
   /// A constant of int64 and rank 1.
   ValueId ints(const Ints& values) { return constant(Tensor::of(values)); }
   /// A scalar with the dtype of `like`.

@@ -17,6 +17,7 @@ class Constant final : public Op {
   std::string_view name() const override { return "Constant"; }
   void rules(Rules& r) const override { r.matches(r.output(), Fact::of(tensor_)); }
   void eval(Context& c) const override { c.set_output(0, tensor_); }
+  const Tensor& tensor() const { return tensor_; }
 
  private:
   Tensor tensor_;

@@ -222,9 +222,10 @@ class Importer {
     const bool standard = domain == "ai.onnx" || domain == "ai.onnx.ml" || domain == "ai.onnx.preview";
     const auto opset = around.opsets.find(domain);
     require(opset != around.opsets.end() || !standard, "the model imports no opset of the domain {}", domain);
-    OnnxNode node{.op = standard ? proto.op_type() : format("{}.{}", domain, proto.op_type()),
-                  .opset = opset == around.opsets.end() ? 1 : opset->second,
-                  .inputs = std::move(inputs)};
+    OnnxNode node;
+    node.op = standard ? proto.op_type() : format("{}.{}", domain, proto.op_type());
+    node.opset = opset == around.opsets.end() ? 1 : opset->second;
+    node.inputs = std::move(inputs);
     import_subgraphs(node, attributes, around);
     node.output_count = count_outputs(proto, !node.subgraphs.empty());
     require(node.output_count > 0, "it has no outputs");

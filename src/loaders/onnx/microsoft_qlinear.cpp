@@ -54,11 +54,11 @@ ValueIds expand_qlinear_conv(Builder& b, OnnxNode& node) {
 }
 
 ValueIds expand_qlinear_softmax(Builder& b, OnnxNode& node) {
-  OnnxNode softmax{.op = "Softmax",
-                   .opset = node.attributes.get<int64_t>("opset"),
-                   .inputs = {real_input(b, node, 0)},
-                   .output_count = 1,
-                   .attributes = {{"axis", node.attributes.get<int64_t>("axis", -1)}}};
+  OnnxNode softmax;
+  softmax.op = "Softmax";
+  softmax.opset = node.attributes.get<int64_t>("opset");
+  softmax.inputs = {real_input(b, node, 0)};
+  softmax.attributes = {{"axis", node.attributes.get<int64_t>("axis", -1)}};
   return coded_output(b, node, translate(b, softmax)[0], 3);
 }
 

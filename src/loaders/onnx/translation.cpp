@@ -17,20 +17,6 @@ constexpr std::pair<std::string_view, std::string_view> kSubgraphAttributes[] = 
 
 }  // namespace
 
-ValueId OnnxNode::input(size_t index) const {
-  require(has_input(index), "input {} is missing", index);
-  return inputs[index];
-}
-
-void OnnxNode::expect_inputs(size_t most) const {
-  require(inputs.size() <= most, "expected at most {} inputs, got {}", most, inputs.size());
-}
-
-void OnnxNode::set_input(size_t index, ValueId value) {
-  if (inputs.size() <= index) inputs.resize(index + 1, kNoValue);
-  inputs[index] = value;
-}
-
 std::vector<std::string_view> expect_subgraphs(OnnxNode& node, FunctionRef<bool(std::string_view)> has) {
   std::vector<std::string_view> names;
   for (const auto& [op, name] : kSubgraphAttributes) {

@@ -5,26 +5,15 @@
 #include <string_view>
 #include <vector>
 
-#include "loaders/builder.hpp"
+#include "loaders/foreign_node.hpp"
 
 namespace tinfer {
 
-/// A node with its names resolved and its attributes decoded.
-struct OnnxNode {
-  std::string op;     ///< Outside ONNX's own domains, it has the domain in front: "com.microsoft.Gelu".
+/// Outside ONNX's own domains, `op` has the domain in front: "com.microsoft.Gelu". The last inputs are what its
+/// subgraphs capture; the attribute "captures" says how many.
+struct OnnxNode : ForeignNode {
   int64_t opset = 0;  ///< Of its domain.
-  ValueIds inputs;    ///< The last ones are what its subgraphs capture; the attribute "captures" says how many.
-  int output_count = 0;
-  Attributes attributes;
   std::vector<Subgraph> subgraphs;
-
-  /// Throws if the input is absent.
-  ValueId input(size_t index) const;
-  bool has_input(size_t index) const { return index < inputs.size() && inputs[index] != kNoValue; }
-  ValueId optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
-  /// Throws if there are more.
-  void expect_inputs(size_t most) const;
-  void set_input(size_t index, ValueId value);
 };
 
 /// The attributes that hold the node's subgraphs, in their order. Throws unless it `has` each that it must.
