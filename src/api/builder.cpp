@@ -168,7 +168,7 @@ struct GraphBuilder::State {
     Draft::Attempt attempt(draft);
     ValueIds outputs;
     with_errors_in(path, [&] {
-      LoadedModel loaded = load_model(path, options.operators);
+      LoadedModel loaded = load_model(path, {.operators = options.operators});
       if (!loaded.unsupported.empty()) throw unsupported_error(loaded);
       Graph& model = loaded.graph;
       model.remove_unused();
