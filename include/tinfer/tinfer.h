@@ -172,7 +172,14 @@ TINFER_API tinfer_status tinfer_model_load_with_precision(const char* path, cons
 TINFER_API tinfer_status tinfer_model_load_bytes_with_precision(const void* bytes, size_t size,
                                                                 const tinfer_load_options* options,
                                                                 tinfer_precision precision, tinfer_model** model);
-/* The one that is in effect. */
+/* For one signature of a TensorFlow model. A null or empty name means the default one. */
+TINFER_API tinfer_status tinfer_model_load_signature(const char* path, const char* signature,
+                                                     const tinfer_load_options* options, tinfer_precision precision,
+                                                     tinfer_model** model);
+TINFER_API tinfer_status tinfer_model_load_bytes_signature(const void* bytes, size_t size, const char* signature,
+                                                           const tinfer_load_options* options,
+                                                           tinfer_precision precision, tinfer_model** model);
+/* The precision that is in effect. */
 TINFER_API tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision);
 
 TINFER_API tinfer_status tinfer_model_describe(const tinfer_model* model, tinfer_description* description);
@@ -187,6 +194,8 @@ typedef struct tinfer_inspection tinfer_inspection;
 /* These read no large weights. They fail on a contradiction, but go on past an unsupported operator. */
 TINFER_API tinfer_status tinfer_inspect(const char* path, const tinfer_load_options* options,
                                         tinfer_inspection** inspection);
+TINFER_API tinfer_status tinfer_inspect_signature(const char* path, const char* signature,
+                                                  const tinfer_load_options* options, tinfer_inspection** inspection);
 TINFER_API tinfer_status tinfer_inspect_bytes(const void* bytes, size_t size, const tinfer_load_options* options,
                                               tinfer_inspection** inspection);
 TINFER_API void tinfer_inspection_free(tinfer_inspection* inspection);

@@ -15,13 +15,15 @@ def inspect(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     sizes: Mapping[str, int] | None = None,
     optimize: bool = False,
+    signature: str = "",
 ) -> Inspection:
     """Infers the type and shape of every value, without reading large weights.
 
     `shapes` replaces the declared shapes of inputs, and `sizes` gives values to their symbols. With `optimize`, the
-    result describes the graph that would run, rather than the graph as written.
+    result describes the graph that would run, rather than the graph as written. `signature` chooses one of a
+    TensorFlow model's.
     """
-    options = LoadOptions(optimize, threads=0, outputs=(), shapes=shapes or {}, sizes=sizes or {})
+    options = LoadOptions(optimize, threads=0, outputs=(), shapes=shapes or {}, sizes=sizes or {}, signature=signature)
     return _core.inspect(path_or_content(model), options)
 
 
@@ -30,9 +32,10 @@ def infer_shapes(
     *,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     sizes: Mapping[str, int] | None = None,
+    signature: str = "",
 ) -> dict[str, ValueInfo]:
     """Every value of the model by name. A contradiction raises; what follows an unsupported operator is unknown."""
-    inspection = inspect(model, shapes=shapes, sizes=sizes)
+    inspection = inspect(model, shapes=shapes, sizes=sizes, signature=signature)
     for problem in inspection.problems:
         if not isinstance(problem, UnsupportedError):
             raise problem

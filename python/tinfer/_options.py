@@ -22,6 +22,7 @@ class LoadOptions:
     shapes: Mapping[str, Sequence[int | str]]
     sizes: Mapping[str, int]
     bf16: bool = False
+    signature: str = ""
 
 
 class GraphOptimizationLevel(enum.IntEnum):

@@ -71,6 +71,8 @@ class InferenceSession(_core.Runner):
     Any number of threads may call `run` at once. They share one copy of the weights.
     """
 
+    _signature = ""
+
     def __init__(
         self,
         path_or_bytes: ModelSource,
@@ -81,14 +83,15 @@ class InferenceSession(_core.Runner):
         threads: int | None = None,
         precision: str = "f32",
         outputs: Sequence[str] = (),
+        signature: str = "",
         disabled_optimizers: Iterable[str] | None = None,
     ) -> None:
         """Loads a model.
 
         `threads` is the number that one run may use, by default all that the process may. `precision` is "f32" or
         "bf16"; the attribute of that name gives the one in effect. `outputs` names any values of the model to compute
-        in place of its own outputs. `provider_options` and `disabled_optimizers` name parts of ONNX Runtime, and have
-        no effect.
+        in place of its own outputs. `signature` chooses one of a TensorFlow model's. `provider_options` and
+        `disabled_optimizers` name parts of ONNX Runtime, and have no effect.
         """
         if precision not in ("f32", "bf16"):
             raise UsageError(f"the precision {precision!r} is not supported: expected 'f32' or 'bf16'")
@@ -96,6 +99,7 @@ class InferenceSession(_core.Runner):
         options = copy.deepcopy(sess_options) or SessionOptions()
         if threads is not None:
             options.intra_op_num_threads = threads
+        self._signature = signature
         self._load(path_or_content(path_or_bytes), options, tuple(outputs), precision)
 
     def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...], precision: str) -> None:
@@ -105,7 +109,8 @@ class InferenceSession(_core.Runner):
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
             known = {size for value in _core.read_declarations(source).inputs for size in value.shape}
             sizes = {name: size for name, size in sizes.items() if name in known}
-        model = _core.Model.load(source, LoadOptions(optimize, threads, outputs, {}, sizes, precision == "bf16"))
+        loading = LoadOptions(optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature)
+        model = _core.Model.load(source, loading)
         self.precision = "bf16" if model.is_bf16() else "f32"
         if self.precision != precision:
             reason = "this CPU has no AVX512_BF16 instructions" if optimize else "ORT_DISABLE_ALL has no bf16 kernels"

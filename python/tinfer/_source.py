@@ -70,6 +70,8 @@ class _HeldFile:
 
 class HeldModel:
     def __init__(self, source: str | bytes, external_files: Mapping[str, str]) -> None:
+        if isinstance(source, str) and os.path.isdir(source):
+            source = os.path.join(source, "saved_model.pb")
         self._model = source if isinstance(source, bytes) else _HeldFile(source)
         self._external = {location: _HeldFile(path) for location, path in external_files.items()}
 

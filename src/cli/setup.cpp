@@ -173,6 +173,7 @@ LoadOptions load_options(const CommonOptions& common) {
                       .threads = common.threads,
                       .log = log_info,
                       .precision = common.precision};
+  options.signature = common.signature;
   for (const std::string& assignment : common.symbols) {
     const auto [symbol, size] = split_assignment(assignment, "--set expects SYMBOL=SIZE");
     options.sizes[symbol] = parse_size(size);

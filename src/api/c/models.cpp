@@ -72,12 +72,13 @@ LoadOptions load_options_of(const tinfer_load_options* source) {
   return options;
 }
 
-LoadOptions load_options_of(const tinfer_load_options* source, tinfer_precision precision) {
+LoadOptions load_options_of(const tinfer_load_options* source, tinfer_precision precision, const char* signature) {
   if (precision != TINFER_PRECISION_F32 && precision != TINFER_PRECISION_BF16) {
     fail(ErrorCode::usage, "the precision is {}, expected TINFER_PRECISION_F32 or TINFER_PRECISION_BF16", precision);
   }
   LoadOptions options = load_options_of(source);
   options.precision = static_cast<Precision>(precision);
+  if (signature != nullptr) options.signature = signature;
   return options;
 }
 
@@ -123,14 +124,27 @@ tinfer_status tinfer_model_load_bytes(const void* bytes, size_t size, const tinf
 
 tinfer_status tinfer_model_load_with_precision(const char* path, const tinfer_load_options* options,
                                                tinfer_precision precision, tinfer_model** model) {
-  return create(model,
-                [&] { return DescribedModel(Model::load(given(path, "path"), load_options_of(options, precision))); });
+  return tinfer_model_load_signature(path, nullptr, options, precision, model);
 }
 
 tinfer_status tinfer_model_load_bytes_with_precision(const void* bytes, size_t size, const tinfer_load_options* options,
                                                      tinfer_precision precision, tinfer_model** model) {
-  return create(
-      model, [&] { return DescribedModel(Model::load(bytes_at(bytes, size), load_options_of(options, precision))); });
+  return tinfer_model_load_bytes_signature(bytes, size, nullptr, options, precision, model);
+}
+
+tinfer_status tinfer_model_load_signature(const char* path, const char* signature, const tinfer_load_options* options,
+                                          tinfer_precision precision, tinfer_model** model) {
+  return create(model, [&] {
+    return DescribedModel(Model::load(given(path, "path"), load_options_of(options, precision, signature)));
+  });
+}
+
+tinfer_status tinfer_model_load_bytes_signature(const void* bytes, size_t size, const char* signature,
+                                                const tinfer_load_options* options, tinfer_precision precision,
+                                                tinfer_model** model) {
+  return create(model, [&] {
+    return DescribedModel(Model::load(bytes_at(bytes, size), load_options_of(options, precision, signature)));
+  });
 }
 
 tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision) {
@@ -167,7 +181,14 @@ tinfer_status tinfer_model_output_shapes(const tinfer_model* model, tinfer_value
 }
 
 tinfer_status tinfer_inspect(const char* path, const tinfer_load_options* options, tinfer_inspection** inspection) {
-  return create(inspection, [&] { return infer_values(given(path, "path"), load_options_of(options)); });
+  return tinfer_inspect_signature(path, nullptr, options, inspection);
+}
+
+tinfer_status tinfer_inspect_signature(const char* path, const char* signature, const tinfer_load_options* options,
+                                       tinfer_inspection** inspection) {
+  return create(inspection, [&] {
+    return infer_values(given(path, "path"), load_options_of(options, TINFER_PRECISION_F32, signature));
+  });
 }
 
 tinfer_status tinfer_inspect_bytes(const void* bytes, size_t size, const tinfer_load_options* options,
