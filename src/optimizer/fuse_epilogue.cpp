@@ -135,29 +135,6 @@ void move_view_before_product(Patch& patch, const Node& view, const Node& produc
   patch.replace(view.output(), patch.add(product.op, inputs));
 }
 
-/// Folds in a bias that is added only after a view has split the columns of a product, as into heads.
-bool fuse_bias_across_view(Patch& patch, const Node& sum) {
-  const Graph& graph = patch.graph();
-  const Node* view = graph.producer(sum.input(0));
-  if (!view || !view->op->is_view() || graph.use_count(view->output()) != 1) return false;
-  const Node* product = exclusive_producer<PackedMatMul>(graph, view->input(0));
-  const auto shape = graph.fact(sum.input(1)).static_shape();
-  const Fact& split = graph.fact(view->output());
-  if (!product || !shape || shape->rank() > split.rank() || !graph.is_fixed(sum.input(1))) return false;
-  const PackedMatMul::Settings& settings = product->as<PackedMatMul>()->settings();
-  if (!settings.activation.is_none() || settings.columns == 0 || shape->product() != settings.columns) return false;
-  for (int axis = -shape->rank(); axis < 0; ++axis) {
-    if (!split.dim(axis).is((*shape)[axis])) return false;
-  }
-  const ValueId bias = patch.add("Reshape", {sum.input(1), patch.sizes({settings.columns})});
-  EpilogueRewrite rewrite(patch, *product, settings.columns);
-  if (!rewrite.absorb(patch.add_node(sum.op, {product->output(), bias}, 1), 0)) return false;
-  std::vector<ValueId> inputs = view->inputs;
-  inputs[0] = patch.add(product->op, rewrite.inputs);
-  patch.replace(sum.output(), patch.add(view->op, inputs));
-  return true;
-}
-
 /// Says whether the convolution on one side of `reader` took on its work.
 template <class PackedOp>
 bool fuse_into_convolution(Patch& patch, const Node& reader, int side, bool takes_residual) {
@@ -186,7 +163,6 @@ void fuse_convolution_epilogue(Patch& patch, const Node& node) {
 }
 
 void fuse_matmul_epilogue(Patch& patch, const Node& node) {
-  if (node.op->name() == "Add" && fuse_bias_across_view(patch, node)) return;
   for (int side = 0; side < 2; ++side) {
     const Node* producer = exclusive_producer<PackedMatMul>(patch.graph(), node.input(side));
     if (!producer || !producer->as<PackedMatMul>()->settings().activation.is_none()) continue;

@@ -31,6 +31,8 @@ void remove_no_ops(Patch& patch, const Node& node);
 void merge_transposes(Patch& patch, const Node& node);
 /// Turns a chain of Reshape, Flatten, Squeeze and Unsqueeze into one Reshape.
 void merge_views(Patch& patch, const Node& node);
+/// Brings a bias next to its product, where it is added only after a view has split the columns, as into heads.
+void add_bias_before_view(Patch& patch, const Node& node);
 /// Turns a Transpose that moves only axes of size 1 into a Reshape.
 void view_unit_transposes(Patch& patch, const Node& node);
 

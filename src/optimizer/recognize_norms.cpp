@@ -7,6 +7,7 @@
 #include "ops/norm/global_pool.hpp"
 #include "ops/norm/group_norm.hpp"
 #include "ops/norm/layer_norm.hpp"
+#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
@@ -82,6 +83,33 @@ std::optional<ValueId> match_centring(const Graph& graph, ValueId value, int axi
   return (*difference)[0];
 }
 
+/// Steps back over a maximum with zero.
+ValueId before_rectifying(const Graph& graph, ValueId value) {
+  const auto bounded = match_with_scalar(graph, value, BinaryFunction::max);
+  if (bounded && bounded->scalar == 0) return bounded->operand;
+  const Node* node = graph.producer(value);
+  const auto activation = node ? activation_of(graph, *node) : std::nullopt;
+  return activation == kernels::Activation::relu() ? node->input(0) : value;
+}
+
+/// The `d` of `mean(d^2)`. For `d = x - mean(x)`, TensorFlow takes `mean(d)^2` from that, which is zero but for rounding.
+std::optional<TrailingMean> match_mean_square(const Graph& graph, ValueId value) {
+  value = before_rectifying(graph, value);
+  const auto corrected = match_binary(graph, value, BinaryFunction::sub);
+  const auto mean = match_trailing_mean(graph, corrected ? (*corrected)[0] : value);
+  const auto squared = mean ? match_square(graph, mean->of) : std::nullopt;
+  if (!squared) return std::nullopt;
+  if (corrected) {
+    const auto root = match_square(graph, (*corrected)[1]);
+    const auto drift = root ? match_trailing_mean(graph, *root) : std::nullopt;
+    const auto x = match_centring(graph, *squared, mean->axis);
+    if (!x || !drift || drift->axis != mean->axis || match_centring(graph, drift->of, mean->axis) != x) {
+      return std::nullopt;
+    }
+  }
+  return TrailingMean{*squared, mean->axis};
+}
+
 ValueId add_filled(Patch& patch, const Ints& shape, float element) {
   return patch.add("Expand", {patch.constant(Tensor::scalar(element)), patch.constant(Tensor::of(shape))});
 }
@@ -100,13 +128,13 @@ ValueId add_instance_norm(Patch& patch, ValueId x, float epsilon) {
 ValueId add_standardisation(Patch& patch, ValueId dividend, ValueId radicand, int rank) {
   const Graph& graph = patch.graph();
   const auto padded = match_with_scalar(graph, radicand, BinaryFunction::add);
-  const auto variance = padded ? match_trailing_mean(graph, padded->operand) : std::nullopt;
-  const auto squared = variance ? match_square(graph, variance->of) : std::nullopt;
-  if (!squared) return kNoValue;
+  const auto variance = padded ? match_mean_square(graph, padded->operand) : std::nullopt;
+  if (!variance) return kNoValue;
+  const ValueId squared = variance->of;
 
   // Some models centre twice, once for the variance and once for the result.
   const auto centred = match_centring(graph, dividend, variance->axis);
-  if (*squared != dividend && (!centred || match_centring(graph, *squared, variance->axis) != centred)) return kNoValue;
+  if (squared != dividend && (!centred || match_centring(graph, squared, variance->axis) != centred)) return kNoValue;
   const ValueId x = centred.value_or(dividend);
   const Fact& fact = graph.fact(x);
   if (fact.rank() != rank) return kNoValue;

@@ -73,6 +73,26 @@ void merge_views(Patch& patch, const Node& node) {
   replace_by_view_of(patch, node, before->input(0));
 }
 
+void add_bias_before_view(Patch& patch, const Node& node) {
+  const Graph& graph = patch.graph();
+  const Node* view = node.op->name() == "Add" ? graph.producer(node.input(0)) : nullptr;
+  if (!view || !view->op->is_view() || !view->settled || graph.use_count(view->output()) != 1) return;
+  const Node* product = graph.producer(view->input(0));
+  if (!product || product->op->name() != "MatMul" || !graph.is_fixed(product->input(1))) return;
+  const auto shape = graph.fact(node.input(1)).static_shape();
+  const Fact& whole = graph.fact(product->output());
+  const Fact& split = graph.fact(view->output());
+  if (!shape || shape->rank() > split.rank() || !graph.is_fixed(node.input(1))) return;
+  if (graph.use_count(product->output()) != 1 || whole.rank() < 1 || !whole.dim(-1).is(shape->product())) return;
+  for (int axis = -shape->rank(); axis < 0; ++axis) {
+    if (!split.dim(axis).is((*shape)[axis])) return;
+  }
+  const ValueId bias = patch.add("Reshape", {node.input(1), patch.sizes({shape->product()})});
+  std::vector<ValueId> inputs = view->inputs;
+  inputs[0] = patch.add(node.op, {product->output(), bias});
+  patch.replace(node.output(), patch.add(view->op, inputs));
+}
+
 void view_unit_transposes(Patch& patch, const Node& node) {
   const auto* transpose = node.as<Transpose>();
   const Fact& x = patch.fact(node.input(0));

@@ -41,6 +41,31 @@ def test_rms_norm_with_the_scale_on_the_root(scale):
     check(model, {"x": random(2, 6, 8)})
 
 
+@pytest.mark.parametrize(
+    ("drifting", "floor", "fuses"),
+    [("centred", "zero", True), ("centred", "relu", True), ("x", "zero", False), ("centred", "one", False)],
+)
+def test_layer_norm_with_a_corrected_variance(drifting, floor, fuses):
+    nodes = [
+        node("ReduceMean", "x last", "mean"),
+        node("Sub", "x mean", "centred"),
+        node("Sub", "x mean", "again"),
+        node("Mul", "again again", "square"),
+        node("ReduceMean", "square last", "rough"),
+        node("ReduceMean", [drifting, "last"], "drift"),
+        node("Mul", "drift drift", "excess"),
+        node("Sub", "rough excess", "exact"),
+        node("Relu", "exact", "variance") if floor == "relu" else node("Max", ["exact", floor], "variance"),
+        *INVERSE_DEVIATION,
+        node("Mul", "centred factor", "scaled"),
+        node("Add", "scaled b"),
+    ]
+    weights = {"w": random(8), "b": random(8), "last": [2], "epsilon": np.float32(1e-3)}
+    model = make_model(nodes, ROWS, weights=weights | {"zero": np.float32(0), "one": np.float32(1)})
+    assert (optimized_ops(model) == ["LayerNormalization"]) == fuses
+    check(model, {"x": random(2, 6, 8)})
+
+
 def test_layer_norm_of_channels():
     weights = {"w": random(1, 8, 1, 1), "b": random(1, 8, 1, 1), "filter": random(8, 3, 2, 2)}
     weights["epsilon"] = np.full((1, 1, 1, 1), 1e-6, np.float32)
@@ -112,3 +137,16 @@ def test_bias_after_the_split_into_heads(bias):
     model = make_model(nodes, inputs, weights=weights)
     assert ("Add" not in optimized_ops(model)) == (bias == (3, 4))
     check(model, inputs)
+
+
+def test_projections_with_a_bias_for_each_head_are_merged():
+    weights = {"heads": [-1, 6, 4, 16]}
+    nodes = []
+    for name in "qkv":
+        weights |= {f"w{name}": random(8, 64) / 4, f"b{name}": random(4, 16)}
+        nodes += [node("MatMul", f"x w{name}", f"{name}0"), node("Reshape", f"{name}0 heads", f"{name}1")]
+        nodes.append(node("Add", f"{name}1 b{name}", name))
+    nodes += [node("Einsum", "q k", "scores", equation="BTNH,BSNH->BNTS"), node("Softmax", "scores", "p")]
+    model = make_model([*nodes, node("Einsum", "p v", equation="BNTS,BSNH->BTNH")], ROWS, weights=weights)
+    assert optimized_ops(model) == ["PackedMatMul", "FusedAttention"]
+    check(model, {"x": random(2, 6, 8)})
