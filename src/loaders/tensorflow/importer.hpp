@@ -20,7 +20,7 @@ class NodeDef;
 struct GraphDefPort {
   std::string name;
   std::string tensor;  ///< As "node" or "node:1".
-  /// The type of an input. Without it, the tensor's node tells. Unknown batch sizes are named by the importer.
+  /// The type of an input. Without it, the tensor's node tells. 
   std::optional<Declaration> declared;
 };
 
@@ -39,5 +39,8 @@ struct GraphDefRequest {
 /// `graph` is parsed from the skeleton of `file`. The result has no metadata.
 LoadedModel import_graph_def(const tf::GraphDef& graph, const std::shared_ptr<const File>& file,
                              const GraphDefRequest& request, const LoadOptions& options);
+
+/// A file that holds just a GraphDef, whose variables have become constants.
+LoadedModel load_frozen_graph(const std::shared_ptr<const File>& file, const LoadOptions& options);
 
 }  // namespace tinfer
