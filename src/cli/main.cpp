@@ -73,6 +73,7 @@ CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, C
   CommonOptions& options = line.common;
   app.add_option("model", options.model, "An ONNX file")->type_name("FILE")->required();
   app.add_option("--signature", options.signature, "Default: serving_default, or the only one")->type_name("NAME");
+  add_list(app, "--input", options.inputs, "NAME", "Make this tensor of a TensorFlow graph an input");
   add_list(app, "--set", options.symbols, "N=4", "Give a symbolic dimension a size");
   add_list(app, "--shape", options.shapes, "x=1,3,H,W", "Give an input a shape");
   add_engine_options(app, line);

@@ -17,6 +17,7 @@ inline constexpr double kBf16Tolerance = 5e-2;
 struct CommonOptions {
   std::string model;
   std::string signature;
+  std::vector<std::string> inputs;
   std::vector<std::string> symbols;  ///< "N=4"
   std::vector<std::string> shapes;   ///< "x=1,3,H,W"
   std::vector<std::string> skip_passes;

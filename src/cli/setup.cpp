@@ -103,7 +103,10 @@ class Binder {
 
  private:
   std::optional<size_t> find(const std::string& name) const {
-    const auto port = std::ranges::find(ports_, name, &ValueInfo::name);
+    auto port = std::ranges::find(ports_, name, &ValueInfo::name);
+    // TensorFlow's "x" and "x:0" are one tensor.
+    const std::string alias = name.ends_with(":0") ? name.substr(0, name.size() - 2) : name + ":0";
+    if (port == ports_.end()) port = std::ranges::find(ports_, alias, &ValueInfo::name);
     return port == ports_.end() ? std::nullopt : std::optional<size_t>(port - ports_.begin());
   }
 
@@ -174,6 +177,7 @@ LoadOptions load_options(const CommonOptions& common) {
                       .log = log_info,
                       .precision = common.precision};
   options.signature = common.signature;
+  options.inputs = common.inputs;
   for (const std::string& assignment : common.symbols) {
     const auto [symbol, size] = split_assignment(assignment, "--set expects SYMBOL=SIZE");
     options.sizes[symbol] = parse_size(size);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <optional>
 
 #include "core/error.hpp"
 
@@ -18,16 +19,27 @@ struct Signature {
 
 constexpr Content kWebPage{ContentKind::other, "an HTML page", "download the raw file, not the page that shows it"};
 constexpr std::string_view kExportIt = "export the model to ONNX first";
+constexpr std::string_view kExportKeras =
+    "export it first, with `keras.saving.load_model(path).export(\"folder\")`, and load that folder";
+constexpr Content kCheckpoint{ContentKind::other, "part of a TensorFlow checkpoint",
+                              "build the model in Python, restore it, export it with "
+                              "`tf.saved_model.save(model, \"folder\")`, and load that folder"};
+constexpr Content kTextGraph{ContentKind::other, "a TensorFlow graph in text form",
+                             "write it in binary form, with `tf.io.write_graph(text_format.Parse(text, "
+                             "tf.compat.v1.GraphDef()), \".\", \"graph.pb\", as_text=False)`"};
 
 constexpr Signature kSignatures[] = {
     {"\x93NUMPY", {ContentKind::npy, "a NumPy array"}},
+    {"metadata.json{", {ContentKind::other, "a Keras archive", kExportKeras}, 30},  // The first entry of a zip.
     {"PK\x03\x04", {ContentKind::zip, "a zip archive (a NumPy .npz or a PyTorch checkpoint)"}},
     {"PK\x05\x06", {ContentKind::zip, "an empty zip archive"}},
     {"\x89PNG", {ContentKind::image, "a PNG image"}},
     {"\xFF\xD8\xFF", {ContentKind::image, "a JPEG image"}},
     {"version https://git-lfs", {ContentKind::other, "a Git LFS pointer", "fetch the real file with `git lfs pull`"}},
     {"\x1F\x8B\x08", {ContentKind::other, "compressed with gzip", "decompress it first"}},
-    {"\x89HDF", {ContentKind::other, "an HDF5 (Keras) file", kExportIt}},
+    {"\x89HDF", {ContentKind::other, "an HDF5 (Keras) file", kExportKeras}},
+    {"model_checkpoint_path:", kCheckpoint},
+    {"node {", kTextGraph},
     {"GGUF", {ContentKind::other, "a GGUF model", kExportIt}},
     {"TFL3", {ContentKind::other, "a TensorFlow Lite model", kExportIt}, 4},
     {"\0\0\0\0{\""sv, {ContentKind::other, "a safetensors file, which has weights but no graph", kExportIt}, 4},
@@ -56,6 +68,31 @@ Content identify_onnx(std::string_view head) {
   return {ContentKind::onnx_model, "an ONNX model", kModelComesFirst};
 }
 
+/// Takes the tag and the length of a field off the front, if it has that tag. A length is cut to what is left.
+std::optional<size_t> take_field_header(std::string_view& head, char tag) {
+  if (!head.starts_with(tag)) return std::nullopt;
+  size_t end = 1;
+  while (end < head.size() && (head[end] & 0x80) != 0) ++end;
+  if (end >= head.size()) return std::nullopt;
+  const size_t length = end == 1 ? head[1] : head.size();
+  head.remove_prefix(end + 1);
+  return std::min(length, head.size());
+}
+
+// Its first node, in field 1, begins with a name in field 1 and an operator in field 2.
+bool is_graph_def(std::string_view head) {
+  if (!take_field_header(head, '\x0A')) return false;
+  const std::optional<size_t> name = take_field_header(head, '\x0A');
+  return name && (*name < head.size() ? head[*name] == '\x12' : head.size() > 200);
+}
+
+// Its index ends as any LevelDB table does. Its other files have only their names to tell by.
+bool is_checkpoint(const File& file) {
+  constexpr std::string_view kTableMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
+  return file.path().ends_with(".data-00000-of-00001") || file.path().ends_with(".meta") ||
+         (file.size() >= kTableMagic.size() && file.read(file.size() - kTableMagic.size(), 8) == kTableMagic);
+}
+
 bool is_pickle(std::string_view head) { return head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5; }
 
 }  // namespace
@@ -68,7 +105,9 @@ Content identify(const File& file) {
   }
   if (is_web_page(head)) return kWebPage;
   if (is_pickle(head)) return {ContentKind::other, "a Python pickle", "reading one would run the code in it"};
-  return identify_onnx(head);
+  if (is_graph_def(head)) return {ContentKind::graph_def, "a TensorFlow graph", kModelComesFirst};
+  const Content content = identify_onnx(head);
+  return content.kind != ContentKind::onnx_model && is_checkpoint(file) ? kCheckpoint : content;
 }
 
 void reject_content(const Content& content, std::string_view wanted) {

@@ -2,12 +2,14 @@
 
 #include "loaders/content.hpp"
 #include "loaders/onnx/model.hpp"
+#include "loaders/tensorflow/importer.hpp"
 
 namespace tinfer {
 namespace {
 
 LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadOptions& options) {
   Content content = identify(*file);
+  if (content.kind == ContentKind::graph_def) return load_frozen_graph(file, options);
   if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, options.operators);
   if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
   reject_content(content, "an ONNX model");
