@@ -46,8 +46,13 @@ def convert_erfc(graph: Any, node: Any, _name: str, _arguments: object) -> None:
 
 
 def export_onnx(case: KerasCase) -> None:
+    graph = tf.compat.v1.GraphDef.FromString(replace(case, form="frozen").model.read_bytes())
+    # Keras leaves grouped convolutions to XLA, in functions that tf2onnx needs inlined.
+    for item in (*graph.node, *graph.library.function):
+        for mark in ("_XlaMustCompile", "_noinline"):
+            item.attr.pop(mark, None)
     tf2onnx.convert.from_graph_def(
-        tf.compat.v1.GraphDef.FromString(replace(case, form="frozen").model.read_bytes()),
+        graph,
         input_names=["x:0"],
         output_names=["Identity:0"],
         opset=18,
