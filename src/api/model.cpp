@@ -7,7 +7,6 @@
 #include "api/prepare.hpp"
 #include "core/error.hpp"
 #include "graph/provenance.hpp"
-#include "kernels/gemm_weights.hpp"
 #include "runtime/plan.hpp"
 
 namespace tinfer {
@@ -39,8 +38,6 @@ int thread_count(int requested) {
   }
   return requested == 0 ? default_thread_count() : requested;
 }
-
-Precision available_precision(Precision requested) { return kernels::has_bf16_products() ? requested : Precision::f32; }
 
 Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const LoadOptions& options)
     : source(std::move(file)) {

@@ -9,6 +9,7 @@
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/pooled_stem.hpp"
 #include "optimizer/passes.hpp"
+#include "tinfer/precision.hpp"
 
 namespace tinfer {
 namespace {
@@ -55,6 +56,8 @@ void attention_in_bf16(Patch& patch, const Node& node) {
 }
 
 }  // namespace
+
+Precision available_precision(Precision requested) { return kernels::has_bf16_products() ? requested : Precision::f32; }
 
 void convolve_in_bf16(Patch& patch, const Node& node) {
   const auto* pooled = node.as<PooledStem>();
