@@ -1,6 +1,7 @@
 // Keeps quantised weights at their own width, where a product or a lookup reads their dequantisation.
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <numeric>
 
 #include "ops/indexing/gather.hpp"
@@ -120,14 +121,24 @@ std::optional<BlockOperand> linear_operand(Patch& patch, const Node& node, int d
   return operand;
 }
 
-/// The narrowest type that holds the scales exactly. Those of a model that was trained in bfloat16 often fit in it.
+/// The narrowest type that holds the scales exactly. Those of a model that was stored or trained in 16 bits often fit.
 DType narrowest_scale_type(const Graph& graph, ValueId scales) {
   const DType dtype = graph.fact(scales).dtype;
   if (kHalfFloats.contains(dtype)) return dtype;
   const Tensor tensor = compute_fixed_value(graph, scales);
   if (!tensor.defined() || dtype != DType::float32) return DType::float32;
-  const auto fits = [](float scale) { return (std::bit_cast<uint32_t>(scale) & 0xffff) == 0; };
-  return std::all_of(tensor.data<float>(), tensor.data<float>() + tensor.size(), fits) ? DType::bfloat16 : dtype;
+  for (const DType half : {DType::bfloat16, DType::float16}) {
+    if (std::memcmp(tensor.cast(half).cast(dtype).raw(), tensor.raw(), tensor.bytes()) == 0) return half;
+  }
+  return dtype;
+}
+
+/// The half value that `value` is the widening of, or else itself.
+ValueId before_widening(const Graph& graph, ValueId value) {
+  const Node* cast = graph.producer(value);
+  const bool widens = cast && cast->op->name() == "Cast" && graph.fact(value).dtype == DType::float32 &&
+                      kHalfFloats.contains(graph.fact(cast->input(0)).dtype);
+  return widens ? cast->input(0) : value;
 }
 
 ValueId add_block_product(Patch& patch, ValueId x, const BlockOperand& operand) {
@@ -232,8 +243,8 @@ void gather_before_dequantizing(Patch& patch, const Node& node) {
 void pack_block_weights(Patch& patch, const Node& node) {
   if (!node.as<MatMul>()) return;
   MatMul::Settings settings = node.as<MatMul>()->settings();
-  const Node* source =
-      fixed_producer(patch.graph(), absorb_matrix_transpose(patch.graph(), node.input(1), settings.transpose_b));
+  const ValueId weights = absorb_matrix_transpose(patch.graph(), node.input(1), settings.transpose_b);
+  const Node* source = fixed_producer(patch.graph(), before_widening(patch.graph(), weights));
   if (!source || settings.transpose_a || patch.fact(node.input(0)).rank() < 1) return;
   std::optional<BlockOperand> operand;
   if (source->as<DequantizeNBits>()) operand = nbits_operand(patch, *source);
