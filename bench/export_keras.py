@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf2onnx
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from keras_engines import LiteRt
+from keras_engines import LiteRt, read_graph
 from keras_models import build, samples
 from keras_suite import BATCHES, FILES, QUANTISED_FILES, KerasCase
 
@@ -46,13 +46,8 @@ def convert_erfc(graph: Any, node: Any, _name: str, _arguments: object) -> None:
 
 
 def export_onnx(case: KerasCase) -> None:
-    graph = tf.compat.v1.GraphDef.FromString(replace(case, form="frozen").model.read_bytes())
-    # Keras leaves grouped convolutions to XLA, in functions that tf2onnx needs inlined.
-    for item in (*graph.node, *graph.library.function):
-        for mark in ("_XlaMustCompile", "_noinline"):
-            item.attr.pop(mark, None)
     tf2onnx.convert.from_graph_def(
-        graph,
+        read_graph(replace(case, form="frozen")),
         input_names=["x:0"],
         output_names=["Identity:0"],
         opset=18,

@@ -84,7 +84,8 @@ def take_turns(engines: list[Tinfer | LiteRt | TensorFlow], args: argparse.Names
 def compare_latency(threads: int, args: argparse.Namespace) -> None:
     def measure(frozen: KerasCase) -> tuple[list[float], list[float]]:
         ours = [Tinfer(replace(frozen, form=form), threads, args.binary) for form in FLOAT_FILES]
-        tensorflows = [TensorFlow(frozen, threads, xla) for xla in (False, True)[: 1 + args.xla]]
+        takes_images = np.load(frozen.inputs).ndim == 4  # XLA's convolutions are slower, some by far.
+        tensorflows = [TensorFlow(frozen, threads, xla) for xla in ([False] if takes_images else [False, True])]
         times = take_turns([*ours, LiteRt(replace(frozen, form="tflite"), threads), *tensorflows], args)
         *direct, onnx, litert = times[: len(ours) + 1]
         tensorflow = min(times[len(ours) + 1 :])
@@ -115,9 +116,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--forms", nargs="+", choices=FILES, default=list(FILES), help="the formats to check")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument(
-        "--xla", action=argparse.BooleanOptionalAction, default=True, help="also try TensorFlow with it"
-    )
     parser.add_argument("--seconds", type=float, default=0.9, help="timing for each model, engine and thread count")
     parser.add_argument("--rounds", type=int, default=3, help="the turns into which that time is split")
     parser.add_argument("--cache", type=Path, default=ROOT / ".cache/keras", help="where exported models are kept")

@@ -31,6 +31,17 @@ class LiteRt:
         return median_ms(self.run, seconds, self._threads)
 
 
+def read_graph(case: KerasCase) -> Any:
+    """Keras leaves grouped convolutions to XLA, which is slow at them and hides them from tf2onnx. This does not."""
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+    graph = GraphDef.FromString(case.model.read_bytes())
+    for item in (*graph.node, *graph.library.function):
+        for mark in ("_XlaMustCompile", "_noinline"):
+            item.attr.pop(mark, None)
+    return graph
+
+
 class TensorFlow:
     """The frozen graph as a function of a fixed shape, so that its optimizer can fold weights and shapes.
 
@@ -42,11 +53,11 @@ class TensorFlow:
 
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(1)
-        graph = tf.compat.v1.GraphDef.FromString(case.model.read_bytes())
         self._threads = threads
         self._input = tf.constant(np.load(case.inputs))
-        function = tf.function(lambda x: tf.import_graph_def(graph, {"x:0": x}, ["Identity:0"])[0], jit_compile=xla)
-        self._function = function.get_concrete_function(self._input)
+        imported = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(read_graph(case), name=""), [])
+        frozen = imported.prune("x:0", "Identity:0")
+        self._function = tf.function(lambda x: frozen(x), jit_compile=xla).get_concrete_function(self._input)
         self._function(self._input)
 
     def latency_ms(self, seconds: float) -> float:
