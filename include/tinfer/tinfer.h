@@ -179,6 +179,10 @@ TINFER_API tinfer_status tinfer_model_load_signature(const char* path, const cha
 TINFER_API tinfer_status tinfer_model_load_bytes_signature(const void* bytes, size_t size, const char* signature,
                                                            const tinfer_load_options* options,
                                                            tinfer_precision precision, tinfer_model** model);
+/* Cuts a TensorFlow graph at the named tensors, which become its inputs. */
+TINFER_API tinfer_status tinfer_model_load_from_inputs(const char* path, const char* const* inputs, size_t input_count,
+                                                       const tinfer_load_options* options, tinfer_precision precision,
+                                                       tinfer_model** model);
 /* The precision that is in effect. */
 TINFER_API tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision);
 

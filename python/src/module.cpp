@@ -35,6 +35,7 @@ LoadOptions to_load_options(nb::handle given) {
                       .threads = to_integer<int>(given.attr("threads")),
                       .precision = nb::bool_(given.attr("bf16")) ? Precision::bf16 : Precision::f32};
   options.signature = to_bytes(given.attr("signature"));
+  for (const nb::handle name : given.attr("inputs")) options.inputs.push_back(to_bytes(name));
   for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_bytes(name));
   for (const auto& [name, shape] : nb::dict(given.attr("shapes"))) {
     std::vector<std::string>& sizes = options.shapes[to_bytes(name)];

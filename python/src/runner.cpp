@@ -17,6 +17,11 @@ nb::dict positions_by_name(const std::vector<ValueInfo>& values) {
 size_t position_of(nb::handle name, const nb::dict& positions, const char* role) {
   if (PyObject* position = PyDict_GetItemWithError(positions.ptr(), name.ptr())) return PyLong_AsSize_t(position);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  // To TensorFlow, "x:0" is "x".
+  if (nb::isinstance<nb::str>(name)) {
+    const nb::object node = name.attr("removesuffix")(":0");
+    if (positions.contains(node)) return nb::cast<size_t>(positions[node]);
+  }
   const nb::object names = nb::str(", ").attr("join")(positions);
   throw Error(ErrorCode::invalid,
               to_bytes(nb::str("there is no {0} named {1!r}; the {0}s are {2}").format(role, name, names)));

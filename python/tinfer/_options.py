@@ -23,6 +23,7 @@ class LoadOptions:
     sizes: Mapping[str, int]
     bf16: bool = False
     signature: str = ""
+    inputs: Sequence[str] = ()
 
 
 class GraphOptimizationLevel(enum.IntEnum):

@@ -72,6 +72,7 @@ class InferenceSession(_core.Runner):
     """
 
     _signature = ""
+    _chosen_inputs: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -83,6 +84,7 @@ class InferenceSession(_core.Runner):
         threads: int | None = None,
         precision: str = "f32",
         outputs: Sequence[str] = (),
+        inputs: Sequence[str] = (),
         signature: str = "",
         disabled_optimizers: Iterable[str] | None = None,
     ) -> None:
@@ -90,8 +92,9 @@ class InferenceSession(_core.Runner):
 
         `threads` is the number that one run may use, by default all that the process may. `precision` is "f32" or
         "bf16"; the attribute of that name gives the one in effect. `outputs` names any values of the model to compute
-        in place of its own outputs. `signature` chooses one of a TensorFlow model's. `provider_options` and
-        `disabled_optimizers` name parts of ONNX Runtime, and have no effect.
+        in place of its own outputs. `inputs` names tensors of a TensorFlow graph that become inputs, and `signature`
+        chooses one of its signatures. `provider_options` and `disabled_optimizers` name parts of ONNX Runtime, and have
+        no effect.
         """
         if precision not in ("f32", "bf16"):
             raise UsageError(f"the precision {precision!r} is not supported: expected 'f32' or 'bf16'")
@@ -100,6 +103,7 @@ class InferenceSession(_core.Runner):
         if threads is not None:
             options.intra_op_num_threads = threads
         self._signature = signature
+        self._chosen_inputs = tuple(inputs)
         self._load(path_or_content(path_or_bytes), options, tuple(outputs), precision)
 
     def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...], precision: str) -> None:
@@ -109,7 +113,7 @@ class InferenceSession(_core.Runner):
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
             known = {size for value in _core.read_declarations(source).inputs for size in value.shape}
             sizes = {name: size for name, size in sizes.items() if name in known}
-        loading = LoadOptions(optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature)
+        loading = LoadOptions(optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature, self._chosen_inputs)
         model = _core.Model.load(source, loading)
         self.precision = "bf16" if model.is_bf16() else "f32"
         if self.precision != precision:

@@ -89,17 +89,22 @@ std::vector<Value> order_by_name(const std::vector<ValueInfo>& inputs, const std
                                  const std::string& source) {
   std::vector<Value> ordered;
   with_errors_in(source, [&] {
+    std::vector<const Value*> given(inputs.size());
     for (const auto& [name, value] : named) {
-      if (std::ranges::find(inputs, name, &ValueInfo::name) != inputs.end()) continue;
-      std::vector<std::string_view> names;
-      for (const ValueInfo& info : inputs) names.push_back(info.name);
-      fail("there is no input named '{}'; the inputs are {}", name, join(names, ", "));
+      auto input = std::ranges::find(inputs, name, &ValueInfo::name);
+      if (input == inputs.end()) input = std::ranges::find(inputs, other_spelling(name), &ValueInfo::name);
+      if (input == inputs.end()) {
+        std::vector<std::string_view> names;
+        for (const ValueInfo& info : inputs) names.push_back(info.name);
+        fail("there is no input named '{}'; the inputs are {}", name, join(names, ", "));
+      }
+      require(!std::exchange(given[input - inputs.begin()], &value), "input '{}' is given twice", input->name);
     }
     ordered.reserve(inputs.size());
     for (const ValueInfo& info : inputs) {
-      const auto given = named.find(info.name);
-      require(given != named.end() || info.optional, "input '{}' ({}) is missing", info.name, info);
-      ordered.push_back(given != named.end() ? given->second : Value());
+      const Value* value = given[ordered.size()];
+      require(value != nullptr || info.optional, "input '{}' ({}) is missing", info.name, info);
+      ordered.push_back(value != nullptr ? *value : Value());
     }
   });
   return ordered;

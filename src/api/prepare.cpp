@@ -19,7 +19,8 @@ void replace_shapes(Graph& graph, const LoadOptions& options) {
   std::vector<std::string> names;
   for (const ValueId id : graph.inputs()) names.push_back(graph.edge(id).name);
   for (const auto& [name, sizes] : options.shapes) {
-    const auto position = std::ranges::find(names, name);
+    auto position = std::ranges::find(names, name);
+    if (position == names.end()) position = std::ranges::find(names, other_spelling(name));
     if (position == names.end()) {
       fail(ErrorCode::usage, "there is no input named '{}'; the inputs are {}", name, join(names, ", "));
     }
@@ -68,6 +69,10 @@ void finish_subgraph(Subgraph& subgraph, const LoadOptions& options) {
 }
 
 }  // namespace
+
+std::string other_spelling(const std::string& name) {
+  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name + ":0";
+}
 
 Declaration::Size parse_size(const std::string& text) {
   int64_t value = 0;

@@ -1,5 +1,6 @@
 #include "loaders/load.hpp"
 
+#include "core/error.hpp"
 #include "loaders/content.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/tensorflow/importer.hpp"
@@ -10,6 +11,7 @@ namespace {
 LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadOptions& options) {
   Content content = identify(*file);
   if (content.kind == ContentKind::graph_def) return load_frozen_graph(file, options);
+  if (!options.inputs.empty()) fail(ErrorCode::usage, "only the tensors of a TensorFlow graph can be made inputs");
   if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, options.operators);
   if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
   reject_content(content, "an ONNX model");

@@ -147,6 +147,18 @@ tinfer_status tinfer_model_load_bytes_signature(const void* bytes, size_t size, 
   });
 }
 
+tinfer_status tinfer_model_load_from_inputs(const char* path, const char* const* inputs, size_t input_count,
+                                            const tinfer_load_options* options, tinfer_precision precision,
+                                            tinfer_model** model) {
+  return create(model, [&] {
+    LoadOptions loading = load_options_of(options, precision, nullptr);
+    for (const char* name : given(inputs, input_count, "inputs")) {
+      loading.inputs.emplace_back(given(name, "an input's name"));
+    }
+    return DescribedModel(Model::load(given(path, "path"), loading));
+  });
+}
+
 tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision) {
   return guarded([&] { *given(precision, "precision") = static_cast<tinfer_precision>(model_of(model).precision()); });
 }

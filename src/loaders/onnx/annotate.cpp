@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/error.hpp"
+#include "loaders/content.hpp"
 #include "loaders/onnx/declarations.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/onnx/writer.hpp"
@@ -109,8 +110,11 @@ class Annotator {
 
 void save_annotated_onnx(const std::string& source, const GraphInfo& graph, const std::string& destination) {
   std::error_code ignored;
+  const auto refuse = [] { fail(ErrorCode::unsupported, "only an ONNX model can be saved with its types"); };
+  if (std::filesystem::is_directory(source, ignored)) refuse();
   require(std::filesystem::is_regular_file(source, ignored), "only a model in a regular file can be saved");
   const std::shared_ptr<const File> file = File::open(source);
+  if (!identify(*file).may_be(ContentKind::onnx_model)) refuse();
   onnx::ModelProto model;
   parse_onnx_model(*file, model);
   Annotator(model.graph()).annotate(*model.mutable_graph(), graph, false);

@@ -183,11 +183,13 @@ class WhileBuilder {
     }
     if (!is_invariant(limits.region.results)) return kNoValue;
     Builder b(graph_, name_);
-    ValueIds counts = inliner_.call(graph_, limits, inputs_);
-    for (size_t index = 0; index < counts.size(); ++index) {
-      counts[index] = b("Sub", {as_int64(b, counts[index]), as_int64(b, inputs_[counters[index]])});
+    const ValueIds ends = inliner_.call(graph_, limits, inputs_);
+    ValueId trips = kNoValue;
+    for (size_t index = 0; index < ends.size(); ++index) {
+      const ValueId count = b("Sub", {as_int64(b, ends[index]), as_int64(b, inputs_[counters[index]])});
+      trips = index == 0 ? count : b("Min", {trips, count});
     }
-    return b("Min", counts);
+    return trips;
   }
 
   bool counts_up(size_t variable) const {
