@@ -1,6 +1,7 @@
 #include "tinfer/op/fact.hpp"
 
 #include "core/error.hpp"
+#include "inference/unfilled.hpp"
 #include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
@@ -88,7 +89,9 @@ Fact either(const Fact& a, const Fact& b) {
             .length = a.length == b.length ? a.length : Dim()};
   // Anything holds of every item of an empty sequence.
   if (a.length.is(0) != b.length.is(0)) fact.shape = a.length.is(0) ? b.shape : a.shape;
-  if (fact.static_shape()) fact.elements = common_dims(a.elements, b.elements);
+  if (is_unfilled(a) && !b.length.is(0)) fact.shape = b.shape;
+  if (is_unfilled(b) && !a.length.is(0)) fact.shape = a.shape;
+  if (!is_unfilled(fact) && fact.static_shape()) fact.elements = common_dims(a.elements, b.elements);
   return fact;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "inference/solver.hpp"
+#include "inference/unfilled.hpp"
 
 namespace tinfer {
 
@@ -133,7 +134,10 @@ void Rules::matches(Term a, const Fact& fact) {
     a.slot->changed = true;
   }
   equal(a.dtype, fact.dtype);
-  if (fact.shape) {
+  if (is_unfilled(fact)) {
+    a.slot->changed = a.slot->changed || !target.shape;
+    if (!target.shape) target.shape = fact.shape;
+  } else if (fact.shape) {
     equal(a.rank, fact.rank());
     for (int axis = 0; axis < fact.rank(); ++axis) {
       if (fact.dim(axis).known()) equal(a.shape[axis], fact.dim(axis));

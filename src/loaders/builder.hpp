@@ -21,6 +21,7 @@ class Builder {
   /// Throws if the operator does not read all of `attributes`.
   ValueIds add(std::string_view op, ValueIds inputs, const Attributes& attributes, int output_count,
                std::vector<Subgraph> subgraphs = {});
+  ValueIds add_node(OpPtr op, ValueIds inputs, int output_count = 1, std::vector<Subgraph> subgraphs = {});
 
   /// An operator with one output.
   ValueId operator()(std::string_view op, ValueIds inputs, const Attributes& attributes = {});
@@ -42,8 +43,6 @@ class Builder {
   ValueId reshape_like(ValueId value, ValueId like);
 
  private:
-  ValueIds add_node(OpPtr op, ValueIds inputs, int output_count = 1, std::vector<Subgraph> subgraphs = {});
-
   Graph& graph_;
   std::string name_;
   bool has_unsupported_ = false;

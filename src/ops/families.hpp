@@ -30,6 +30,8 @@ void register_if(Registry& registry);
 void register_loop(Registry& registry);
 void register_scan(Registry& registry);
 void register_sequence(Registry& registry);
+void register_list(Registry& registry);
+void register_batch_blocks(Registry& registry);
 void register_optional(Registry& registry);
 void register_unary(Registry& registry);
 void register_binary(Registry& registry);

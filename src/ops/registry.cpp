@@ -32,6 +32,8 @@ Registry make_builtin_registry() {
   register_loop(registry);
   register_scan(registry);
   register_sequence(registry);
+  register_list(registry);
+  register_batch_blocks(registry);
   register_optional(registry);
   register_unary(registry);
   register_binary(registry);

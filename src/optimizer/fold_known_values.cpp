@@ -11,6 +11,10 @@ void fold_known_values(Patch& patch, const Node& node) {
   if (node.op->name() == "CastLike" && kFloats.contains(dtype) && patch.graph().is_fixed(node.input(0))) {
     return patch.replace(node.output(), patch.add("Cast", {node.input(0)}, {{"to", static_cast<int64_t>(dtype)}}));
   }
+  if (node.op->name() == "TransposeBy" && !patch.fact(node.output()).elements) {
+    const std::optional<Ints> perm = patch.fact(node.input(1)).ints();
+    if (perm) return patch.replace(node.output(), patch.add("Transpose", {node.input(0)}, {{"perm", *perm}}));
+  }
   for (const ValueId output : node.outputs) {
     const Fact& fact = patch.fact(output);
     if (patch.graph().use_count(output) == 0) continue;

@@ -34,7 +34,7 @@ class PaddedBox {
   void fill_border(int axis, kernels::Placement edge, int direction, int64_t width) const {
     const int64_t size = shape_[axis];
     const Pad::Mode mode = size == 1 && mode_ != Pad::Mode::constant ? Pad::Mode::edge : mode_;
-    const int64_t longest = mode == Pad::Mode::reflect ? size - 1 : mode == Pad::Mode::wrap ? size : width;
+    const int64_t longest = mode == Pad::Mode::reflect ? size - 1 : mode >= Pad::Mode::wrap ? size : width;
     for (Shape part = shape_; width > 0; width -= part[axis]) {
       part[axis] = std::min(width, longest);
       const int64_t first = direction > 0 ? 1 : -part[axis];
@@ -42,8 +42,8 @@ class PaddedBox {
       if (mode == Pad::Mode::constant) from = kernels::Placement::repeated(part);
       if (mode == Pad::Mode::edge) from.strides[axis] = 0;
       if (mode == Pad::Mode::wrap) from = edge.moved(axis, first - direction * size);
-      if (mode == Pad::Mode::reflect) {
-        from = edge.moved(axis, -first);
+      if (mode == Pad::Mode::reflect || mode == Pad::Mode::symmetric) {
+        from = edge.moved(axis, (mode == Pad::Mode::symmetric ? direction : 0) - first);
         from.strides[axis] *= -1;
       }
       kernels::copy(part, mode == Pad::Mode::constant ? constant_ : y_, from, y_, edge.moved(axis, first), pool_);

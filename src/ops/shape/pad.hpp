@@ -9,7 +9,7 @@ namespace tinfer {
 /// Negative pads crop, and do so first.
 class Pad final : public Op {
  public:
-  enum class Mode : uint8_t { constant, reflect, edge, wrap };
+  enum class Mode : uint8_t { constant, reflect, edge, wrap, symmetric };
 
   explicit Pad(Mode mode) : mode_(mode) {}
   explicit Pad(const Attributes& attributes)

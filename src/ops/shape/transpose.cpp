@@ -77,6 +77,28 @@ class BlockShuffle final : public Op {
   int64_t block_;
 };
 
+/// Inputs: data and the permutation. The optimizer makes it a Transpose once analysis has found that.
+class TransposeBy final : public Op {
+ public:
+  std::string_view name() const override { return "TransposeBy"; }
+  bool moves(int input) const override { return input == 0; }
+
+  void rules(Rules& r) const override {
+    const auto [x, perm] = r.inputs<2>();
+    const Term y = r.output();
+    r.equal(y.dtype, x.dtype);
+    r.equal(y.rank, x.rank);
+    expect_integer_list(r, perm);
+    r.given(x.rank, perm.ints(), [&](int rank, const Ints& axes) {
+      require(std::ssize(axes) == rank && to_axis_set(axes, rank).count() == axes.size(),
+              "{} is no permutation of {} axes", axes, rank);
+      for (int axis = 0; axis < rank; ++axis) r.equal(y.shape[axis], x.shape[axes[axis]]);
+    });
+  }
+
+  void eval(Context& c) const override { Transpose(c.input(1).to_vector<int64_t>()).eval(c); }
+};
+
 }  // namespace
 
 Transpose::Transpose(std::optional<Ints> perm) : perm_(std::move(perm)) {
@@ -113,6 +135,7 @@ void Transpose::eval(Context& c) const {
 
 void register_transpose(Registry& registry) {
   registry.add<Transpose>("Transpose");
+  registry.add<TransposeBy>("TransposeBy");
   registry.add<BlockShuffle>("DepthToSpace", true);
   registry.add<BlockShuffle>("SpaceToDepth", false);
 }
