@@ -16,3 +16,14 @@ endforeach()
 target_include_directories(tinfer_tensorflow_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(tinfer_tensorflow_schema PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(tinfer_tensorflow_schema PRIVATE -Os)
+
+# And the header of TFLite's schema. FlatBuffers is only headers, so nothing of it is linked.
+find_program(FLATC flatc REQUIRED)
+find_path(FLATBUFFERS_HEADERS flatbuffers/flatbuffers.h REQUIRED)
+set(schema ${PROJECT_SOURCE_DIR}/src/loaders/tflite/tflite.fbs)
+add_custom_command(
+  OUTPUT ${generated}/tflite_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${schema}
+  DEPENDS ${schema})
+target_sources(tinfer_tensorflow_schema PRIVATE ${generated}/tflite_generated.h)
+target_include_directories(tinfer_tensorflow_schema SYSTEM PUBLIC ${FLATBUFFERS_HEADERS})

@@ -41,7 +41,7 @@ constexpr Signature kSignatures[] = {
     {"model_checkpoint_path:", kCheckpoint},
     {"node {", kTextGraph},
     {"GGUF", {ContentKind::other, "a GGUF model", kExportIt}},
-    {"TFL3", {ContentKind::other, "a TensorFlow Lite model", kExportIt}, 4},
+    {"TFL3", {ContentKind::tflite, "a TFLite model", kModelComesFirst}, 4},
     {"\0\0\0\0{\""sv, {ContentKind::other, "a safetensors file, which has weights but no graph", kExportIt}, 4},
 };
 

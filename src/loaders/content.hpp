@@ -8,7 +8,7 @@
 namespace tinfer {
 
 /// Protocol buffers have no signature. They are told by their first fields, and an `unknown` file may be one too.
-enum class ContentKind { unknown, onnx_model, onnx_value, graph_def, npy, zip, image, other };
+enum class ContentKind { unknown, onnx_model, onnx_value, graph_def, tflite, npy, zip, image, other };
 
 struct Content {
   ContentKind kind = ContentKind::unknown;

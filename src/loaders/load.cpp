@@ -4,6 +4,7 @@
 #include "loaders/content.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/tensorflow/importer.hpp"
+#include "loaders/tflite/importer.hpp"
 
 namespace tinfer {
 namespace {
@@ -12,6 +13,7 @@ LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadO
   Content content = identify(*file);
   if (content.kind == ContentKind::graph_def) return load_frozen_graph(file, options);
   if (!options.inputs.empty()) fail(ErrorCode::usage, "only the tensors of a TensorFlow graph can be made inputs");
+  if (content.kind == ContentKind::tflite) return load_tflite_model(file, options);
   if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, options.operators);
   if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
   reject_content(content, "an ONNX model");

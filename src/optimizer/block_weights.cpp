@@ -108,11 +108,14 @@ std::optional<BlockOperand> linear_operand(Patch& patch, const Node& node, int d
     return is_blocked ? by_column(x) : as_rows(patch, x, columns);
   };
   const int bits = bits_of(dtype);
-  BlockOperand operand{
-      .settings = {.depth = depth, .columns = columns, .bits = bits, .block = block, .may_round = false},
-      .codes = patch.add(make_op<PackCodes>(), {by_column(node.input(0))}),
-      .scales = parameters(node.input(1)),
-      .zero = -code_range(dtype).low};
+  BlockOperand operand{.settings = {.depth = depth,
+                                    .columns = columns,
+                                    .bits = bits,
+                                    .block = block,
+                                    .may_round = op.may_round_operand()},
+                       .codes = patch.add(make_op<PackCodes>(), {by_column(node.input(0))}),
+                       .scales = parameters(node.input(1)),
+                       .zero = -code_range(dtype).low};
   if (node.input(2) != kNoValue) {
     // Packing raises them as it does the codes.
     const ValueId zeros = patch.add(make_op<PackCodes>(), {parameters(node.input(2))});

@@ -9,6 +9,7 @@
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/conv_transpose.hpp"
 #include "ops/spatial/pool.hpp"
+#include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -34,6 +35,14 @@ std::optional<Geometry> with_zero_padding(const Graph& graph, const Node& pad, G
     geometry.pads[index / axes->size() * spatial + axis] += amount;
   }
   return geometry;
+}
+
+/// What `x` is rounded from, if that is a Pad of numbers that have been rounded in the same way; else `x`.
+ValueId before_idle_rounding(const Graph& graph, ValueId x) {
+  const auto rounded = match_rounded(graph, x);
+  const Node* pad = rounded ? graph.producer(rounded->source) : nullptr;
+  const auto padded = pad && pad->as<Pad>() ? match_dequantized(graph, pad->input(0)) : std::nullopt;
+  return padded && padded->uniform == rounded->scale ? rounded->source : x;
 }
 
 /// A window with the kernel and its spacing, but no image.
@@ -71,7 +80,7 @@ void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
 }  // namespace
 
 void fuse_zero_padding(Patch& patch, const Node& node) {
-  const Node* pad = patch.graph().producer(node.input(0));
+  const Node* pad = patch.graph().producer(before_idle_rounding(patch.graph(), node.input(0)));
   if (!pad || !pad->as<Pad>()) return;
   const auto absorb_into = [&]<class SlidingOp>(SlidingOp op) {
     const auto geometry = with_zero_padding(patch.graph(), *pad, op.geometry);

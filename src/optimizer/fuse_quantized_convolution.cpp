@@ -75,7 +75,7 @@ class QuantizedEpilogueRewrite {
 
   bool quantize(const Node& reader) {
     const auto y = match_quantized(graph_, reader.output());
-    if (!y || !y->uniform) return false;
+    if (!y || !y->uniform || graph_.fact(conv.inputs[kX]).dtype == DType::float32) return false;
     conv.inputs[kYScale] = y->scale;
     conv.inputs[kYZero] = patch_.constant(Tensor::scalar(y->uniform->zero).cast(y->uniform->dtype));
     return true;
@@ -130,15 +130,28 @@ class QuantizedEpilogueRewrite {
   const Fact& result_;
 };
 
+/// Whether the model allows a convolution of floats to quantise them in each run, and that saves more than it costs.
+/// A narrow layer is bound by memory, and gains more from the fusions of float32.
+bool gains_by_quantizing(const Graph& graph, const Node& node, const Conv& conv, const Shape& weights) {
+  constexpr int64_t kLeastWidth = 64;
+  if (!graph.producer(node.input(1))->as<LinearQuantization>()->may_round_operand()) return false;
+  if (conv.geometry.format != DataFormat::nhwc || weights.rank() != 4) return false;
+  return std::min(weights[0] / conv.groups, weights[1]) * weights.product(2, 4) >= kLeastWidth;
+}
+
 void convolve_dequantized(Patch& patch, const Node& node, const Conv& conv) {
-  const auto x = match_dequantized(patch.graph(), node.input(0));
   const auto weights = match_dequantized(patch.graph(), node.input(1));
-  if (!x || !x->uniform || !weights || weights->axis.value_or(0) != 0) return;
+  if (!weights || weights->axis.value_or(0) != 0) return;
   // Larger sums might not fit in 32 bits.
   constexpr int64_t kMostDepth = 1 << 15;
   const auto shape = patch.fact(weights->codes).static_shape();
   if (!kByteCodes.contains(patch.fact(weights->codes).dtype) || !shape) return;
   if (shape->product(1, shape->rank()) > kMostDepth) return;
+  auto x = match_dequantized(patch.graph(), node.input(0));
+  if (!x || !x->uniform) {
+    if (!gains_by_quantizing(patch.graph(), node, conv, *shape)) return;
+    x = {.real = node.input(0), .codes = node.input(0), .scale = kNoValue, .zero = kNoValue};
+  }
   patch.replace(node.output(), patch.add(make_op<QuantizedConv>(QuantizedConv::Form::general, conv),
                                          {x->codes, x->scale, x->zero, weights->codes, weights->scale, weights->zero,
                                           kNoValue, kNoValue, node.input(2)}));

@@ -17,6 +17,9 @@ struct CodeScale {
   friend bool operator==(const CodeScale&, const CodeScale&) = default;
 };
 
+/// Quantises to uint8 over the range of `x`, widened to include zero. The scale may be any number.
+CodeScale quantize_over_range(const float* x, int64_t count, uint8_t* codes, ThreadPool& pool);
+
 /// QuantizeLinear or DequantizeLinear, as the optimizer sees them. Inputs: data, scales and optional zero points.
 class LinearQuantization : public Op {
  public:
@@ -26,6 +29,8 @@ class LinearQuantization : public Op {
   virtual int64_t block_size() const = 0;
   /// Whether a quotient is rounded to a half float whatever the type of the scales.
   virtual bool has_half_precision() const { return false; }
+  /// Whether these are weights, and the model allows what they multiply to be rounded to 8 bits in each run.
+  virtual bool may_round_operand() const { return false; }
 };
 
 }  // namespace tinfer

@@ -186,9 +186,12 @@ class QuantizeLinear final : public LinearQuantization {
 class DequantizeLinear final : public LinearQuantization {
  public:
   explicit DequantizeLinear(const Attributes& attributes)
-      : granularity_(attributes), dtype_(optional_dtype(attributes, "output_dtype")) {}
+      : granularity_(attributes),
+        dtype_(optional_dtype(attributes, "output_dtype")),
+        may_round_operand_(attributes.get<bool>("may_round_operand", false)) {}
 
   std::string_view name() const override { return "DequantizeLinear"; }
+  bool may_round_operand() const override { return may_round_operand_; }
   int64_t axis() const override { return granularity_.axis(); }
   int64_t block_size() const override { return granularity_.block_size(); }
 
@@ -223,9 +226,9 @@ class DequantizeLinear final : public LinearQuantization {
  private:
   Granularity granularity_;
   std::optional<DType> dtype_;
+  bool may_round_operand_;
 };
 
-/// Quantises to uint8 over the range of the input, widened to include zero.
 class DynamicQuantizeLinear final : public Op {
  public:
   std::string_view name() const override { return "DynamicQuantizeLinear"; }
@@ -240,40 +243,43 @@ class DynamicQuantizeLinear final : public Op {
   }
 
   void eval(Context& c) const override {
-    constexpr float kHighest = 255;
     const Tensor& x = c.input(0);
-    const auto [low, high] = extremes(x, c.pool());
-    const float scale = (high == low ? 1 : high - low) / kHighest;
-    const float zero = std::rint(std::min(kHighest, std::max(0.0f, -low / scale)));
-    uint8_t* codes = codes_of(c.output());
-    c.pool().for_ranges(x.size(), 1, [&](int64_t begin, int64_t end, Scratch&) {
-      kernels::quantize(x.data<float>() + begin, end - begin, {.scales = &scale, .zeros = &zero, .varies = false},
-                        code_range(DType::uint8), codes + begin);
-    });
-    if (c.has_output(1)) *c.output(1).data<float>() = scale;
-    if (c.has_output(2)) *c.output(2).data<uint8_t>() = static_cast<uint8_t>(zero);
-  }
-
- private:
-  static kernels::Extremes extremes(const Tensor& x, ThreadPool& pool) {
-    constexpr int64_t kChunk = 4096;
-    const int64_t chunks = ceil_div(x.size(), kChunk);
-    const Scratch::Frame frame(pool.scratch());
-    auto* found = pool.scratch().take<kernels::Extremes>(chunks);
-    pool.for_ranges(chunks, kChunk, [&](int64_t begin, int64_t end, Scratch&) {
-      for (int64_t i = begin; i < end; ++i) {
-        found[i] = kernels::find_extremes(x.data<float>() + i * kChunk, std::min(kChunk, x.size() - i * kChunk));
-      }
-    });
-    kernels::Extremes all;
-    for (const kernels::Extremes& part : std::span(found, chunks)) {
-      all = {.low = std::min(all.low, part.low), .high = std::max(all.high, part.high)};
-    }
-    return all;
+    const CodeScale found = quantize_over_range(x.data<float>(), x.size(), codes_of(c.output()), c.pool());
+    if (c.has_output(1)) *c.output(1).data<float>() = found.scale;
+    if (c.has_output(2)) *c.output(2).data<uint8_t>() = static_cast<uint8_t>(found.zero);
   }
 };
 
+kernels::Extremes shared_extremes(const float* x, int64_t count, ThreadPool& pool) {
+  constexpr int64_t kChunk = 4096;
+  const int64_t chunks = ceil_div(count, kChunk);
+  const Scratch::Frame frame(pool.scratch());
+  auto* found = pool.scratch().take<kernels::Extremes>(chunks);
+  pool.for_ranges(chunks, kChunk, [&](int64_t begin, int64_t end, Scratch&) {
+    for (int64_t i = begin; i < end; ++i) {
+      found[i] = kernels::find_extremes(x + i * kChunk, std::min(kChunk, count - i * kChunk));
+    }
+  });
+  kernels::Extremes all;
+  for (const kernels::Extremes& part : std::span(found, chunks)) {
+    all = {.low = std::min(all.low, part.low), .high = std::max(all.high, part.high)};
+  }
+  return all;
+}
+
 }  // namespace
+
+CodeScale quantize_over_range(const float* x, int64_t count, uint8_t* codes, ThreadPool& pool) {
+  constexpr float kHighest = 255;
+  const auto [low, high] = shared_extremes(x, count, pool);
+  const float scale = (high == low ? 1 : high - low) / kHighest;
+  const float zero = std::rint(std::min(kHighest, std::max(0.0f, -low / scale)));
+  pool.for_ranges(count, 1, [&](int64_t begin, int64_t end, Scratch&) {
+    kernels::quantize(x + begin, end - begin, {.scales = &scale, .zeros = &zero, .varies = false},
+                      code_range(DType::uint8), codes + begin);
+  });
+  return {.dtype = DType::uint8, .scale = scale, .zero = static_cast<int32_t>(zero)};
+}
 
 void register_quantize(Registry& registry) {
   registry.add<QuantizeLinear>("QuantizeLinear");

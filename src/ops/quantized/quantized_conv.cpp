@@ -55,6 +55,31 @@ bool saturation_clips(const kernels::Activation& activation, float scale, float 
          std::rint(activation.beta / scale) + zero >= static_cast<float>(range.high);
 }
 
+/// Each image has a scale of its own, so that it does not depend on the rest of its batch. `all` is channels-last,
+/// and gives floats.
+void convolve_floats(const kernels::IntegerConvolution& all, const float* images, ThreadPool& pool) {
+  kernels::IntegerConvolution one = all;
+  one.window.batch = 1;
+  const int64_t channels = all.filter.output_channels();
+  const int64_t inputs = one.window.input_pixels() * all.input.channels;
+  const int64_t outputs = one.window.output_pixels() * channels;
+  auto* codes = pool.scratch().take<uint8_t>(inputs);
+  auto* scales = pool.scratch().take<float>(channels);
+  one.input.data = codes;
+  one.epilogue.column_scales = scales;
+  for (int64_t image = 0; image < all.window.batch; ++image) {
+    const CodeScale found = quantize_over_range(images + image * inputs, inputs, codes, pool);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      scales[channel] = all.epilogue.column_scales[channel] * found.scale;
+    }
+    one.input.zero = found.zero;
+    one.output = static_cast<float*>(all.output) + image * outputs;
+    kernels::convolve_codes(one, [](int64_t, int64_t) {}, pool);
+    if (one.epilogue.residual.floats != nullptr) one.epilogue.residual.floats += outputs;
+    if (one.epilogue.residual.codes != nullptr) one.epilogue.residual.codes += outputs;
+  }
+}
+
 }  // namespace
 
 std::string_view QuantizedConv::name() const {
@@ -78,7 +103,8 @@ void QuantizedConv::rules(Rules& r) const {
   if (form == Form::general) r.inputs<kRoles>(1);
   const auto term = [&](Role role) { return r.input(input(role)); };
   const Term y = r.output();
-  for (const Role codes : {kX, kYZero, kResidualZero, kAddend}) r.one_of(term(codes).dtype, kByteCodes);
+  r.one_of(term(kX).dtype, form == Form::general ? kByteCodes | DTypeSet{DType::float32} : kByteCodes);
+  for (const Role codes : {kYZero, kResidualZero, kAddend}) r.one_of(term(codes).dtype, kByteCodes);
   for (const Role scale : {kXScale, kWeightScale, kYScale, kResidualScale})
     r.one_of(term(scale).dtype, kQuantizedReals);
   for (const Role single : {kXScale, kXZero, kYScale, kYZero, kResidualScale, kResidualZero}) {
@@ -192,18 +218,21 @@ void QuantizedConv::eval(Context& c) const {
     packed_weights = room;
   }
   Tensor pixels = geometry.format == DataFormat::nhwc ? Tensor() : channels_last_like(y, scratch);
-  kernels::convolve_codes(
-      {.window = geometry.window(x.shape(), kernel, y.shape()),
-       .filter = filter,
-       .weights = packed_weights,
-       .input = {.data = channels_last_bytes(x, geometry.format, c.pool()),
-                 .channels = filter.groups * filter.inputs,
-                 .is_planar = geometry.reads_planes,
-                 .is_signed = x.dtype() == DType::int8,
-                 .zero = static_cast<int32_t>(number_or(c, input(kXZero), 0))},
-       .output = pixels.defined() ? pixels.raw() : y.raw(),
-       .epilogue = epilogue(c, filter.output_channels())},
-      [&](int64_t first, int64_t count) { finish_codes(c, first, count); }, c.pool());
+  const kernels::IntegerConvolution task{.window = geometry.window(x.shape(), kernel, y.shape()),
+                                         .filter = filter,
+                                         .weights = packed_weights,
+                                         .input = {.data = channels_last_bytes(x, geometry.format, c.pool()),
+                                                   .channels = filter.groups * filter.inputs,
+                                                   .is_planar = geometry.reads_planes,
+                                                   .is_signed = x.dtype() == DType::int8,
+                                                   .zero = static_cast<int32_t>(number_or(c, input(kXZero), 0))},
+                                         .output = pixels.defined() ? pixels.raw() : y.raw(),
+                                         .epilogue = epilogue(c, filter.output_channels())};
+  if (x.dtype() == DType::float32) {
+    convolve_floats(task, x.data<float>(), c.pool());
+  } else {
+    kernels::convolve_codes(task, [&](int64_t first, int64_t count) { finish_codes(c, first, count); }, c.pool());
+  }
   if (!pixels.defined()) return;
   const Shape& shape = pixels.shape();
   Tensor planes = y.reshaped({shape[0], shape[2], shape[1]});

@@ -14,6 +14,7 @@ namespace tinfer {
 /// All inputs but the image and the weights are optional. The weights' scale and zero point may differ by output
 /// channel. An int32 bias is added to the sums, and a float32 one to the real numbers. The residual has the output's
 /// shape, and is float32 or codes. The result is codes if there is a `kYScale`, and else float32, or the int32 sums.
+/// In the general form the images may be float32: each is then quantised over its own range.
 class QuantizedConv final : public Op {
  public:
   enum Role : uint8_t {
