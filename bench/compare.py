@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
 PARTS = ("check", "latency", "cold")
 
-AnyCase = TypeVar("AnyCase", Case, KerasCase)
+AnyCase = TypeVar("AnyCase", bound=Case | KerasCase)
 
 
 class Table:

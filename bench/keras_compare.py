@@ -130,7 +130,7 @@ def main() -> int:
     args = parse_arguments()
     forms = [form for form in FILES if form in FLOAT_FILES or form in args.forms]
     if not all(KerasCase(name, form, args.cache).tried for name in args.models for form in forms):
-        export = [sys.executable, ROOT / "bench/export_keras.py", args.cache, *args.models, "--forms", *forms]
+        export = [sys.executable, str(ROOT / "bench/export_keras.py"), args.cache, *args.models, "--forms", *forms]
         subprocess.run(export, stdout=sys.stderr, check=True)
 
     print(cpu_name(), flush=True)

@@ -329,6 +329,22 @@ void absorb_head_transpose(Patch& patch, const Node& node) {
   replace_reshaped(patch, node.output(), patch.add(make_op<FusedAttention>(settings), source->inputs), reshapes);
 }
 
+/// TFLite's converter may multiply the keys by the queries, and transpose the scores. Multiplies them the other way.
+bool exchange_transposed_product(Patch& patch, const Node& node) {
+  const Graph& graph = patch.graph();
+  bool transposed = false;
+  const ValueId scores = absorb_matrix_transpose(graph, node.output(), transposed);
+  const Node* product = graph.producer(scores);
+  if (!transposed || !product || !product->as<MatMul>() || graph.use_count(scores) != 1) return false;
+  const auto is_operand = [&](ValueId value) { return graph.fact(value).rank() == 4 && !graph.is_fixed(value); };
+  if (!std::ranges::all_of(product->inputs, is_operand)) return false;
+  const MatMul::Settings& settings = product->as<MatMul>()->settings();
+  const ValueId left = settings.transpose_b ? product->input(1) : patch.add(node.op, {product->input(1)});
+  const Attributes attributes{{"transB", int64_t{!settings.transpose_a}}};
+  patch.replace(node.output(), patch.add("MatMul", {left, product->input(0)}, attributes));
+  return true;
+}
+
 /// The node that computes `value`, if it is a projection whose columns can be put beside those of another.
 const Node* mergeable_projection(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
@@ -347,7 +363,7 @@ ValueId add_attention(Patch& patch, AttentionMatcher& matcher) {
 }  // namespace
 
 void fuse_attention(Patch& patch, const Node& node) {
-  if (node.as<Transpose>()) return absorb_head_transpose(patch, node);
+  if (node.as<Transpose>() && !exchange_transposed_product(patch, node)) return absorb_head_transpose(patch, node);
   if (!node.as<MatMul>()) return;
   AttentionMatcher matcher(patch.graph(), false);
   const Node* upright = add_upright_attention(patch, node);

@@ -7,6 +7,7 @@
 #include "ops/norm/global_pool.hpp"
 #include "ops/norm/group_norm.hpp"
 #include "ops/norm/layer_norm.hpp"
+#include "ops/shape/transpose.hpp"
 #include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
@@ -92,7 +93,8 @@ ValueId before_rectifying(const Graph& graph, ValueId value) {
   return activation == kernels::Activation::relu() ? node->input(0) : value;
 }
 
-/// The `d` of `mean(d^2)`. For `d = x - mean(x)`, TensorFlow takes `mean(d)^2` from that, which is zero but for rounding.
+/// The `d` of `mean(d^2)`. For `d = x - mean(x)`, TensorFlow takes `mean(d)^2` from that, which is zero but for
+/// rounding.
 std::optional<TrailingMean> match_mean_square(const Graph& graph, ValueId value) {
   value = before_rectifying(graph, value);
   const auto corrected = match_binary(graph, value, BinaryFunction::sub);
@@ -186,23 +188,37 @@ void absorb_scale_or_bias(Patch& patch, ValueId y) {
   }
 }
 
-/// TensorFlow's form: `x * factor + (bias - mean * factor)`, where `factor` is `scale / sqrt(variance + epsilon)`.
-void replace_multiply_add_norm(Patch& patch, ValueId y, ValueId product, ValueId shift) {
-  const Graph& graph = patch.graph();
-  const auto scaled = match_binary(graph, product, BinaryFunction::mul);
-  const auto difference = match_binary(graph, shift, BinaryFunction::sub);
+/// TensorFlow's form: `x * factor + (bias - mean * factor)`, where `factor` is `scale / sqrt(radicand)`.
+struct MultiplyAddForm {
+  ValueId x, mean, radicand, scale, bias;
+};
+
+std::optional<MultiplyAddForm> match_multiply_add(const Graph& graph, ValueId value) {
+  const auto terms = match_binary(graph, value, BinaryFunction::add);
+  if (!terms) return std::nullopt;
+  const auto scaled = match_binary(graph, (*terms)[0], BinaryFunction::mul);
+  const auto difference = match_binary(graph, (*terms)[1], BinaryFunction::sub);
   const auto scaled_mean = difference ? match_binary(graph, (*difference)[1], BinaryFunction::mul) : std::nullopt;
-  if (!scaled || !scaled_mean || (*scaled)[1] != (*scaled_mean)[1]) return;
+  if (!scaled || !scaled_mean || (*scaled)[1] != (*scaled_mean)[1]) return std::nullopt;
   const auto factor = match_division_by_root(graph, (*scaled)[1]);
-  if (!factor) return;
-  const auto [scale, radicand] = *factor;
-  const ValueId bias = (*difference)[0];
-  const ValueId centred = patch.add("Sub", {(*scaled)[0], (*scaled_mean)[0]});
-  const ValueId plain = add_standardisation(patch, centred, radicand, graph.fact(y).rank());
+  if (!factor) return std::nullopt;
+  return MultiplyAddForm{.x = (*scaled)[0],
+                         .mean = (*scaled_mean)[0],
+                         .radicand = (*factor)[1],
+                         .scale = (*factor)[0],
+                         .bias = (*difference)[0]};
+}
+
+void replace_multiply_add_norm(Patch& patch, ValueId y) {
+  const Graph& graph = patch.graph();
+  const auto form = match_multiply_add(graph, y);
+  if (!form) return;
+  const ValueId centred = patch.add("Sub", {form->x, form->mean});
+  const ValueId plain = add_standardisation(patch, centred, form->radicand, graph.fact(y).rank());
   if (plain == kNoValue) return;
   const Node& norm = *graph.producer(plain);
-  if (!is_row_for(graph, norm, scale) || !is_row_for(graph, norm, bias)) return;
-  patch.replace(y, patch.add(norm.op, {norm.input(0), scale, bias}));
+  if (!is_row_for(graph, norm, form->scale) || !is_row_for(graph, norm, form->bias)) return;
+  patch.replace(y, patch.add(norm.op, {norm.input(0), form->scale, form->bias}));
 }
 
 /// `x * (scale / sqrt(radicand))`, as tf2onnx regroups a normalisation with no bias.
@@ -251,18 +267,17 @@ void absorb_channel_scale_or_shift(Patch& patch, ValueId y) {
 }
 
 /// The image of which `value` is that reduction over all but the channels, or kNoValue.
-ValueId match_channel_statistic(const Graph& graph, ValueId value, kernels::Reduction reduction) {
+ValueId match_channel_statistic(const Graph& graph, ValueId value, kernels::Reduction reduction, int channels = 1) {
   const Node* node = graph.producer(value);
   const auto* reduce = node ? node->as<Reduce>() : nullptr;
   if (!reduce || reduce->reduction() != reduction || graph.fact(node->input(0)).rank() != 4) return kNoValue;
   const Fact* axes = node->input(1) == kNoValue ? nullptr : &graph.fact(node->input(1));
-  return reduce->reduced_axes(graph.fact(node->input(0)), axes) == kernels::AxisSet(0b1101) ? node->input(0) : kNoValue;
+  const auto others = kernels::AxisSet(0b1111).reset(channels);
+  return reduce->reduced_axes(graph.fact(node->input(0)), axes) == others ? node->input(0) : kNoValue;
 }
 
-/// Whether a batch normalisation only standardises each channel, of `count` elements, by its own statistics.
-bool standardises_channels(const Graph& graph, const Node& norm, int64_t count) {
-  const BatchNorm::Settings& settings = norm.as<BatchNorm>()->settings();
-  if (settings.training || !settings.spatial || settings.format != DataFormat::nchw) return false;
+/// Whether a batch normalisation is given the statistics of its own input, whose channels have `count` elements.
+bool takes_own_statistics(const Graph& graph, const Node& norm, int64_t count) {
   const Node* squeeze = graph.producer(norm.input(3));
   const auto variance = match_with_scalar(graph, norm.input(4), BinaryFunction::div);
   if (!squeeze || !squeeze->op->is_view() || !variance || variance->scalar != static_cast<double>(count)) return false;
@@ -270,24 +285,62 @@ bool standardises_channels(const Graph& graph, const Node& norm, int64_t count) 
   const ValueId centred = match_channel_statistic(graph, variance->operand, kernels::Reduction::sum_square);
   return centred != kNoValue && match_binary(graph, centred, BinaryFunction::sub) == std::array{norm.input(0), mean} &&
          graph.fact(mean).rank() == 4 &&
-         match_channel_statistic(graph, mean, kernels::Reduction::mean) == norm.input(0) &&
-         is_filled_with(graph, norm.input(1), 1) && is_filled_with(graph, norm.input(2), 0);
+         match_channel_statistic(graph, mean, kernels::Reduction::mean) == norm.input(0);
 }
 
-/// Keras's usual form: each row becomes a channel of one image, goes through a batch normalisation, and is put back.
+/// A channels-first image, each channel of which is standardised by its own statistics.
+struct StandardisedImage {
+  ValueId image;
+  float epsilon;
+};
+
+std::optional<StandardisedImage> match_plain_batch_norm(const Graph& graph, ValueId value, int64_t count) {
+  const Node* norm = graph.producer(value);
+  if (!norm || !norm->as<BatchNorm>() || norm->output() != value) return std::nullopt;
+  const BatchNorm::Settings& settings = norm->as<BatchNorm>()->settings();
+  const bool matches = settings.spatial && settings.format == DataFormat::nchw &&
+                       (settings.training || takes_own_statistics(graph, *norm, count)) &&
+                       is_filled_with(graph, norm->input(1), 1) && is_filled_with(graph, norm->input(2), 0);
+  return matches ? std::optional(StandardisedImage{norm->input(0), settings.epsilon}) : std::nullopt;
+}
+
+ValueId match_transposed_image(const Graph& graph, ValueId value, const Ints& perm) {
+  const Node* node = graph.producer(value);
+  const bool matches =
+      node && node->as<Transpose>() && graph.fact(value).rank() == 4 && node->as<Transpose>()->perm(4) == perm;
+  return matches ? node->input(0) : kNoValue;
+}
+
+/// The same as TFLite has it: spelled out, between two transposes.
+std::optional<StandardisedImage> match_spelled_batch_norm(const Graph& graph, ValueId value) {
+  const ValueId result = match_transposed_image(graph, value, {0, 3, 1, 2});
+  const auto form = result == kNoValue ? std::nullopt : match_multiply_add(graph, result);
+  const auto padded = form ? match_with_scalar(graph, form->radicand, BinaryFunction::add) : std::nullopt;
+  if (!padded || !is_filled_with(graph, form->scale, 1) || !is_filled_with(graph, form->bias, 0)) return std::nullopt;
+  const auto averaged = [&](ValueId mean) { return match_channel_statistic(graph, mean, kernels::Reduction::mean, 3); };
+  const ValueId square = averaged(padded->operand);
+  const auto centred = square == kNoValue ? std::nullopt : match_square(graph, square);
+  const ValueId image = match_transposed_image(graph, form->x, {0, 2, 3, 1});
+  const bool matches = centred && image != kNoValue && averaged(form->mean) == form->x &&
+                       match_binary(graph, *centred, BinaryFunction::sub) == std::array{form->x, form->mean};
+  return matches ? std::optional(StandardisedImage{image, static_cast<float>(padded->scalar)}) : std::nullopt;
+}
+
+/// Keras 2's usual form: each row becomes a channel of one image, goes through a batch normalisation, and is put back.
 void replace_batch_norm_of_rows(Patch& patch, const Node& view) {
   const Graph& graph = patch.graph();
-  const Node* norm = graph.producer(view.input(0));
-  const Node* to_image = norm && norm->as<BatchNorm>() ? graph.producer(norm->input(0)) : nullptr;
-  if (!to_image || !to_image->op->is_view() || !view.settled) return;
-  const Fact& x = graph.fact(to_image->input(0));
-  const Fact& image = graph.fact(norm->input(0));
-  if (x.rank() < 1 || x.shape != graph.fact(view.output()).shape || image.rank() != 4) return;
-  const int64_t columns = x.dim(-1).constant().value_or(0);
-  if (columns == 0 || !image.dim(0).is(1) || !image.dim(2).is(columns) || !image.dim(3).is(1)) return;
-  if (!standardises_channels(graph, *norm, columns)) return;
+  const Fact& y = graph.fact(view.output());
+  const int64_t columns = y.rank() < 1 ? 0 : y.dim(-1).constant().value_or(0);
+  if (columns == 0 || !view.settled) return;
+  auto norm = match_plain_batch_norm(graph, view.input(0), columns);
+  if (!norm) norm = match_spelled_batch_norm(graph, view.input(0));
+  const Node* to_image = norm ? graph.producer(norm->image) : nullptr;
+  if (!to_image || !to_image->op->is_view() || graph.fact(to_image->input(0)).shape != y.shape) return;
+  const Fact& image = graph.fact(norm->image);
+  if (image.rank() != 4 || !image.dim(0).is(1) || !image.dim(2).is(columns) || !image.dim(3).is(1)) return;
+  if (graph.fact(view.input(0)).shape != image.shape) return;
   patch.replace(view.output(), patch.add("LayerNormalization", {to_image->input(0), add_ones(patch, {columns})},
-                                         {{"epsilon", norm->as<BatchNorm>()->settings().epsilon}}));
+                                         {{"epsilon", norm->epsilon}}));
 }
 
 }  // namespace
@@ -303,9 +356,7 @@ void recognize_norms(Patch& patch, const Node& node) {
       if (patch.graph().use_count(y) > 0) replace_scaled_root_norm(patch, y, (*factors)[first], (*factors)[1 - first]);
     }
   }
-  if (const auto terms = match_binary(patch.graph(), y, BinaryFunction::add)) {
-    replace_multiply_add_norm(patch, y, (*terms)[0], (*terms)[1]);
-  }
+  replace_multiply_add_norm(patch, y);
   if (patch.graph().use_count(y) > 0) absorb_scale_or_bias(patch, y);
   if (patch.graph().use_count(y) > 0) absorb_channel_scale_or_shift(patch, y);
 }

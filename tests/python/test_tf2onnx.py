@@ -150,3 +150,33 @@ def test_projections_with_a_bias_for_each_head_are_merged():
     model = make_model([*nodes, node("Einsum", "p v", equation="BNTS,BSNH->BTNH")], ROWS, weights=weights)
     assert optimized_ops(model) == ["PackedMatMul", "FusedAttention"]
     check(model, {"x": random(2, 6, 8)})
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_attention_with_transposed_scores(shared):
+    nodes = [node("Transpose", "q", "columns", perm=[0, 1, 3, 2]), node("MatMul", "k columns", "by_key")]
+    nodes += [node("Transpose", "by_key", "scores", perm=[0, 1, 3, 2]), node("Softmax", "scores", "p")]
+    nodes += [node("MatMul", "p v", "sums"), node("Add", ["sums", "by_key" if shared else "sums"])]
+    inputs = {name: random(2, 3, 8, 8) for name in "qkv"}
+    model = make_model(nodes, inputs)
+    assert ("FusedAttention" in optimized_ops(model)) != shared
+    check(model, inputs)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+@pytest.mark.parametrize("spelled", [False, True])
+def test_layer_norm_by_a_batch_norm_in_training(spelled, scale):
+    nodes = [node("Reshape", "x to_image", "image")]
+    if spelled:
+        nodes.append(node("Transpose", "image", "last", perm=[0, 2, 3, 1]))
+        nodes += moments_norm("last", "ReduceMean", axes=[0, 1, 2], keepdims=0)
+        nodes[-1].output[0] = "sum"
+        nodes.append(node("Transpose", "sum", "normal", perm=[0, 3, 1, 2]))
+    else:
+        nodes.append(node("BatchNormalization", "image w b old_mean old_variance", "normal m v", training_mode=1))
+    weights = {"w": np.full(12, scale, np.float32), "b": np.zeros(12, np.float32), "epsilon": np.float32(1e-3)}
+    weights |= {"to_image": [1, 12, 8, 1], "shape": [2, 6, 8], "old_mean": random(12), "old_variance": random(12)}
+    inputs = {"x": random(2, 6, 8)}
+    model = make_model([*nodes, node("Reshape", "normal shape")], inputs, weights=weights, opset=17)
+    assert (optimized_ops(model) == ["LayerNormalization"]) == (scale == 1)
+    check(model, inputs)
