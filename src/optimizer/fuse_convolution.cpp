@@ -9,6 +9,7 @@
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/conv_transpose.hpp"
 #include "ops/spatial/pool.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
@@ -43,6 +44,21 @@ ValueId before_idle_rounding(const Graph& graph, ValueId x) {
   const Node* pad = rounded ? graph.producer(rounded->source) : nullptr;
   const auto padded = pad && pad->as<Pad>() ? match_dequantized(graph, pad->input(0)) : std::nullopt;
   return padded && padded->uniform == rounded->scale ? rounded->source : x;
+}
+
+/// Whether `value` is a Relu of an image that has pixels.
+bool is_rectified(const Graph& graph, ValueId value) {
+  const std::optional<Dims>& shape = graph.fact(value).shape;
+  return match_unary(graph, value, kernels::UnaryFunction::Kind::relu) && shape && !shape->empty() &&
+         std::all_of(shape->begin() + 1, shape->end(), [](const Dim& size) { return size.range().low > 0; });
+}
+
+bool always_covers_a_pixel(const Geometry& geometry) {
+  for (int axis = 0; axis < geometry.rank(); ++axis) {
+    const int64_t padding = std::max(geometry.pad_before(axis), geometry.pad_after(axis));
+    if (geometry.dilation(axis) != 1 || padding >= geometry.kernel[axis]) return false;
+  }
+  return true;
 }
 
 /// A window with the kernel and its spacing, but no image.
@@ -82,9 +98,10 @@ void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
 void fuse_zero_padding(Patch& patch, const Node& node) {
   const Node* pad = patch.graph().producer(before_idle_rounding(patch.graph(), node.input(0)));
   if (!pad || !pad->as<Pad>()) return;
-  const auto absorb_into = [&]<class SlidingOp>(SlidingOp op) {
+  const auto absorb_into = [&]<class SlidingOp>(
+                               SlidingOp op, bool (*accepts)(const Geometry&) = [](const Geometry&) { return true; }) {
     const auto geometry = with_zero_padding(patch.graph(), *pad, op.geometry);
-    if (!geometry) return;
+    if (!geometry || !accepts(*geometry)) return;
     op.geometry = *geometry;
     std::vector<ValueId> inputs = node.inputs;
     inputs[0] = pad->input(0);
@@ -92,7 +109,12 @@ void fuse_zero_padding(Patch& patch, const Node& node) {
   };
   if (const auto* conv = node.as<Conv>()) return absorb_into(*conv);
 
-  // A maximum ignores its own padding, and so does an average unless it is told not to.
+  // A maximum ignores its own padding, which is like zeros beside a pixel that is not negative.
+  if (const auto* pool = node.as<Pool>(); pool && pool->kind == Pool::Kind::max && node.outputs.size() == 1) {
+    if (is_rectified(patch.graph(), pad->input(0))) absorb_into(*pool, always_covers_a_pixel);
+  }
+
+  // So does an average, unless it is told not to.
   if (const auto* pool = node.as<Pool>(); pool && pool->kind == Pool::Kind::average) {
     Pool counting = *pool;
     counting.counts_padding = true;

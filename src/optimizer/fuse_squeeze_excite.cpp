@@ -16,8 +16,8 @@ bool averages_pixels(const Graph& graph, const Node& node) {
     return pool->settings().kind == GlobalPool::Kind::average && pool->settings().format == DataFormat::nhwc;
   }
   const auto* reduce = node.as<Reduce>();
-  return reduce && reduce->reduction() == kernels::Reduction::mean && reduce->keeps_dims() &&
-         graph.fact(node.input(1)).ints() == Ints{1, 2};
+  return reduce && reduce->reduction() == kernels::Reduction::mean && graph.fact(node.input(0)).rank() == 4 &&
+         reduce->reduced_axes(graph.fact(node.input(0)), &graph.fact(node.input(1))) == kernels::AxisSet(0b0110);
 }
 
 void average_in_depthwise(Patch& patch, const Node& average) {
@@ -32,7 +32,9 @@ void average_in_depthwise(Patch& patch, const Node& average) {
     return;
   }
   const Node& fused = patch.add_node(op, inputs, 2);
-  patch.replace(average.output(), fused.outputs[1]);
+  const bool keeps_axes = patch.fact(average.output()).rank() == patch.fact(fused.outputs[1]).rank();
+  patch.replace(average.output(),
+                keeps_axes ? fused.outputs[1] : patch.add("Squeeze", {fused.outputs[1], patch.sizes({1, 2})}));
   patch.replace(producer->output(), fused.outputs[0]);
 }
 

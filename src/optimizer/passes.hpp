@@ -135,4 +135,13 @@ void fuse_elementwise_chains(Graph& graph);
 void convolve_in_bf16(Patch& patch, const Node& node);
 void multiply_in_bf16(Patch& patch, const Node& node);
 
+/// An ImplicitConv or an ImplicitConvTranspose becomes the operator whose attributes say what its shapes imply.
+void state_convolutions(Patch& patch, const Node& node);
+
+/// A convolution between views that add a spatial axis and take it away, as in a Conv1D, does without that axis.
+void drop_unit_window_axis(Patch& patch, const Node& node);
+
+/// A Mul and an Add by a number for each channel of a channels-last image, before an activation, become a BatchNorm.
+void recognize_batch_norm(Patch& patch, const Node& node);
+
 }  // namespace tinfer

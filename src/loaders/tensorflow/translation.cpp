@@ -9,6 +9,7 @@ TensorFlowExpansion find_tensorflow_expansion(std::string_view op) {
       tensorflow_indexing_table(),  //
       tensorflow_lists_table(),     //
       tensorflow_math_table(),      //
+      tensorflow_nn_table(),        //
   };
   for (const TensorFlowTable table : tables) {
     for (const auto& [name, expansion] : table) {

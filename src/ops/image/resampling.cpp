@@ -31,16 +31,27 @@ double source_coordinate(Resampling::Mapping mapping, const ResampledAxis& axis,
   return (axis.start * (1 - fraction) + axis.end * fraction) * (input - 1);
 }
 
+double coarse_coordinate(const Resampling& how, const ResampledAxis& axis, int64_t position) {
+  using enum Resampling::Mapping;
+  const int64_t ends = how.mapping == align_corners && axis.output > 1 ? 1 : 0;
+  const float scale = static_cast<float>(axis.input - ends) / static_cast<float>(axis.output - ends);
+  const float offset = how.mapping == half_pixel || how.mapping == pixel_centres ? 0.5F : 0;
+  const double coordinate =
+      double{(static_cast<float>(position) + offset) * scale} - (how.mapping == half_pixel ? 0.5 : 0);
+  return how.mode == Resampling::Mode::cubic ? std::nearbyint(coordinate * 1024) / 1024 : coordinate;
+}
+
 /// The same, but never NaN or far outside the input, as that of a crop may be.
-double bounded_coordinate(Resampling::Mapping mapping, const ResampledAxis& axis, int64_t position) {
-  const double coordinate = source_coordinate(mapping, axis, position);
+double bounded_coordinate(const Resampling& how, const ResampledAxis& axis, int64_t position) {
+  const double coordinate =
+      how.coarse_coordinates ? coarse_coordinate(how, axis, position) : source_coordinate(how.mapping, axis, position);
   return coordinate > -1 ? std::min(coordinate, static_cast<double>(axis.input)) : -1;
 }
 
 int64_t nearest_source(const Resampling& how, const ResampledAxis& axis, int64_t position) {
   using enum Resampling::Rounding;
   // A scale has only the digits of a float32, so a coordinate that misses a tie by less is meant to be one.
-  const double exact = bounded_coordinate(how.mapping, axis, position);
+  const double exact = bounded_coordinate(how, axis, position);
   const double coordinate = exact < (1 << 20) ? static_cast<float>(exact) : exact;
   const bool up =
       how.rounding == half_down || how.rounding == ceil || (how.rounding == floor_unless_shrinking && axis.scale() < 1);
@@ -114,7 +125,7 @@ kernels::TapTable<T> filter_taps(const Resampling& how, const ResampledAxis& axi
   kernels::TapTable<T> table(2 * reach, axis.output, scratch);
   double* weights = scratch.take<double>(table.taps);
   for (int64_t point = 0; point < axis.output; ++point) {
-    const double coordinate = bounded_coordinate(how.mapping, axis, point);
+    const double coordinate = bounded_coordinate(how, axis, point);
     const int64_t first = static_cast<int64_t>(std::floor(coordinate)) + 1 - reach;
     double total = 0;
     for (int64_t tap = 0; tap < table.taps; ++tap) {
@@ -211,6 +222,7 @@ Resampling Resampling::read(const Attributes& attributes) {
               "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "floor_unless_shrinking"}),
           .antialias = attributes.get<bool>("antialias", false),
           .exclude_outside = attributes.get<bool>("exclude_outside", false),
+          .coarse_coordinates = attributes.get<bool>("coarse_coordinates", false),
           .cubic_coefficient = attributes.get<float>("cubic_coeff_a", -0.75F),
           .extrapolation = attributes.get<float>("extrapolation_value", 0)};
 }

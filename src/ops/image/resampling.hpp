@@ -31,6 +31,8 @@ struct Resampling {
   Rounding rounding;
   bool antialias;
   bool exclude_outside;
+  /// As in TensorFlow: coordinates are products in float32, and for a cubic they are rounded to 1024ths.
+  bool coarse_coordinates;
   float cubic_coefficient;
   float extrapolation;
 

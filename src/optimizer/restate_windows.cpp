@@ -1,0 +1,62 @@
+// Brings convolutions, as TensorFlow spells them, to the forms that the later passes know.
+#include <algorithm>
+
+#include "ops/spatial/implicit_conv.hpp"
+#include "optimizer/passes.hpp"
+
+namespace tinfer {
+namespace {
+
+/// Takes the first spatial axis from a window that does nothing along it. Says whether it could.
+bool drop_first_axis(Geometry& geometry) {
+  if (geometry.rank() < 2 || geometry.pad_before(0) != 0 || geometry.pad_after(0) != 0) return false;
+  if (!geometry.pads.empty()) geometry.pads.erase(geometry.pads.begin() + geometry.rank());
+  for (Ints* list : {&geometry.kernel, &geometry.strides, &geometry.dilations, &geometry.pads}) {
+    if (!list->empty()) list->erase(list->begin());
+  }
+  return true;
+}
+
+/// Whether `wide` is `narrow` with an axis of size 1 at `axis`.
+bool has_unit_axis_more(const Fact& wide, const Fact& narrow, int axis) {
+  if (wide.rank() <= axis || !narrow.shape || !wide.dim(axis).is(1)) return false;
+  Dims shape = *wide.shape;
+  shape.erase(shape.begin() + axis);
+  return std::ranges::equal(shape, *narrow.shape,
+                            [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; });
+}
+
+}  // namespace
+
+void state_convolutions(Patch& patch, const Node& node) {
+  const Fact& x = patch.fact(node.input(0));
+  const Fact& w = patch.fact(node.input(1));
+  const auto replace = [&]<class Stated>(const std::optional<Stated>& conv) {
+    if (conv) patch.replace(node.output(), patch.add(make_op<Stated>(*conv), {node.input(0), node.input(1)}));
+  };
+  if (const auto* conv = node.as<ImplicitConv>()) return replace(conv->stated(x, w));
+  if (const auto* conv = node.as<ImplicitConvTranspose>(); conv && node.settled) {
+    replace(conv->stated(x, w, patch.fact(node.output())));
+  }
+}
+
+void drop_unit_window_axis(Patch& patch, const Node& node) {
+  const Graph& graph = patch.graph();
+  const Node* window = graph.producer(node.input(0));
+  if (!node.op->is_view() || !node.settled || !window || graph.use_count(node.input(0)) != 1) return;
+  const Node* view = graph.producer(window->input(0));
+  const auto* original = window->as<Conv>();
+  if (!original || !view || !view->op->is_view() || !view->settled) return;
+
+  Conv conv = *original;
+  const int axis = first_spatial_axis(conv.geometry.format);
+  if (!has_unit_axis_more(graph.fact(view->output()), graph.fact(view->input(0)), axis) ||
+      !has_unit_axis_more(graph.fact(window->output()), graph.fact(node.output()), axis) ||
+      !graph.fact(window->input(1)).dim(2).is(1) || !drop_first_axis(conv.geometry)) {
+    return;
+  }
+  const ValueId weights = patch.add("Squeeze", {window->input(1), patch.sizes({2})});
+  patch.replace(node.output(), patch.add(make_op<Conv>(conv), {view->input(0), weights, window->input(2)}));
+}
+
+}  // namespace tinfer
