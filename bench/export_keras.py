@@ -59,6 +59,8 @@ def export_onnx(case: KerasCase) -> None:
 def export_tflite(case: KerasCase) -> None:
     source = replace(case, form="savedmodel").model
     shape = np.load(case.inputs).shape
+    if case.fixed_batch and case.form == "int8":
+        raise NotImplementedError("the converter crashes while it calibrates the loops")
     if case.fixed_batch:
         source = source.with_name("saved_model_of_one")
         build(case.name).export(str(source), input_signature=[tf.TensorSpec(shape)], verbose=False)
