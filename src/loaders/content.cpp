@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/error.hpp"
+#include "loaders/tensorflow/string_table.hpp"
 
 namespace tinfer {
 namespace {
@@ -21,9 +22,7 @@ constexpr Content kWebPage{ContentKind::other, "an HTML page", "download the raw
 constexpr std::string_view kExportIt = "export the model to ONNX first";
 constexpr std::string_view kExportKeras =
     "export it first, with `keras.saving.load_model(path).export(\"folder\")`, and load that folder";
-constexpr Content kCheckpoint{ContentKind::other, "part of a TensorFlow checkpoint",
-                              "build the model in Python, restore it, export it with "
-                              "`tf.saved_model.save(model, \"folder\")`, and load that folder"};
+constexpr Content kCheckpoint{ContentKind::other, "part of a TensorFlow checkpoint", kExportCheckpoint};
 constexpr Content kTextGraph{ContentKind::other, "a TensorFlow graph in text form",
                              "write it in binary form, with `tf.io.write_graph(text_format.Parse(text, "
                              "tf.compat.v1.GraphDef()), \".\", \"graph.pb\", as_text=False)`"};
@@ -86,9 +85,15 @@ bool is_graph_def(std::string_view head) {
   return name && (*name < head.size() ? head[*name] == '\x12' : head.size() > 200);
 }
 
+// Version 1 in field 1, as an ONNX model might have, but then a message in field 2 where that would have a name.
+bool is_saved_model(std::string_view head) {
+  if (!head.starts_with("\x08\x01")) return false;
+  head.remove_prefix(2);
+  return take_field_header(head, '\x12') && (head.starts_with('\x0A') || head.starts_with('\x12'));
+}
+
 // Its index ends as any LevelDB table does. Its other files have only their names to tell by.
 bool is_checkpoint(const File& file) {
-  constexpr std::string_view kTableMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
   return file.path().ends_with(".data-00000-of-00001") || file.path().ends_with(".meta") ||
          (file.size() >= kTableMagic.size() && file.read(file.size() - kTableMagic.size(), 8) == kTableMagic);
 }
@@ -106,6 +111,7 @@ Content identify(const File& file) {
   if (is_web_page(head)) return kWebPage;
   if (is_pickle(head)) return {ContentKind::other, "a Python pickle", "reading one would run the code in it"};
   if (is_graph_def(head)) return {ContentKind::graph_def, "a TensorFlow graph", kModelComesFirst};
+  if (is_saved_model(head)) return {ContentKind::saved_model, "a TensorFlow SavedModel", kModelComesFirst};
   const Content content = identify_onnx(head);
   return content.kind != ContentKind::onnx_model && is_checkpoint(file) ? kCheckpoint : content;
 }

@@ -8,7 +8,7 @@
 namespace tinfer {
 
 /// Protocol buffers have no signature. They are told by their first fields, and an `unknown` file may be one too.
-enum class ContentKind { unknown, onnx_model, onnx_value, graph_def, tflite, npy, zip, image, other };
+enum class ContentKind { unknown, onnx_model, onnx_value, graph_def, saved_model, tflite, npy, zip, image, other };
 
 struct Content {
   ContentKind kind = ContentKind::unknown;
@@ -19,6 +19,9 @@ struct Content {
 };
 
 inline constexpr std::string_view kModelComesFirst = "the model comes first, and then its inputs";
+inline constexpr std::string_view kExportCheckpoint =
+    "build the model in Python, restore it, export it with "
+    "`tf.saved_model.save(model, \"folder\")`, and load that folder";
 
 Content identify(const File& file);
 

@@ -4,6 +4,7 @@
 #include "loaders/content.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/tensorflow/importer.hpp"
+#include "loaders/tensorflow/saved_model.hpp"
 #include "loaders/tflite/importer.hpp"
 
 namespace tinfer {
@@ -11,6 +12,11 @@ namespace {
 
 LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadOptions& options) {
   Content content = identify(*file);
+  if (content.kind == ContentKind::saved_model) return load_saved_model(file, options);
+  if (!options.signature.empty() &&
+      (content.kind == ContentKind::graph_def || content.kind == ContentKind::onnx_model)) {
+    fail(ErrorCode::usage, "this file is {}, which has no signatures", content.description);
+  }
   if (content.kind == ContentKind::graph_def) return load_frozen_graph(file, options);
   if (!options.inputs.empty()) fail(ErrorCode::usage, "only the tensors of a TensorFlow graph can be made inputs");
   if (content.kind == ContentKind::tflite) return load_tflite_model(file, options);
@@ -22,7 +28,7 @@ LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadO
 }  // namespace
 
 LoadedModel load_model(const std::string& path, const LoadOptions& options) {
-  return load_model_file(File::open(path), options);
+  return load_model_file(open_model_file(path), options);
 }
 
 LoadedModel load_model(std::span<const std::byte> bytes, const LoadOptions& options) {

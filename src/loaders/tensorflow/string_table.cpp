@@ -9,7 +9,6 @@ namespace tinfer {
 namespace {
 
 constexpr size_t kTableFooterBytes = 48;
-constexpr std::string_view kTableMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
 
 class StringTableReader {
  public:

@@ -10,6 +10,9 @@
 
 namespace tinfer {
 
+/// The last bytes of a table.
+inline constexpr std::string_view kTableMagic = "\x57\xFB\x80\x8B\x24\x75\x47\xDB";
+
 /// Takes numbers and strings from the front of some bytes, and throws at their end.
 class ByteCursor {
  public:

@@ -1,4 +1,4 @@
-#include "loaders/tensorflow/restore.hpp"
+#include "loaders/tensorflow/variable_writes.hpp"
 
 #include <graph_def.pb.h>
 
@@ -12,8 +12,8 @@
 namespace tinfer {
 namespace {
 
-constexpr int kMaxRestoreDepth = 32;
-constexpr int64_t kMaxRestoreSteps = 10'000'000;
+constexpr int kMaxTraceDepth = 100;
+constexpr int64_t kMaxTraceSteps = 10'000'000;
 
 std::string_view node_of_input(std::string_view input) {
   if (input.starts_with('^')) input.remove_prefix(1);
@@ -27,23 +27,23 @@ const tf::AttrValue& attribute_of(const tf::NodeDef& node, std::string_view name
   return tf::AttrValue::default_instance();
 }
 
-class RestoreTracer {
+class WriteTracer {
  public:
-  explicit RestoreTracer(const tf::GraphDef& graph) : graph_(graph) {
+  explicit WriteTracer(const tf::GraphDef& graph) : graph_(graph) {
     for (const auto& function : graph.library().function()) functions_[function.signature().name()] = &function;
   }
 
-  std::map<std::string, CheckpointPlace> trace(const std::string& restore_op) {
+  std::map<std::string, VariableWrite> trace(std::vector<std::string_view> pending) {
     const Scope scope = scope_of(graph_.node());
     std::unordered_set<const tf::NodeDef*> seen;
-    for (std::vector<std::string_view> pending = {restore_op}; !pending.empty();) {
+    while (!pending.empty()) {
       const auto found = scope.nodes.find(node_of_input(pending.back()));
       pending.pop_back();
       if (found == scope.nodes.end() || !seen.insert(found->second).second) continue;
       visit(*found->second, scope, 0);
       pending.insert(pending.end(), found->second->input().begin(), found->second->input().end());
     }
-    return std::move(places_);
+    return std::move(writes_);
   }
 
  private:
@@ -63,7 +63,8 @@ class RestoreTracer {
   };
 
   void step() {
-    if (++steps_ > kMaxRestoreSteps) fail(ErrorCode::limit, "the operator that restores the variables is too large");
+    if (++steps_ > kMaxTraceSteps)
+      fail(ErrorCode::limit, "the graph has over {} nodes once its calls are followed", kMaxTraceSteps);
   }
 
   Scope scope_of(const google::protobuf::RepeatedPtrField<tf::NodeDef>& nodes) {
@@ -102,21 +103,32 @@ class RestoreTracer {
   }
 
   void visit(const tf::NodeDef& node, const Scope& scope, int depth) {
-    if (node.op() == "Assign" || node.op() == "AssignVariableOp") {
+    const std::string& op = node.op();
+    if (op.starts_with("Assign") || op.starts_with("ResourceScatter") || op.starts_with("ResourceApply") ||
+        op.ends_with("StridedSliceAssign")) {
       const Origin variable = origin_of(node, 0, scope);
       const Origin value = origin_of(node, 1, scope);
-      if (variable.node == nullptr || value.node == nullptr || value.node->op() != "RestoreV2") return;
-      places_[variable.node->name()] = {.key = text_for(value, 1), .part = text_for(value, 2)};
-    } else if (node.op().ends_with("PartitionedCall")) {
-      const auto function = functions_.find(attribute_of(node, "f").func().name());
-      if (function != functions_.end()) call(*function->second, node, scope, depth + 1);
+      if (variable.node == nullptr) return;
+      VariableWrite& write = writes_[variable.node->name()];
+      if (value.node != nullptr && value.node->op() == "RestoreV2")
+        write = {.key = text_for(value, 1), .part = text_for(value, 2)};
+    }
+    const int first_argument = op.ends_with("If") || op.ends_with("Case") ? 1 : 0;
+    const auto follow = [&](const std::string& name) {
+      const auto function = functions_.find(name);
+      if (function != functions_.end()) call(*function->second, node, first_argument, scope, depth + 1);
+    };
+    follow(op);
+    for (const tf::AttrEntry& attribute : node.attr()) {
+      step();
+      if (attribute.value().has_func()) follow(attribute.value().func().name());
+      for (const auto& branch : attribute.value().list().func()) follow(branch.name());
     }
   }
 
-  void call(const tf::FunctionDef& function, const tf::NodeDef& caller, const Scope& outer, int depth) {
-    require(depth <= kMaxRestoreDepth, "the calls that restore the variables are more than {} deep", kMaxRestoreDepth);
+  void call(const tf::FunctionDef& function, const tf::NodeDef& caller, int position, const Scope& outer, int depth) {
+    if (depth > kMaxTraceDepth) fail(ErrorCode::limit, "functions are nested more than {} deep", kMaxTraceDepth);
     Scope scope = scope_of(function.node_def());
-    int position = 0;
     for (const auto& argument : function.signature().input_arg()) {
       scope.arguments[argument.name()] = origin_of(caller, position++, outer);
     }
@@ -125,14 +137,14 @@ class RestoreTracer {
 
   const tf::GraphDef& graph_;
   std::unordered_map<std::string_view, const tf::FunctionDef*> functions_;
-  std::map<std::string, CheckpointPlace> places_;
+  std::map<std::string, VariableWrite> writes_;
   int64_t steps_ = 0;
 };
 
 }  // namespace
 
-std::map<std::string, CheckpointPlace> trace_restore(const tf::GraphDef& graph, const std::string& restore_op) {
-  return RestoreTracer(graph).trace(restore_op);
+std::map<std::string, VariableWrite> trace_writes(const tf::GraphDef& graph, std::vector<std::string_view> targets) {
+  return WriteTracer(graph).trace(std::move(targets));
 }
 
 }  // namespace tinfer
