@@ -13,6 +13,7 @@ namespace {
 constexpr auto kPasses = std::to_array<Pass>({
     // Portable simplification.
     {"inline-known-branches", inline_known_branches},
+    {"recognize-recurrent", recognize_recurrent},
     {"fold-known-values", each_node<fold_known_values>},
     {"state-convolutions", each_node<state_convolutions>},
     {"lower-einsum", each_node<lower_einsum>},

@@ -8,6 +8,9 @@ namespace tinfer {
 /// Replaces an If whose condition is known by the nodes of its branch.
 void inline_known_branches(Graph& graph);
 
+/// Replaces a Loop over the cell of an RNN, GRU or LSTM by that operator.
+void recognize_recurrent(Graph& graph);
+
 /// Replaces a small value that analysis has worked out, as numbers or as expressions, by a constant.
 void fold_known_values(Patch& patch, const Node& node);
 

@@ -64,7 +64,9 @@ std::vector<GraphDefPort> signature_ports(const google::protobuf::RepeatedPtrFie
 class SavedVariables {
  public:
   SavedVariables(const tf::MetaGraphDef& meta, const File& file, const std::vector<GraphDefPort>& fetches)
-      : file_(file), places_(trace_writes(meta.graph_def(), {meta.saver_def().restore_op_name()})) {
+      : file_(file),
+        has_assets_(!meta.asset_file_def().empty()),
+        places_(trace_writes(meta.graph_def(), {meta.saver_def().restore_op_name()})) {
     std::vector<std::string_view> targets;
     targets.reserve(fetches.size());
     for (const GraphDefPort& fetch : fetches) targets.push_back(fetch.tensor);
@@ -80,7 +82,8 @@ class SavedVariables {
            variable.name());
     }
     if (place == places_.end() || place->second.key.empty()) {
-      fail(ErrorCode::unsupported, "the variable '{}' is not restored from the checkpoint", variable.name());
+      fail(ErrorCode::unsupported, "the variable '{}' is not restored from the checkpoint{}", variable.name(),
+           has_assets_ ? "; assets are not supported" : "");
     }
     if (!bundle_) bundle_.emplace(checkpoint_prefix(file_));
     try {
@@ -92,23 +95,11 @@ class SavedVariables {
 
  private:
   const File& file_;
+  bool has_assets_;  // The path of each is in a variable.
   std::map<std::string, VariableWrite> places_;
   std::map<std::string, VariableWrite> changed_;
   std::optional<Bundle> bundle_;
 };
-
-/// An asset's path is fed to a placeholder, which must not pass for an input.
-void reject_assets(const tf::MetaGraphDef& meta, const Graph& graph) {
-  std::map<std::string, std::string> files;
-  for (const auto& asset : meta.asset_file_def()) {
-    const std::string& tensor = asset.tensor_info().name();
-    files[tensor.substr(0, tensor.find(':'))] = asset.filename();
-  }
-  for (const ValueId input : graph.inputs()) {
-    const auto file = files.find(graph.edge(input).name);
-    if (file != files.end()) fail(ErrorCode::unsupported, "assets, such as '{}', are not supported", file->second);
-  }
-}
 
 }  // namespace
 
@@ -154,7 +145,6 @@ LoadedModel load_saved_model(const std::shared_ptr<const File>& file, const Load
   SavedVariables variables(meta, *file, request.fetches);
   request.variable = [&](const tf::NodeDef& node) { return variables.value_of(node); };
   LoadedModel model = import_graph_def(meta.graph_def(), file, request, options);
-  reject_assets(meta, model.graph);
   model.metadata = {{"format", "TensorFlow SavedModel"},
                     {"producer", "TensorFlow " + meta.meta_info_def().tensorflow_version()},
                     {"signature", chosen},

@@ -16,6 +16,8 @@ class SubgraphOp : public Op {
   explicit SubgraphOp(const Attributes& attributes)
       : captures_(static_cast<int>(attributes.get<int64_t>("captures", 0))) {}
 
+  int captures() const { return captures_; }
+
  protected:
   int captures_;
 };
