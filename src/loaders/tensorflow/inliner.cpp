@@ -12,7 +12,8 @@ namespace tinfer {
 namespace {
 
 constexpr int kMaxCallDepth = 64;          // Of functions, branches and loops together.
-constexpr size_t kMaxInlining = 2'000'000;  // Nodes, and their inputs, outputs and attributes.
+constexpr size_t kMaxInlining = 2'000'000;  // Nodes, and their inputs and outputs.
+constexpr size_t kBytesPerNode = 128;  // So many bytes of names and attributes count as one more.
 
 bool is_among(std::string_view op, std::initializer_list<std::string_view> ops) {
   return std::ranges::find(ops, op) != ops.end();
@@ -122,7 +123,8 @@ ValueIds TfInliner::call(Graph& graph, const TfCallee& callee, const ValueIds& a
 
 ValueIds TfInliner::add_node(Graph& graph, const TfCallee& around, int id, const ValueIds& inputs) try {
   const TfNode& node = around.body->nodes[id];
-  spend(1 + inputs.size() + node.output_count + node.def->attr_size());
+  const size_t bytes = node.name.size() * node.output_count + (node.op == "Const" ? 0 : node.def->ByteSizeLong());
+  spend(1 + inputs.size() + node.output_count + bytes / kBytesPerNode);
   SourceNode source{
       .name = std::string(node.name), .op = std::string(node.op), .inputs = inputs, .first = graph.node_count()};
   ValueIds outputs = expand(graph, around, node, inputs);
