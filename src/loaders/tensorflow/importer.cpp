@@ -77,6 +77,16 @@ void complete_declaration(Declaration& declared, const Fact& fact) {
   }
 }
 
+/// Only one input's: nothing says that they all have the same batch size. Analysis finds those that must.
+void name_batch(Graph& graph) {
+  for (const ValueId input : graph.inputs()) {
+    auto& shape = graph.edge(input).declared.shape;
+    if (graph.use_count(input) == 0 || !shape || shape->empty() || shape->front().value) continue;
+    if (shape->front().name.empty()) shape->front().name = "batch";
+    return;
+  }
+}
+
 class GraphDefImporter {
  public:
   GraphDefImporter(const tf::GraphDef& graph, const std::shared_ptr<const File>& file, const GraphDefRequest& request)
@@ -104,14 +114,7 @@ class GraphDefImporter {
   LoadedModel build(const TfPorts& feeds, const TfPorts& fetches) const {
     LoadedModel model;
     ValueIds inputs;
-    bool has_batch = false;
-    for (TfPort feed : feeds) {
-      // Nothing says that the inputs have the same batch size. Analysis finds those that must.
-      if (auto& shape = feed.declared.shape; shape && !shape->empty() && !shape->front().value) {
-        if (!std::exchange(has_batch, true) && shape->front().name.empty()) shape->front().name = "batch";
-      }
-      inputs.push_back(model.graph.add_input(feed.name, feed.declared));
-    }
+    for (const TfPort& feed : feeds) inputs.push_back(model.graph.add_input(feed.name, feed.declared));
     TfInliner inliner(model, body_, library_, file_, request_);
     const TfCallee all{.body = &body_, .region{.parameters = tensors_of(feeds), .results = tensors_of(fetches)}};
     std::vector<Graph::Output> outputs;
@@ -119,6 +122,7 @@ class GraphDefImporter {
       outputs.push_back({.name = fetches[outputs.size()].name, .value = value});
     }
     inliner.finish(model.graph, outputs);
+    name_batch(model.graph);
     model.unsupported = inliner.unsupported();
     return model;
   }

@@ -7,7 +7,7 @@ TensorFlowExpansion find_tensorflow_expansion(std::string_view op) {
   const TensorFlowTable tables[] = {
       tensorflow_arrays_table(),    //
       tensorflow_indexing_table(),  //
-      tensorflow_lists_table(),     //
+      tensorflow_lists_table(), tensorflow_tensor_arrays_table(),     //
       tensorflow_math_table(),      //
       tensorflow_nn_table(),        //
   };

@@ -31,6 +31,7 @@ TensorFlowTable tensorflow_math_table();
 TensorFlowTable tensorflow_arrays_table();
 TensorFlowTable tensorflow_indexing_table();
 TensorFlowTable tensorflow_lists_table();
+TensorFlowTable tensorflow_tensor_arrays_table();
 
 /// TensorFlow's sizes and indices are often int32, and those of tinfer's operators are int64.
 ValueId as_int64(Builder& b, ValueId value);
