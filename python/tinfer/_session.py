@@ -113,7 +113,9 @@ class InferenceSession(_core.Runner):
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
             known = {size for value in _core.read_declarations(source).inputs for size in value.shape}
             sizes = {name: size for name, size in sizes.items() if name in known}
-        loading = LoadOptions(optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature, self._chosen_inputs)
+        loading = LoadOptions(
+            optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature, self._chosen_inputs
+        )
         model = _core.Model.load(source, loading)
         self.precision = "bf16" if model.is_bf16() else "f32"
         if self.precision != precision:

@@ -165,7 +165,8 @@ class WhileBuilder {
   /// The number of trips, if the condition only holds counters below limits that the loop does not change.
   ValueId count_trips() {
     const TfBody& body = *condition_.body;
-    TfCallee limits{.body = &body, .region{.parameters = condition_.region.parameters}, .attributes = condition_.attributes};
+    TfCallee limits{
+        .body = &body, .region{.parameters = condition_.region.parameters}, .attributes = condition_.attributes};
     Positions counters;
     for (TfTensors terms = condition_.region.results; !terms.empty();) {
       const TfNode& term = body.nodes[body.origin(terms.back()).node];

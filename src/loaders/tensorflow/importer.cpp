@@ -29,9 +29,9 @@ TfTensors tensors_of(const TfPorts& ports) {
 
 /// Whether a node that nothing reads is there for its effect or is left over, and so is no result.
 bool is_no_result(const TfNode& node) {
-  constexpr std::string_view kPrefixes[] = {"Apply", "Assert", "Assign",  "Const",   "MergeV2Checkpoints",
-                                            "NoOp",  "Placeholder", "Print", "Resource", "Restore",
-                                            "Save",  "Var",    "Initialize", "LookupTableImport"};
+  constexpr std::string_view kPrefixes[] = {
+      "Apply",   "Assert", "Assign", "Const",      "MergeV2Checkpoints", "NoOp", "Placeholder", "Print", "Resource",
+      "Restore", "Save",   "Var",    "Initialize", "LookupTableImport"};
   const std::string_view op = node.def->op();
   const auto starts = [&](std::string_view prefix) { return op.starts_with(prefix); };
   return node.nested || op.empty() || op == "Exit" || op == "Enter" || op.ends_with("Summary") ||
@@ -167,7 +167,8 @@ class GraphDefImporter {
     const tf::AttrValue* shape = node.op.starts_with("Placeholder") ? node.attribute("shape") : nullptr;
     constexpr int kFirstWithScalarPlaceholders = 22;  // Until then, no sizes meant any rank.
     const int version = graph_.versions().producer();
-    if (shape != nullptr && (shape->shape().dim_size() > 0 || version == 0 || version >= kFirstWithScalarPlaceholders)) {
+    if (shape != nullptr &&
+        (shape->shape().dim_size() > 0 || version == 0 || version >= kFirstWithScalarPlaceholders)) {
       return tensorflow_declaration(dtype, shape->shape());
     }
     const tf::AttrValue* shapes = node.attribute("_output_shapes");

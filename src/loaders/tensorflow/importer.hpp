@@ -20,7 +20,7 @@ class NodeDef;
 struct GraphDefPort {
   std::string name;
   std::string tensor;  ///< As "node" or "node:1".
-  /// The type of an input. Without it, the tensor's node tells. 
+  /// The type of an input. Without it, the tensor's node tells.
   std::optional<Declaration> declared;
 };
 

@@ -11,9 +11,9 @@
 namespace tinfer {
 namespace {
 
-constexpr int kMaxCallDepth = 64;          // Of functions, branches and loops together.
+constexpr int kMaxCallDepth = 64;           // Of functions, branches and loops together.
 constexpr size_t kMaxInlining = 2'000'000;  // Nodes, and their inputs and outputs.
-constexpr size_t kBytesPerNode = 128;  // So many bytes of names and attributes count as one more.
+constexpr size_t kBytesPerNode = 128;       // So many bytes of names and attributes count as one more.
 
 bool is_among(std::string_view op, std::initializer_list<std::string_view> ops) {
   return std::ranges::find(ops, op) != ops.end();
@@ -151,7 +151,9 @@ ValueIds TfInliner::add_node(Graph& graph, const TfCallee& around, int id, const
 ValueIds TfInliner::expand(Graph& graph, const TfCallee& around, const TfNode& node, const ValueIds& inputs) {
   const std::string name(node.name);
   const TfAttributes attributes = resolve_placeholders(node.def->attr(), around.attributes);
-  const auto named = [&](std::initializer_list<std::string_view> keys) { return callees(around, node, attributes, keys); };
+  const auto named = [&](std::initializer_list<std::string_view> keys) {
+    return callees(around, node, attributes, keys);
+  };
   if (library_.contains(node.op)) return call(graph, function(node.op, attributes), inputs);
   if (is_among(node.op, {"PartitionedCall", "StatefulPartitionedCall"})) return call(graph, named({"f"})[0], inputs);
   if (is_among(node.op, {"If", "StatelessIf"})) {

@@ -7,9 +7,10 @@ namespace {
 
 ValueIds as_list_op(Builder& b, const TensorFlowNode& n, std::string op, ValueIds inputs) {
   const DType dtype = n.attributes.get<DType>(n.attributes.has("T") ? "T" : "dtype", DType::float32);
-  TensorFlowNode list{.op = std::move(op),
-                      .inputs = std::move(inputs),
-                      .attributes{{"element_dtype", static_cast<int64_t>(dtype)}, {"resize_if_index_out_of_bounds", 1}}};
+  TensorFlowNode list{
+      .op = std::move(op),
+      .inputs = std::move(inputs),
+      .attributes{{"element_dtype", static_cast<int64_t>(dtype)}, {"resize_if_index_out_of_bounds", 1}}};
   return translate_tensorflow(b, list);
 }
 

@@ -5,11 +5,11 @@ namespace {
 
 TensorFlowExpansion find_tensorflow_expansion(std::string_view op) {
   const TensorFlowTable tables[] = {
-      tensorflow_arrays_table(),    //
-      tensorflow_indexing_table(),  //
-      tensorflow_lists_table(), tensorflow_tensor_arrays_table(),     //
-      tensorflow_math_table(),      //
-      tensorflow_nn_table(),        //
+      tensorflow_arrays_table(),                                      //
+      tensorflow_indexing_table(),                                    //
+      tensorflow_lists_table(),    tensorflow_tensor_arrays_table(),  //
+      tensorflow_math_table(),                                        //
+      tensorflow_nn_table(),                                          //
   };
   for (const TensorFlowTable table : tables) {
     for (const auto& [name, expansion] : table) {
