@@ -51,8 +51,34 @@ ValueIds scatter_into_new_list(Builder& b, TensorFlowNode& n) {
   return {b("TensorListScatter", {reserve_list(b, n, n.input(2), length), n.input(0), n.input(1)}, list_dtype(n))};
 }
 
+/// TensorFlow 1's array is a handle, and a "flow" that orders the accesses. Here the flow is the list, and the handle
+/// only says whether it grows.
+ValueIds tensor_array(Builder& b, TensorFlowNode& n) {
+  n.attributes.set("element_dtype", n.attributes.get<int64_t>(n.attributes.has("T") ? "T" : "dtype", 1));
+  const ValueId element_shape = n.attributes.has("element_shape") ? b.ints(n.attributes.get<Ints>("element_shape"))
+                                                                  : b.constant(Tensor::scalar(-1));
+  if (n.op == "TensorArrayV3") {
+    return {b.ints({n.attributes.get<int64_t>("dynamic_size", 0)}), reserve_list(b, n, element_shape, n.input(0))};
+  }
+  if (n.op == "TensorArraySizeV3") return {b("TensorListLength", {n.input(1)})};
+  if (n.op == "TensorArrayScatterV3")
+    return {b("TensorListScatter", {n.input(3), n.input(2), n.input(1)}, list_dtype(n))};
+  if (n.op == "TensorArrayWriteV3") {
+    const bool grows = b.find_constant(n.input(0)) == nullptr || constant_int(b, n, 0) != 0;
+    return {set_list_item(b, n, {n.input(3), n.input(1), n.input(2)}, grows)};
+  }
+  n.inputs = {n.input(2), n.input(1), element_shape};
+  return n.op == "TensorArrayGatherV3" ? list_gather(b, n) : ValueIds{b("TensorListGetItem", n.inputs, list_dtype(n))};
+}
+
 constexpr TensorFlowRow kListRows[] = {
     {"EmptyTensorList", empty_list},
+    {"TensorArrayGatherV3", tensor_array},
+    {"TensorArrayReadV3", tensor_array},
+    {"TensorArrayScatterV3", tensor_array},
+    {"TensorArraySizeV3", tensor_array},
+    {"TensorArrayV3", tensor_array},
+    {"TensorArrayWriteV3", tensor_array},
     {"TensorListConcatV2", list_concat},
     {"TensorListFromTensor", same_list_op},
     {"TensorListGather", list_gather},
