@@ -154,12 +154,15 @@ ValueIds roll(Builder& b, TensorFlowNode& n) {
 }
 
 /// GatherND indexes the axis right after the batch axes, so any axes between are moved behind it and back.
-ValueId gather_in_batches(Builder& b, ValueId x, ValueId indices, int64_t axis, int64_t batch_rank) {
+ValueId gather_along(Builder& b, ValueId x, ValueId indices, ValueId axis, int64_t batch_rank) {
   const auto permutations = [=](const SizeLists& in) {
     const int64_t rank = std::ssize(in[0]);
     const int64_t index_rank = std::ssize(in[1]);
-    const int64_t indexed = normalize_axis(axis, rank);
-    require(batch_rank > 0 && batch_rank <= std::min(indexed, index_rank),
+    const std::optional<Ints> axes = constants_of(in[2]);
+    if (!axes) return SizeLists();
+    require(axes->size() == 1, "the axis is {}, expected one number", *axes);
+    const int64_t indexed = normalize_axis(axes->front(), rank);
+    require(batch_rank >= 0 && batch_rank <= std::min(indexed, index_rank),
             "'batch_dims' is {}, for the axis {} and indices of rank {}", batch_rank, indexed, index_rank);
     const auto rotated = [&](int64_t count, int64_t middle, int64_t last) {
       Ints perm = leading_axes(count);
@@ -169,7 +172,7 @@ ValueId gather_in_batches(Builder& b, ValueId x, ValueId indices, int64_t axis, 
     return SizeLists{rotated(rank, indexed, indexed + 1),
                      rotated(rank - 1 + index_rank - batch_rank, index_rank, index_rank + indexed - batch_rank)};
   };
-  const ValueIds perms = compute_sizes(b, "axes", {b("Shape", {x}), b("Shape", {indices})}, 2, permutations);
+  const ValueIds perms = compute_sizes(b, "axes", {b("Shape", {x}), b("Shape", {indices}), axis}, 2, permutations);
   const ValueId picked = b("GatherND", {b("TransposeBy", {x, perms[0]}), b("Unsqueeze", {indices, b.ints({-1})})},
                            {{"batch_dims", batch_rank}});
   return b("TransposeBy", {picked, perms[1]});
@@ -177,8 +180,10 @@ ValueId gather_in_batches(Builder& b, ValueId x, ValueId indices, int64_t axis, 
 
 ValueIds gather_slices(Builder& b, TensorFlowNode& n) {
   const auto batch_rank = n.attributes.get<int64_t>("batch_dims", 0);
-  const int64_t axis = n.has_input(2) ? constant_int(b, n, 2) : batch_rank;
-  if (batch_rank != 0) return {gather_in_batches(b, n.input(0), n.input(1), axis, batch_rank)};
+  if (batch_rank != 0 || (n.has_input(2) && b.find_constant(n.input(2)) == nullptr)) {
+    return {gather_along(b, n.input(0), n.input(1), n.input(2), batch_rank)};
+  }
+  const int64_t axis = n.has_input(2) ? constant_int(b, n, 2) : 0;
   return {b("Gather", {n.input(0), n.input(1)}, {{"axis", axis}})};
 }
 
