@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/bf16-inl.hpp"
+#include "kernels/curves-inl.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 #include "kernels/integer-inl.hpp"
 #include "kernels/math-inl.hpp"
@@ -36,6 +37,7 @@ struct ScoreBlock {
   int64_t keys;
   float* scores;
   int64_t stride;
+  bool bf16 = false;  ///< Whether the weights that replace the scores are pairs of bfloat16.
 
   float* row(int64_t index) const { return scores + index * stride; }
 };
@@ -53,12 +55,14 @@ HWY_INLINE float finish_scores(float* scores, int64_t count, float scale, const 
   return max_of_lanes(largest);
 }
 
-/// Turns a padded row of scores into weights, and returns their sum.
+/// Turns a padded row of scores into weights, and returns their sum. They may be pairs of bfloat16.
+template <bool kBf16>
 HWY_INLINE float exponentiate_scores(float* scores, int64_t count, float largest) {
   Vector sum = zeros();
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector weight = exp_of_nonpositive(load(scores + i) - broadcast(largest));
-    store(weight, scores + i);
+    const Vector score = load(scores + i) - broadcast(largest);
+    const Vector weight = kBf16 ? rough_exp(score) : exp_of_nonpositive(score);
+    kBf16 ? store_bf16(weight, scores, i) : store(weight, scores + i);
     sum += weight;
   }
   return sum_of_lanes(sum);
@@ -110,7 +114,9 @@ void weigh_keys(const AttentionHead& head, const ScoreBlock& block, float* facto
     const bool masked = head.zero_masked_rows && largest[row] == kMasked &&
                         std::all_of(scores, scores + block.keys, [](float score) { return score == kMasked; });
     const float sunk = head.sinks ? std::exp(head.sinks[(block.first_row + row) * head.sink_stride] - largest[row]) : 0;
-    factors[row] = masked || block.keys == 0 ? 0 : 1 / (exponentiate_scores(scores, block.keys, largest[row]) + sunk);
+    const float sum = kMayHaveBf16 && block.bf16 ? exponentiate_scores<true>(scores, block.keys, largest[row])
+                                                 : exponentiate_scores<false>(scores, block.keys, largest[row]);
+    factors[row] = masked || block.keys == 0 ? 0 : 1 / (sum + sunk);
   }
   for (int64_t row = 0; row < block.rows; ++row) {
     if (factors[row] != 0 && !(head.zero_nan_weights && std::isnan(factors[row]))) continue;
@@ -177,7 +183,7 @@ class PackedProducts {
         const float* part = values_.data + column * values_.steps() + row * round_up(columns, kLanes);
         kernels::gemm(
             {.rows = block.rows,
-             .a = {.data = block.scores + first, .stride = block.stride},
+             .a = {.data = block.scores + (block.bf16 ? first / 2 : first), .stride = block.stride, .bf16 = block.bf16},
              .b = {.data = part, .depth = keys, .columns = columns, .bf16 = head_.bf16},
              .c = output + column,
              .c_stride = head_.output_stride,
@@ -372,7 +378,10 @@ void attend_in_blocks(const AttentionHead& head, Products products, Scratch& scr
     ScoreBlock block{
         .first_row = first, .rows = rows, .first_key = begin, .keys = end - begin, .scores = scores, .stride = stride};
     float* output = head.output + first * head.output_stride;
-    if constexpr (std::is_same_v<Products, PackedProducts>) products.drop_hidden_keys(block);
+    if constexpr (std::is_same_v<Products, PackedProducts>) {
+      products.drop_hidden_keys(block);
+      block.bf16 = head.bf16;
+    }
     products.score(block);
     weigh_keys(head, block, factors);
     mix_values(head, products, block, factors, output);

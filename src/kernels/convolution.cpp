@@ -195,7 +195,7 @@ bool Filter::bf16_pays() const {
 int64_t Filter::packed_size() const {
   if (small_tiles) return small_tiles_size(*this);
   if (on_planes) return output_channels() * depth();
-  if (reads_planes) return kernels::packed_size(stem_planes(*this) * taps, outputs);
+  if (reads_planes) return kernels::packed_size(stem_steps(*this), outputs);
   return is_depthwise() ? kernels::packed_size(depth(), groups * outputs) : groups * format_of(*this).size();
 }
 

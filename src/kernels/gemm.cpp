@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/bf16-inl.hpp"
+#include "kernels/curves-inl.hpp"
 #include "kernels/gemm_tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,7 +38,17 @@ struct Strip {
   const float* b;
   Destination destination;
   Prefetcher prefetcher;
+  const Curve* curve = nullptr;  ///< In place of the activation of the destination.
 };
+
+/// In place: reading back the whole of a changed copy would wait until all earlier stores have reached the cache.
+HWY_INLINE void skip_rows(GemmRows& a, int64_t count) {
+  if (a.table) {
+    a.table += count * a.segments;
+  } else {
+    a.data += count * a.stride;
+  }
+}
 
 template <int kRows, int kVectors, bool kBf16>
 class PlainTile : TileSums<kRows, kVectors> {
@@ -48,15 +59,41 @@ class PlainTile : TileSums<kRows, kVectors> {
       if (strip.depth >= kDepthThatHidesPrefetches) tile.prefetch(strip.destination);
       tile.start(strip.destination);
       tile.multiply(strip);
-      tile.finish(strip.destination);
-      strip.a = strip.a.from_row(kRows);
+      tile.conclude(strip);
+      skip_rows(strip.a, kRows);
     }
+  }
+
+  /// A lone row against two panels at once, since the sums of one are too few to hide the latency of their products.
+  static HWY_NOINLINE void run_together(Strip& left, Strip& right) {
+    PlainTile first;
+    PlainTile second;
+    first.start(left.destination);
+    second.start(right.destination);
+    const float* a = left.a.data;
+    for (int64_t k = 0; k < left.depth; ++k) {
+      TINFER_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const int64_t at = (k * kVectors + i) * kLanes;
+        first.sums_[0][i] = multiply_add<kBf16>(broadcast(a[k]), load(left.b + at), first.sums_[0][i]);
+        second.sums_[0][i] = multiply_add<kBf16>(broadcast(a[k]), load(right.b + at), second.sums_[0][i]);
+      }
+    }
+    first.conclude(left);
+    second.conclude(right);
   }
 
  private:
   HWY_INLINE void start(const Destination& destination) {
     const auto biases = this->biases(destination);
     this->for_each_sum([&](Vector& sum, int, int vector) TINFER_INLINE_LAMBDA { sum = biases[vector]; });
+  }
+
+  HWY_INLINE void conclude(Strip& strip) {
+    if (const Curve* curve = strip.curve; kBf16 && curve) {
+      this->for_each_sum([&](Vector& sum, int, int) TINFER_INLINE_LAMBDA { sum = follow_curve(*curve, sum); });
+    }
+    this->finish(strip.destination);
   }
 
   HWY_INLINE void multiply(Strip& strip) {
@@ -99,17 +136,22 @@ void multiply_block(const Gemm& problem, int64_t first, int64_t depth) {
   const int64_t segment_length = problem.a.table ? b.depth / problem.a.segments : b.depth;
   const int64_t first_segment = first == 0 ? 0 : first / segment_length;
   const int64_t panels = ceil_div(b.columns, kPanelColumns);
-  for (int64_t panel = 0; panel < panels; ++panel) {
-    const int64_t column = (problem.backwards ? panels - 1 - panel : panel) * kPanelColumns;
+  const auto column_of = [&](int64_t panel) {
+    return (problem.backwards ? panels - 1 - panel : panel) * kPanelColumns;
+  };
+  const auto vectors_of = [&](int64_t panel) {
+    return ceil_div(std::min(kPanelColumns, b.columns - column_of(panel)), kLanes);
+  };
+  const auto strip_of = [&](int64_t panel, int64_t tiles) TINFER_INLINE_LAMBDA {
+    const int64_t column = column_of(panel);
     const int64_t columns = std::min(kPanelColumns, b.columns - column);
     const int64_t width = round_up(columns, kLanes);
-    const RowTiling tiling(problem.rows, tile_rows(static_cast<int>(width / kLanes)));
     const float* weights = b.data + column * b.depth + first * width;
     const float* upcoming = panel + 1 < panels ? weights + (problem.backwards ? -kPanelColumns : width) * b.depth
                                                : b.data + (is_last ? 0 : first + depth) * kPanelColumns;
     int64_t floats_per_step = width;
     if (problem.upcoming.data) {
-      floats_per_step = std::min(ceil_div(problem.upcoming.size, panels * depth), tiling.count * 16);
+      floats_per_step = std::min(ceil_div(problem.upcoming.size, panels * depth), tiles * 16);
       upcoming = problem.upcoming.data + panel * depth * floats_per_step;
     }
     Strip strip{.a = problem.a,
@@ -119,8 +161,21 @@ void multiply_block(const Gemm& problem, int64_t first, int64_t depth) {
                 .depth = depth,
                 .b = weights,
                 .destination = Destination(problem, column, columns, first == 0, is_last),
-                .prefetcher = Prefetcher(upcoming, floats_per_step, tiling.count)};
-    tiling.run(PlainTiles<kBf16>::kTable[width / kLanes - 1], strip);
+                .prefetcher = Prefetcher(upcoming, floats_per_step, tiles)};
+    if (kBf16 && !strip.destination.addend) strip.curve = curve_of(strip.destination.activation);
+    if (strip.curve) strip.destination.activation = {};
+    return strip;
+  };
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const int64_t vectors = vectors_of(panel);
+    const RowTiling tiling(problem.rows, tile_rows(static_cast<int>(vectors)));
+    Strip strip = strip_of(panel, tiling.count);
+    if (kBf16 && problem.rows == 1 && panel + 1 < panels && vectors + vectors_of(panel + 1) == 2 * kPanelVectors) {
+      Strip next = strip_of(++panel, 1);
+      PlainTile<1, kPanelVectors, kBf16>::run_together(strip, next);
+    } else {
+      tiling.run(PlainTiles<kBf16>::kTable[vectors - 1], strip);
+    }
   }
 }
 
@@ -221,7 +276,8 @@ constexpr int64_t kTasksPerThread = 4;
 Gemm Gemm::row_slice(int64_t first, int64_t count) const {
   Gemm part = *this;
   part.rows = count;
-  part.a = a.from_row(first);
+  part.a.table = a.table ? a.table + first * a.segments : nullptr;
+  part.a.data = a.table ? a.data : a.data + first * a.stride;
   part.c += first * c_stride;
   if (epilogue.residual) part.epilogue.residual += first * epilogue.residual_stride;
   return part;

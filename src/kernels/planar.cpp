@@ -73,7 +73,11 @@ struct PaddedBand {
           std::fill_n(to, width.input, 0.0F);
           continue;
         }
-        if (planes < input_planes) {
+        if (links_taps && plane > 0) {
+          if (plane == 1) std::copy_n(image + (2 * height.input + y) * width.input, width.input, to);
+          continue;
+        }
+        if (in_pairs) {
           const float* row = image + (2 * plane * height.input + y) * width.input;
           pair_rows(row, 2 * plane + 1 < input_planes ? row + height.input * width.input : nullptr, width.input, to);
           continue;
@@ -82,6 +86,32 @@ struct PaddedBand {
                     [](Vector values) HWY_ATTR { return values; });
       }
     }
+    if (links_taps) link_rows(rows_under(count));
+  }
+
+  /// The planes of a band that `links_taps`, after the one with the pairs of the input's first two.
+  enum LinkedPlane : uint8_t { kThird = 1, kWithRight, kWithNextLine, kLinkedPlanes };
+
+  /// Points the steps after those of the first plane at the pairs of taps of the input's third.
+  void link_offsets(int64_t taps) const {
+    for (int64_t pair = 0; pair < ceil_div(taps, 2); ++pair) {
+      const int64_t tap = std::min(2 * pair, taps - 2);
+      const bool ends_line = (tap + 1) % width.kernel == 0;
+      offsets[taps + pair] =
+          ends_line ? offsets[tap + 1 - width.kernel] + kWithNextLine * pitch : offsets[tap] + kWithRight * pitch;
+    }
+  }
+
+  /// Pairs each value of the third plane with the one under the next tap.
+  void link_rows(int64_t rows) const {
+    const int64_t reach = (width.kernel - 1) * width.dilation;
+    for (int64_t y = 0; y < rows; ++y) {
+      float* line = data + y * planes * pitch;
+      const float* third = line + kThird * pitch;
+      if (reach > 0) pair_rows(third, third + width.dilation, pitch - width.dilation, line + kWithRight * pitch);
+      if (height.kernel == 1 || y + height.dilation >= rows) continue;
+      pair_rows(third + reach, third + height.dilation * planes * pitch, pitch - reach, line + kWithNextLine * pitch);
+    }
   }
 
   static constexpr int64_t kBandFloats = 4096;
@@ -89,7 +119,9 @@ struct PaddedBand {
   WindowAxis height;
   WindowAxis width;
   int64_t planes;
-  int64_t input_planes = planes;  ///< If there are more of them, the band holds pairs of bfloat16.
+  int64_t input_planes = planes;
+  bool in_pairs = false;    ///< Whether it holds pairs of bfloat16.
+  bool links_taps = false;  ///< See `stem_links_taps`.
   int64_t pitch;
   int64_t max_rows;
   float* data;
@@ -103,7 +135,7 @@ template <int kStride, int kVectors, bool kBf16>
 void compute_stem_row(const Convolution& conv, const float* input, const int64_t* offsets, float* output,
                       int64_t channel) {
   const int64_t width = conv.window.width().output;
-  const int64_t depth = stem_planes(conv.filter) * conv.filter.taps;
+  const int64_t depth = stem_steps(conv.filter);
   const int64_t weight_stride = round_up(conv.filter.outputs, 16);
   const int64_t output_stride = conv.output.stride;
   const int64_t last_lanes = std::min(kLanes, conv.filter.outputs - channel - (kVectors - 1) * kLanes);
@@ -183,7 +215,13 @@ struct PlaneTile {
 
 void convolve_stem_rows(const Convolution& conv, int64_t begin, int64_t end, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
-  PaddedBand band(conv.window, stem_planes(conv.filter), 1, kStemTile, scratch);
+  const bool links = stem_links_taps(conv.filter);
+  const int64_t planes =
+      links ? int64_t{PaddedBand::kLinkedPlanes} : ceil_div(conv.filter.inputs, conv.filter.bf16 ? 2 : 1);
+  PaddedBand band(conv.window, planes, 1, kStemTile, scratch);
+  band.in_pairs = conv.filter.bf16;
+  band.links_taps = links;
+  if (links) band.link_offsets(conv.filter.taps);
   band.input_planes = conv.filter.inputs;
   const int64_t outputs = conv.filter.outputs;
   band.sweep(conv.input.data, begin, end, [&](int64_t first, int64_t count) {
@@ -239,9 +277,13 @@ void pack_stem(const Filter& filter, const float* weights, const float* scale, f
   std::fill_n(packed, size, 0.0F);
   for (int64_t channel = 0; channel < filter.outputs; ++channel) {
     for (int64_t plane = 0; plane < filter.inputs; ++plane) {
-      float* to = (plane % halves == 0 ? packed : odd_planes.data()) + channel;
-      for (int64_t k = plane / halves * filter.taps, end = k + filter.taps; k < end; ++k) {
-        to[k * round_up(filter.outputs, 16)] = *weights++ * (scale ? scale[channel] : 1);
+      const bool is_linked = plane == 2 && stem_links_taps(filter);
+      for (int64_t tap = 0; tap < filter.taps; ++tap) {
+        // A last tap that has no partner takes the one before it again, with a weight of zero.
+        const bool is_second = is_linked ? tap % 2 != 0 || tap + 1 == filter.taps : plane % halves != 0;
+        const int64_t k = plane / halves * filter.taps + (is_linked ? tap / 2 : tap);
+        float* to = is_second ? odd_planes.data() : packed;
+        to[k * round_up(filter.outputs, 16) + channel] = *weights++ * (scale ? scale[channel] : 1);
       }
     }
   }

@@ -4,6 +4,7 @@
 #include "kernels/depthwise.hpp"
 #include "kernels/grouped.hpp"
 #include "kernels/shares.hpp"
+#include "kernels/sliding_depthwise.hpp"
 
 namespace tinfer::kernels {
 namespace {
@@ -23,6 +24,13 @@ void connect_stages(Convolution& from, Convolution& to, int64_t pixels, int64_t 
   to.input = {.data = from.output.data, .stride = stride};
 }
 
+/// Whether the depthwise stage can round its results as the last stage would.
+bool passes_bf16(const SeparableBlock& block) {
+  const Filter& filter = block.depthwise.filter;
+  return block.project && block.project->filter.bf16 && block.project->filter.groups == 1 && filter.is_depthwise() &&
+         filter.groups % 2 == 0 && suits_sliding_depthwise(block.depthwise);
+}
+
 /// Takes some output rows, a band at a time, through all the stages.
 void convolve_in_bands(SeparableBlock block, int64_t first_row, int64_t end_row, Scratch& scratch) {
   Convolution& depthwise = block.depthwise;
@@ -31,11 +39,16 @@ void convolve_in_bands(SeparableBlock block, int64_t first_row, int64_t end_row,
   const int64_t band = band_rows(window, depthwise.filter.input_channels());
   std::optional<RollingRows> expanded;
   if (block.expand) expanded.emplace(*block.expand, window, band, wide_stride(block), scratch);
-  if (block.project) connect_stages(depthwise, *block.project, band * width, wide_stride(block), scratch);
+  const bool bf16 = passes_bf16(block);
+  if (block.project) {
+    connect_stages(depthwise, *block.project, band * width, wide_stride(block) / (bf16 ? 2 : 1), scratch);
+    block.project->bf16_input = bf16;
+  }
   for_each_band(window, band, first_row, end_row, [&](int64_t begin, int64_t end) {
     if (expanded) depthwise.input = expanded->under(begin, end);
     if (block.project) depthwise.output.first = block.project->input.first = begin * width;
-    convolve_pixels(depthwise, begin * width, end * width, scratch);
+    bf16 ? slide_depthwise(depthwise, begin, end, true)
+         : convolve_pixels(depthwise, begin * width, end * width, scratch);
     if (block.project) convolve_pixels(*block.project, begin * width, end * width, scratch);
   });
 }
@@ -69,6 +82,8 @@ void convolve_stages(const SeparableBlock& block, ThreadPool& pool) {
 }  // namespace
 
 void convolve_separable(SeparableBlock block, ThreadPool& pool) {
+  // After a stage in bfloat16, the depthwise activation need be no more exact than that.
+  if (block.depthwise.filter.is_depthwise()) block.depthwise.filter.bf16 = block.expand && block.expand->filter.bf16;
   if (!block.averages) return convolve_stages(block, pool);
   const Scratch::Frame frame(pool.scratch());
   Convolution& depthwise = block.depthwise;

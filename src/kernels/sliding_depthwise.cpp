@@ -13,6 +13,8 @@
 #include <hwy/foreach_target.h>  // Before any -inl.hpp header.
 
 #include "kernels/activation-inl.hpp"
+#include "kernels/bf16-inl.hpp"
+#include "kernels/curves-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
@@ -135,6 +137,7 @@ struct ImageRows {
   int64_t image;
   int64_t begin;
   int64_t end;
+  bool gives_bf16;
 };
 
 template <int kKernel, int kStride, class Lanes, class Function>
@@ -144,6 +147,9 @@ HWY_NOINLINE void slide_vector(const Convolution& conv, ImageRows rows, int64_t 
   const int64_t width = conv.window.axes[1].output;
   const int64_t stride = conv.output.stride;
   const int64_t dilation = conv.window.axes[1].dilation;
+  const bool gives_bf16 = kMayHaveBf16 && rows.gives_bf16;
+  const auto put = [&](Vector result, float* to)
+                       TINFER_INLINE_LAMBDA { gives_bf16 ? store_bf16(result, to, 0) : store(result, to, lanes); };
   for (int64_t y = rows.begin, next_pairs = y + dilation; y < rows.end; ++y) {
     if (y == next_pairs) {  // These rows were the lower ones.
       y += dilation;
@@ -157,13 +163,13 @@ HWY_NOINLINE void slide_vector(const Convolution& conv, ImageRows rows, int64_t 
     for (int64_t first = 0; first < std::min(dilation, width); ++first) {
       const Comb comb(conv.window.axes[1], first);
       OpenWindows<kKernel, kStride> windows(conv, comb, rows.image, y, lower, channel);
-      float* output = conv.output[row * width + first] + channel;
+      float* output = conv.output[row * width + first] + (gives_bf16 ? channel / 2 : channel);
       for (int64_t x = -(kKernel - 1) / kStride;;) {
         windows.template add_column<0>(weights, lanes);
         if (x++ >= 0) [[likely]] {
           const RowPair results{activation(windows.closed().upper), activation(windows.closed().lower)};
-          store(results.lower, output + lower * width * stride, lanes);
-          store(results.upper, output, lanes);
+          put(results.lower, output + lower * width * stride);
+          put(results.upper, output);
           totals = {totals.upper + results.upper, totals.lower + results.lower};
           output += stride * dilation;
           if (x == comb.output) break;
@@ -182,12 +188,16 @@ void slide_channels(const Convolution& conv, ImageRows rows) {
   using enum Activation::Kind;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const Activation function = conv.activation.is_none() ? Activation::clip(-kInfinity, kInfinity) : conv.activation;
+  const Curve* curve = conv.filter.bf16 ? curve_of(function) : nullptr;
   const auto slide = [&](int64_t channel, auto lanes) HWY_ATTR {
     const auto with = [&](auto activation)
                           HWY_ATTR { slide_vector<kKernel, kStride>(conv, rows, channel, lanes, activation); };
     if (function.kind == clip) with(VectorActivation<clip>{function.alpha, function.beta});
     if (function.kind == hard_swish) with(VectorActivation<hard_swish>{function.alpha, function.beta});
-    if (function.kind == silu) with(VectorActivation<silu>{});
+    if (function.kind == silu && !curve) with(VectorActivation<silu>{});
+    if constexpr (kMayHaveBf16) {
+      if (curve) with([curve](Vector x) TINFER_INLINE_LAMBDA { return follow_curve(*curve, x); });
+    }
   };
   for_each_vector(conv.filter.groups, [&](int64_t channel, auto lanes) HWY_ATTR {
     // With AVX-512 a mask costs nothing, so one copy of the code serves for all.
@@ -197,7 +207,7 @@ void slide_channels(const Convolution& conv, ImageRows rows) {
 
 }  // namespace
 
-void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end) {
+void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end, bool gives_bf16) {
   /// The input of a band stays in the cache while each vector of channels passes over it.
   constexpr int64_t kBandPixels = 448;
   const WindowAxis& height = conv.window.axes[0];
@@ -207,7 +217,7 @@ void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end) {
   while (begin < end) {
     const int64_t y = begin % height.output;
     const int64_t count = std::min({band, height.output - y, end - begin});
-    slide(conv, {.image = begin / height.output, .begin = y, .end = y + count});
+    slide(conv, {.image = begin / height.output, .begin = y, .end = y + count, .gives_bf16 = gives_bf16});
     begin += count;
   }
 }
@@ -233,8 +243,8 @@ bool suits_sliding_depthwise(const Convolution& conv) {
          (kind == none || kind == clip || kind == silu || kind == hard_swish);
 }
 
-void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end) {
-  TINFER_DISPATCH(slide_depthwise)(conv, begin, end);
+void slide_depthwise(const Convolution& conv, int64_t begin, int64_t end, bool gives_bf16) {
+  TINFER_DISPATCH(slide_depthwise)(conv, begin, end, gives_bf16);
 }
 
 }  // namespace tinfer::kernels

@@ -2,6 +2,7 @@
 // request.
 #include "kernels/gemm_weights.hpp"
 #include "kernels/winograd_bf16.hpp"
+#include "ops/attention/attention.hpp"
 #include "ops/linear/fused_attention.hpp"
 #include "ops/linear/packed_matmul.hpp"
 #include "ops/recurrent/pack_gates.hpp"
@@ -17,6 +18,12 @@ namespace {
 /// The weights that `pack` makes of the inputs of the node that made `weights`.
 ValueId packed_anew(Patch& patch, ValueId weights, OpPtr pack) {
   return patch.add(std::move(pack), patch.graph().producer(weights)->inputs);
+}
+
+void replace_by_rounded(Patch& patch, const Node& node, OpPtr op, const std::vector<ValueId>& inputs) {
+  const auto count = static_cast<int>(node.outputs.size());
+  const Node& rounded = patch.add_node(std::move(op), inputs, count);
+  for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], rounded.outputs[output]);
 }
 
 bool is_plain_3x3(const Geometry& geometry) {
@@ -44,9 +51,7 @@ void recurrent_in_bf16(Patch& patch, const Node& node) {
     inputs[input] =
         packed_anew(patch, inputs[input], patch.graph().producer(inputs[input])->as<PackGates>()->in_bf16());
   }
-  const auto count = static_cast<int>(node.outputs.size());
-  const Node& rounded = patch.add_node(make_op<Recurrent>(std::move(settings)), inputs, count);
-  for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], rounded.outputs[output]);
+  replace_by_rounded(patch, node, make_op<Recurrent>(std::move(settings)), inputs);
 }
 
 void attention_in_bf16(Patch& patch, const Node& node) {
@@ -76,6 +81,7 @@ void multiply_in_bf16(Patch& patch, const Node& node) {
   if (node.as<PackedMatMul>()) matmul_in_bf16(patch, node);
   if (node.as<Recurrent>()) recurrent_in_bf16(patch, node);
   if (node.as<FusedAttention>()) attention_in_bf16(patch, node);
+  if (OpPtr op = attention_op_in_bf16(*node.op)) replace_by_rounded(patch, node, std::move(op), node.inputs);
 }
 
 }  // namespace tinfer

@@ -41,9 +41,9 @@ def convolution(shape, outputs, kernel, attributes, values):
     return make_model(nodes, inputs, weights=weights), inputs
 
 
-def assert_near(model, inputs, rounded, limit=1e-2):
+def assert_near(model, inputs, rounded, limit=1e-2, marked=True):
     """The same bits on any threads, and an error that shows the rounding where there is some."""
-    assert bool(bf16_ops(model, *BF16)) == (rounded and HAS_BF16)
+    assert not marked or bool(bf16_ops(model, *BF16)) == (rounded and HAS_BF16)
     outputs = run(model, inputs, *BF16, "--threads=1")
     threaded = run(model, inputs, *BF16, "--threads=3")
     for name, expected in onnxruntime_outputs(model, inputs).items():
@@ -53,7 +53,17 @@ def assert_near(model, inputs, rounded, limit=1e-2):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 16, 16), (1, 300, 1000), (7, 33, 17), (50, 65, 130), (130, 96, 256), (301, 1601, 70), (9, 3200, 48)]
+    "sizes",
+    [
+        (1, 16, 16),
+        (1, 300, 1000),
+        (1, 1700, 200),
+        (7, 33, 17),
+        (50, 65, 130),
+        (130, 96, 256),
+        (301, 1601, 70),
+        (9, 3200, 48),
+    ],
 )
 def test_products(sizes):
     model, inputs = product(*sizes, whole)
@@ -91,6 +101,9 @@ CONVOLUTIONS = {
     "1-D": ((2, 40, 100), 48, (5,), {"pads": [2, 2]}),
     "3-D": ((1, 16, 6, 9, 9), 32, (3, 3, 3), {"pads": [1] * 6}),
     "stem": ((2, 3, 45, 51), 40, (7, 7), {"strides": [2, 2], "pads": [3] * 4}),
+    "dilated stem": ((1, 3, 40, 47), 32, (5, 6), {"dilations": [2, 3], "pads": [4, 1, 2, 7]}),
+    "tall stem": ((1, 3, 40, 20), 32, (25, 1), {"strides": [2, 2], "pads": [3, 0] * 2}),
+    "1-D stem": ((2, 3, 200), 32, (27,), {"strides": [4], "pads": [13, 13]}),
     "stem of 4 planes": ((1, 4, 20, 33), 16, (3, 3), {"pads": [1] * 4}),
 }
 
@@ -101,6 +114,39 @@ def test_convolutions(name):
     expected = onnxruntime_outputs(model, inputs)["y"]
     np.testing.assert_allclose(run(model, inputs, *BF16)["y"], expected, atol=2e-5 * expected.max())
     assert_near(*convolution(*CONVOLUTIONS[name], random), rounded=True)
+
+
+def activation(name, x, y):
+    if name == "silu":
+        return [node("Sigmoid", x, f"{y}_gate"), node("Mul", f"{x} {y}_gate", y)]
+    return [node("Relu", x, y) if name == "relu" else node("Gelu", x, y, approximate=name)]
+
+
+@pytest.mark.parametrize("name", ["silu", "none", "tanh"], ids=["silu", "gelu", "gelu_tanh"])
+def test_activations_are_close_everywhere(name):
+    """The product adds two numbers that bfloat16 holds, so all the error is the activation's."""
+    coarse = np.concatenate([np.arange(-80, 80) / 4, [-(2.0**100), 2.0**100, np.nan]])
+    inputs = {"x": np.zeros((len(coarse), 16), np.float32)}
+    inputs["x"][:, 0], inputs["x"][:, 1] = coarse, 1
+    weights = {"w": np.zeros((16, 128), np.float32)}
+    weights["w"][0], weights["w"][1] = 1, np.arange(128) / 512
+    model = make_model([node("MatMul", "x w", "p"), *activation(name, "p", "y")], inputs, weights=weights)
+    np.testing.assert_allclose(run(model, inputs, *BF16)["y"], run(model, inputs, "--no-optimize")["y"], atol=4e-4)
+
+
+@pytest.mark.parametrize("name", ["relu", "silu"])
+@pytest.mark.parametrize(
+    ("wide", "kernel", "stride", "side"), [(96, 3, 2, 57), (38, 5, 1, 21), (33, 3, 1, 14), (48, 3, 1, 5)]
+)
+def test_separable_blocks(name, wide, kernel, stride, side):
+    inputs = {"x": random(2, 16, side, side)}
+    weights = {"u": random(wide, 16, 1, 1) / 4, "v": random(wide, 1, kernel, kernel), "w": random(24, wide, 1, 1)}
+    window = {"group": wide, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
+    nodes = [node("MaxPool", "x", "m", kernel_shape=[2, 2]), node("Conv", "m u", "a"), *activation(name, "a", "b")]
+    nodes += [node("Conv", "b v", "c", **window), *activation(name, "c", "d"), node("Conv", "d w", "e")]
+    model = make_model([*nodes, node("MaxPool", "e", kernel_shape=[2, 2])], inputs, weights=weights)
+    assert "SeparableConv" in [entry["op"] for entry in dump(model, "--optimized", *BF16)["nodes"]]
+    assert_near(model, inputs, rounded=True, marked=False)
 
 
 def test_a_residual_is_added_to_a_3x3():
@@ -132,6 +178,14 @@ def test_attention(length, features):
     nodes = [node("Transpose", "k", "t", perm=[0, 1, 3, 2]), node("MatMul", "q t", "s"), node("Mul", "s scale", "m")]
     nodes += [node("Add", "m mask", "a"), node("Softmax", "a", "p"), node("MatMul", "p v")]
     assert_near(make_model(nodes, inputs, weights=weights), inputs, rounded=True)
+
+
+@pytest.mark.parametrize(("length", "past"), [(50, 3), (131, 70)])
+def test_the_attention_operator(length, past):
+    inputs = {"q": random(1, 4, length, 24)} | {name: random(1, 2, length, 24) for name in "kv"}
+    inputs |= {"mask": random(length, past + length)} | {name: random(1, 2, past, 24) for name in ("old_k", "old_v")}
+    attention = node("Attention", "q k v mask old_k old_v", "y all_k all_v", is_causal=1)
+    assert_near(make_model(attention, inputs, ["y"], opset=23), inputs, rounded=True)
 
 
 @pytest.mark.parametrize(("cell", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])

@@ -1,4 +1,4 @@
-#include "kernels/attention.hpp"
+#include "ops/attention/attention.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include "core/convert.hpp"
 #include "core/error.hpp"
 #include "graph/caches.hpp"
+#include "kernels/attention.hpp"
 #include "kernels/softmax.hpp"
 #include "ops/attention/heads.hpp"
 #include "ops/families.hpp"
@@ -25,6 +26,7 @@ struct AttentionSettings {
   int64_t left_window;  ///< Negative for no bound.
   int64_t right_window;
   Stage stage;
+  bool bf16 = false;
 };
 
 bool is_float32(const Tensor& tensor) { return tensor.dtype() == DType::float32; }
@@ -218,6 +220,7 @@ class AttentionRun {
             .sinks = c_.has_input(kSinks) ? c_.input(kSinks).data<float>() + head : nullptr,
             .sink_stride = along == kHead ? 1 : 0,
             .zero_masked_rows = true,
+            .bf16 = settings_.bf16,
             .output = c_.output().data<float>() + y_.offset(batch, head, first),
             .output_stride = y_.strides[along]};
   }
@@ -347,7 +350,16 @@ class Attention final : public Op, public CacheReader {
             kFloats);
   }
 
+  Attention(bool extended, const AttentionSettings& settings) : extended_(extended), settings_(settings) {}
+
+  OpPtr in_bf16() const {
+    AttentionSettings settings = settings_;
+    settings.bf16 = true;
+    return make_op<Attention>(extended_, settings);
+  }
+
   std::string_view name() const override { return "Attention"; }
+  std::string details() const override { return settings_.bf16 ? "bf16" : ""; }
 
   void rules(Rules& r) const override {
     if (!extended_) r.inputs<7>(3);
@@ -440,6 +452,11 @@ class Attention final : public Op, public CacheReader {
 };
 
 }  // namespace
+
+OpPtr attention_op_in_bf16(const Op& op) {
+  const auto* attention = dynamic_cast<const Attention*>(&op);
+  return attention ? attention->in_bf16() : nullptr;
+}
 
 void register_attention(Registry& registry) {
   registry.add<Attention>("Attention", false);
