@@ -1,6 +1,7 @@
 """TensorFlow's array, indexing and list operators, against its own answers (fixtures/tensorflow/make_arrays.py)."""
 
 import pytest
+
 from conftest import FIXTURES, check_fixture, dump, fixture_arrays
 from tensorflow_operator_list import DOCS, operator_lists
 
