@@ -50,13 +50,10 @@ class Analysis {
       Fact& fact = adopt(index, facts[index]);
       if (!fact.constant.defined()) fact.elements.reset();
       if (!fact.length.is_constant()) fact.length = Dim();
-      if (!fact.shape) continue;
-      for (Dim& dim : *fact.shape) {
-        if (dim.is_constant() || !dim.known()) continue;
-        const std::string text = to_string(dim);
-        const std::string name = dim.as_symbol() != nullptr ? text : "size";
-        dim = fact.is_tensor() ? named_symbol(text, [&] { return graph_.solver.input_symbol(name); }) : Dim();
-      }
+      if (fact.is_tensor()) import_sizes(fact);
+    }
+    for (size_t index = 0; index < facts.size(); ++index) {
+      if (Fact& fact = graph_.edge(graph_.inputs()[index]).fact; !fact.is_tensor()) import_sizes(fact);
     }
     find_symbol_sources();
   }
@@ -113,11 +110,22 @@ class Analysis {
     return symbol;
   }
 
+  // A run reads symbols from tensors alone, so a sequence keeps only the sizes that it shares with one.
+  void import_sizes(Fact& fact) {
+    if (!fact.shape) return;
+    for (Dim& dim : *fact.shape) {
+      if (dim.is_constant() || !dim.known()) continue;
+      const std::string text = to_string(dim);
+      const std::string name = dim.as_symbol() != nullptr ? text : "size";
+      dim = named_symbol(text, [&] { return fact.is_tensor() ? graph_.solver.input_symbol(name) : Dim(); });
+    }
+  }
+
   // Every occurrence is listed, so that a run can check that they agree.
   void find_symbol_sources() {
     for (int input = 0; input < std::ssize(graph_.inputs()); ++input) {
       const Fact& fact = graph_.fact(graph_.inputs()[input]);
-      for (int axis = 0; axis < fact.rank(); ++axis) {
+      for (int axis = 0; fact.is_tensor() && axis < fact.rank(); ++axis) {
         const Dim dim = fact.dim(axis);
         if (dim.as_symbol() != nullptr) graph_.symbol_sources.push_back({*dim.as_symbol(), input, axis});
       }

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
+
 from conftest import FIXTURES, check, check_fixture, cli, dump, error, fixture_arrays, run
 
 V1 = FIXTURES / "graph_v1.pb"
@@ -54,6 +55,13 @@ def test_shapes_survive_control_flow(name):
 def test_recurrent_shapes_are_exact():
     tensors = dump(FIXTURES / "graph_lstm.pb")["tensors"]
     assert tensors["out_y"]["shape"] == [*tensors["x"]["shape"][:2], 8]
+
+
+def test_a_loop_knows_the_sizes_of_the_lists_that_it_reads():
+    report = cli("dump", FIXTURES / "graph_lstm.pb", "--optimized", "--skip-pass", "recognize-recurrent").stdout
+    items = [line for line in report.splitlines() if line.split()[:1] == ["TensorListGetItem"]]
+    assert len(items) == 2
+    assert all("float32[batch,3]" in line for line in items)
 
 
 def test_savers_assertions_and_training_branches_are_left_out():
