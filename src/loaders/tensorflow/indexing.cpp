@@ -326,6 +326,24 @@ ValueIds sum_segments(Builder& b, TensorFlowNode& n) {
   return {first_along(b, b("ScatterND", {zeros, rows, n.input(0)}, {{"reduction", "add"}}), count, 0)};
 }
 
+/// Only for a few constant segments, which is how TFLite's converter merges the sizes of a shape.
+ValueIds multiply_segments(Builder& b, TensorFlowNode& n) {
+  const Ints ids = constant_ints(b, n, 1);
+  const int64_t count = constant_int(b, n, 2);
+  if (b.find_constant(n.input(1))->shape().rank() != 1 || count < 1 || count > kMaxRank) {
+    fail(ErrorCode::unsupported, "only a list of 1 to {} segments is supported", kMaxRank);
+  }
+  ValueIds products;
+  for (int64_t segment = 0; segment < count; ++segment) {
+    Ints members;
+    for (int64_t index = 0; index < std::ssize(ids); ++index) {
+      if (ids[index] == segment) members.push_back(index);
+    }
+    products.push_back(b("ReduceProd", {b("Gather", {n.input(0), b.ints(members)}), b.ints({0})}));
+  }
+  return {b("Concat", products, {{"axis", 0}})};
+}
+
 /// True on the main diagonal of a matrix with the last two sizes of `like`. The input `k` must ask for that one.
 ValueId diagonal_mask(Builder& b, const TensorFlowNode& n, size_t k, ValueId like) {
   if (n.has_input(k) && !std::ranges::all_of(constant_ints(b, n, k), std::logical_not())) {
@@ -394,6 +412,7 @@ constexpr TensorFlowRow kIndexingRows[] = {
     {"TensorScatterUpdate", scatter_into_tensor},
     {"Unique", unique_in_order},
     {"UniqueWithCounts", unique_in_order},
+    {"UnsortedSegmentProd", multiply_segments},
     {"UnsortedSegmentSum", sum_segments},
     {"UpperBound", search_sorted},
     {"Where", true_positions},

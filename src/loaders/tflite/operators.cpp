@@ -234,6 +234,7 @@ constexpr BuiltinRow kArithmeticBuiltins[] = {
     {TOPK_V2, "TopKV2", restate_result_type},
     {TRANSPOSE_CONV, "Conv2DBackpropInput", restate_transposed_conv, 3},
     {UNIQUE, "Unique", restate_result_type},
+    {UNSORTED_SEGMENT_PROD, "UnsortedSegmentProd"},
     {UNSORTED_SEGMENT_SUM, "UnsortedSegmentSum"},
     {WHERE, "Where"},
     {ZEROS_LIKE, "ZerosLike"},

@@ -135,7 +135,9 @@ class EinsumLowering {
     b = broadcast_along(b, a, depth);
     // Whichever form leaves the innermost axis in place is the cheaper one to make.
     const bool depth_last = depth.find(b.labels.back()) != Labels::npos && !columns.empty();
-    const ValueId left = as_matrices(a, batch, rows, depth);
+    // Against a single matrix, the rows keep their axes, as they do in a dense layer.
+    const Labels stack = batch.empty() && !rows.empty() ? rows.substr(0, rows.size() - 1) : batch;
+    const ValueId left = as_matrices(a, stack, labels_not_in(rows, stack), depth);
     const ValueId right = depth_last ? as_matrices(b, batch, columns, depth) : as_matrices(b, batch, depth, columns);
     const ValueId matrices = add("MatMul", {left, right}, {{"transB", int64_t{depth_last}}});
 
