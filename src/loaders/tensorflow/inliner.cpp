@@ -92,6 +92,13 @@ void expect_no_write_before(const TfBody& body, const TfNode& read) {
 
 }  // namespace
 
+ValueIds translate_node_def(Builder& b, const tf::NodeDef& definition, const ValueIds& inputs, int output_count) {
+  TfNode node;
+  node.op = definition.op();
+  node.output_count = output_count;
+  return translate_node(b, node, resolve_placeholders(definition.attr(), {}), inputs);
+}
+
 ValueIds TfInliner::call(Graph& graph, const TfCallee& callee, const ValueIds& arguments) {
   const auto& [parameters, results] = callee.region;
   require(arguments.size() == parameters.size(), "expected {} arguments, got {}", parameters.size(), arguments.size());

@@ -68,6 +68,9 @@ class TfInliner {
   size_t work_ = 0;
 };
 
+/// Adds a node that stands alone, outside any graph or function.
+ValueIds translate_node_def(Builder& b, const tf::NodeDef& definition, const ValueIds& inputs, int output_count);
+
 /// If: `inputs` are the condition and the arguments, and `branches` the one for true and the one for false.
 ValueIds add_tensorflow_if(TfInliner& inliner, Graph& graph, const std::string& name,
                            std::span<const TfCallee> branches, const ValueIds& inputs);

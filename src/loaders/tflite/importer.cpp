@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "loaders/signatures.hpp"
+#include "loaders/tensorflow/translation.hpp"
+#include "loaders/tflite/loop.hpp"
 #include "loaders/tflite/operators.hpp"
 
 namespace tinfer {
@@ -62,12 +64,6 @@ class TfLiteImporter {
     return std::string(text_of(stored));
   }
 
-  Ints indices(const flatbuffers::Vector<int32_t>* stored) {
-    constexpr uint64_t kBytesOfNode = 256;
-    file_.charge(kBytesOfNode * (1 + uint64_t{or_empty(stored).size()}));
-    return ints_of(stored);
-  }
-
   const tflite::Signature* find_signature(const std::string& wanted) {
     Strings keys;
     for (const auto* signature : or_empty(file_.model().signatures())) keys.push_back(text(signature->key()));
@@ -102,8 +98,8 @@ class TfLiteImporter {
     std::set<std::string> names;
     const TfLiteSite site{.graph = loaded_.graph, .names = &names};
     TfLiteScope scope(file_, subgraph);
-    const Ints inputs = indices(subgraph.inputs());
-    const Ints outputs = indices(subgraph.outputs());
+    const Ints inputs = file_.indices(subgraph.inputs());
+    const Ints outputs = file_.indices(subgraph.outputs());
     require(!outputs.empty(), "the model has no outputs");
     const Strings input_names = port_names(inputs, signature.inputs(), scope, site);
     const Strings output_names = port_names(outputs, signature.outputs(), scope, site);
@@ -128,13 +124,13 @@ class TfLiteImporter {
   ValueIds call(int64_t index, const ValueIds& arguments, const TfLiteSite& site) {
     const tflite::Subgraph& subgraph = file_.subgraph(index);
     TfLiteScope scope(file_, subgraph);
-    const Ints inputs = indices(subgraph.inputs());
+    const Ints inputs = file_.indices(subgraph.inputs());
     require(inputs.size() == arguments.size(), "subgraph {} takes {} inputs, but is given {}", index, inputs.size(),
             arguments.size());
     for (size_t input = 0; input < inputs.size(); ++input) scope.define(inputs[input], arguments[input]);
     import_operators(subgraph, scope, site, {});
     ValueIds results;
-    for (const int64_t output : indices(subgraph.outputs())) {
+    for (const int64_t output : file_.indices(subgraph.outputs())) {
       Builder b(site.graph, text(scope.tensor(output).name()));
       results.push_back(scope.stored(b, output));
     }
@@ -146,11 +142,11 @@ class TfLiteImporter {
     for (const tflite::Operator* op : or_empty(subgraph.operators())) {
       SourceNode source{.op = operator_name(*op)};
       try {
-        const Ints outputs = indices(op->outputs());
+        const Ints outputs = file_.indices(op->outputs());
         source.name = outputs.empty() ? source.op : text(scope.tensor(outputs[0]).name());
         Builder b(site.graph, source.name);
-        import_operator({.b = b, .scope = scope, .op = *op, .inputs = indices(op->inputs()), .outputs = outputs}, site,
-                        reserved, source);
+        import_operator({.b = b, .scope = scope, .op = *op, .inputs = file_.indices(op->inputs()), .outputs = outputs},
+                        site, reserved, source);
       } catch (const Error& error) {
         // The whole path to a limit on nesting would bury the message.
         if (error.code() == ErrorCode::limit && site.depth > 0) throw;
@@ -205,6 +201,10 @@ class TfLiteImporter {
     const tflite::Builtin builtin = file_.builtin(node.op);
     if (builtin == CALL_ONCE) return initialize_variables(node);
     if (node.outputs.empty()) return std::nullopt;
+    if (builtin == CUSTOM && text_of(file_.code(node.op).custom_name()).starts_with("Flex")) {
+      file_.charge(16 * uint64_t{or_empty(node.op.custom_options()).size()});
+      return translate_flex(node);
+    }
     if (builtin == VAR_HANDLE) return variable(node);
     if (builtin != IF && builtin != WHILE && builtin != STABLEHLO_COMPOSITE) return translate_builtin(builtin, node);
     for (size_t index = 0; index < inputs.size(); ++index) node.input(index);
@@ -241,21 +241,35 @@ class TfLiteImporter {
 
   ValueIds add_loop(const TfLiteNode& node, ValueIds inputs, const TfLiteSite& site) {
     const auto& options = or_empty(node.op.options_as_While());
-    const auto condition = [&](const ValueIds& state, const TfLiteSite& in) {
-      const ValueIds results = call(options.first(), state, {.graph = in.graph, .depth = in.deeper()});
-      require(results.size() == 1, "the condition has {} outputs, expected 1", results.size());
-      Builder b(in.graph, "condition");
-      return b("Reshape", {results[0], b.ints({})});
-    };
-    const int count = static_cast<int>(inputs.size());
+    const size_t count = inputs.size();
     require(count > 0, "it has no inputs");
+    const TfLiteLoop loop(file_, file_.subgraph(options.first()), file_.subgraph(options.second()), count);
+    const ValueId trips = count_trips(node.b, loop, inputs);
+    const auto condition = [&](const ValueIds& state, const TfLiteSite& in) {
+      Builder b(in.graph, "condition");
+      return b("Reshape", {call(options.first(), state, {.graph = in.graph, .depth = in.deeper()})[0], b.ints({})});
+    };
     const Subgraph body = make_subgraph(count + 2, site, [&](const ValueIds& arguments, const TfLiteSite& in) {
       ValueIds state = call(options.second(), {arguments.begin() + 2, arguments.end()}, in);
-      state.insert(state.begin(), condition(state, in));
+      for (size_t index = 0; index < count; ++index) {
+        if (loop.rejoins(index))
+          state[index] = Builder(in.graph, "list").reshape_like(state[index], arguments[index + 2]);
+      }
+      state.insert(state.begin(), trips == kNoValue ? condition(state, in) : arguments[1]);
       return state;
     });
-    inputs.insert(inputs.begin(), {kNoValue, condition(inputs, site)});
-    return node.b.add("Loop", inputs, {}, count, {body});
+    inputs.insert(inputs.begin(), {trips, trips == kNoValue ? condition(inputs, site) : kNoValue});
+    return node.b.add("Loop", inputs, {}, static_cast<int>(count), {body});
+  }
+
+  /// kNoValue if only the condition can tell.
+  static ValueId count_trips(Builder& b, const TfLiteLoop& loop, const ValueIds& inputs) {
+    ValueIds counts;
+    for (const auto& [variable, constant_limit, limit_variable] : loop.counters()) {
+      const ValueId limit = constant_limit ? b(constant_limit) : inputs[limit_variable];
+      counts.push_back(b("Sub", {as_int64(b, limit), as_int64(b, inputs[variable])}));
+    }
+    return counts.empty() ? kNoValue : counts.size() == 1 ? counts[0] : b("Min", counts);
   }
 
   static VariableKey variable_key(const tflite::Operator& op) {
@@ -268,8 +282,8 @@ class TfLiteImporter {
     const tflite::Subgraph& subgraph = file_.subgraph(or_empty(node.op.options_as_CallOnce()).first());
     std::map<int64_t, VariableKey> handles;
     for (const tflite::Operator* op : or_empty(subgraph.operators())) {
-      const Ints inputs = indices(op->inputs());
-      const Ints outputs = indices(op->outputs());
+      const Ints inputs = file_.indices(op->inputs());
+      const Ints outputs = file_.indices(op->outputs());
       if (file_.builtin(*op) == VAR_HANDLE && outputs.size() == 1) {
         handles[outputs[0]] = variable_key(*op);
       } else if (file_.builtin(*op) == ASSIGN_VARIABLE && inputs.size() == 2 && handles.contains(inputs[0])) {

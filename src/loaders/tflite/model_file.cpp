@@ -169,6 +169,12 @@ OpPtr TfLiteFile::constant(const tflite::Tensor& tensor) {
   return op = file_constant(file_, offset, size, dtype, shape_of_tensor(tensor));
 }
 
+Ints TfLiteFile::indices(const flatbuffers::Vector<int32_t>* stored) {
+  constexpr uint64_t kBytesOfNode = 256;
+  charge(kBytesOfNode * (1 + uint64_t{or_empty(stored).size()}));
+  return ints_of(stored);
+}
+
 void TfLiteFile::charge(uint64_t bytes) {
   const uint64_t most = (uint64_t{1} << 29) + 8 * file_->size();
   charged_ += bytes;

@@ -58,6 +58,9 @@ class TfLiteFile {
   /// Null if the tensor has no elements in the file.
   OpPtr constant(const tflite::Tensor& tensor);
 
+  /// The inputs or outputs of an operator or a subgraph. They are charged for.
+  Ints indices(const flatbuffers::Vector<int32_t>* stored);
+
   /// Counts memory that loading is about to take, and throws if that is out of proportion: a small file can refer to
   /// each of its parts any number of times.
   void charge(uint64_t bytes);

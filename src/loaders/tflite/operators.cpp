@@ -144,6 +144,10 @@ void restate_reverse_sequence(const TfLiteNode& from, TensorFlowNode& node) {
   set_attributes(node, {{"seq_dim", options.first()}, {"batch_dim", options.second()}});
 }
 
+void restate_suppression(const TfLiteNode& /*from*/, TensorFlowNode& node) {
+  set_attributes(node, {{"pad_to_max_output_size", 1}});
+}
+
 struct BuiltinRow {
   tflite::Builtin builtin;
   std::string_view op;
@@ -190,14 +194,14 @@ constexpr BuiltinRow kArithmeticBuiltins[] = {
     {LOGICAL_OR, "LogicalOr"},
     {LOGISTIC, "Sigmoid"},
     {LOG_SOFTMAX, "LogSoftmax"},
-    {MATRIX_DIAG, "MatrixDiag"},
-    {MATRIX_SET_DIAG, "MatrixSetDiag"},
     {MAXIMUM, "Maximum"},
     {MAX_POOL_2D, "MaxPool", restate_pool},
     {MEAN, "Mean", restate_reduction},
     {MINIMUM, "Minimum"},
     {MUL, "Mul"},
     {NEG, "Neg"},
+    {NON_MAX_SUPPRESSION_V4, "NonMaxSuppressionV4", restate_suppression},
+    {NON_MAX_SUPPRESSION_V5, "NonMaxSuppressionV5", restate_suppression},
     {NOT_EQUAL, "NotEqual"},
     {ONE_HOT, "OneHot", restate_one_hot},
     {PAD, "Pad"},
@@ -218,7 +222,6 @@ constexpr BuiltinRow kArithmeticBuiltins[] = {
     {ROUND, "Round"},
     {RSQRT, "Rsqrt"},
     {SCATTER_ND, "ScatterNd"},
-    {SEGMENT_SUM, "SegmentSum"},
     {SELECT, "Select"},
     {SELECT_V2, "SelectV2"},
     {SIGN, "Sign"},

@@ -10,6 +10,8 @@ namespace tinfer {
 /// Adds what computes the node, and returns its outputs as their tensors store them; none if it is not supported.
 std::optional<ValueIds> translate_builtin(tflite::Builtin builtin, const TfLiteNode& node);
 
+ValueIds translate_flex(const TfLiteNode& node);
+
 /// Builds an operator that TensorFlow lacks, from real numbers to real numbers, without its fused activation.
 using TfLiteLayer = ValueId (*)(const TfLiteNode& node);
 
