@@ -13,6 +13,7 @@
 #include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
+#include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -108,14 +109,12 @@ std::optional<BlockOperand> linear_operand(Patch& patch, const Node& node, int d
     return is_blocked ? by_column(x) : as_rows(patch, x, columns);
   };
   const int bits = bits_of(dtype);
-  BlockOperand operand{.settings = {.depth = depth,
-                                    .columns = columns,
-                                    .bits = bits,
-                                    .block = block,
-                                    .may_round = op.may_round_operand()},
-                       .codes = patch.add(make_op<PackCodes>(), {by_column(node.input(0))}),
-                       .scales = parameters(node.input(1)),
-                       .zero = -code_range(dtype).low};
+  const bool may_round = op.may_round_operand() && std::min(depth, columns) >= kLeastRoundedWidth;
+  BlockOperand operand{
+      .settings = {.depth = depth, .columns = columns, .bits = bits, .block = block, .may_round = may_round},
+      .codes = patch.add(make_op<PackCodes>(), {by_column(node.input(0))}),
+      .scales = parameters(node.input(1)),
+      .zero = -code_range(dtype).low};
   if (node.input(2) != kNoValue) {
     // Packing raises them as it does the codes.
     const ValueId zeros = patch.add(make_op<PackCodes>(), {parameters(node.input(2))});

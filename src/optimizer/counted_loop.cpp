@@ -168,7 +168,7 @@ std::optional<bool> CountedLoop::collects(int carried, ValueId item) const {
     return fact.is_tensor() && fact.shape && std::ranges::equal(*fact.shape, *stack.shape, surely_equal);
   };
   if (is_item(next(carried)) && has_items(first, 1) && has_items(body_.fact(next(carried)), 1)) return false;
-  const Node* join = producer_named(body_, next(carried), "Concat");
+  const Node* join = producer_named(body_, skip_views(body_, next(carried), true), "Concat");
   if (join == nullptr || join->as<Concat>()->axis() != 0 || join->inputs.size() != 3) return std::nullopt;
   const auto keeps = [&](ValueId part, const Dim& start, const auto& ends_well) {
     const std::optional<AxisSlice> slice = match_axis_slice(body_, skip_views(body_, part), 0);

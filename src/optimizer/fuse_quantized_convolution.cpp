@@ -131,12 +131,10 @@ class QuantizedEpilogueRewrite {
 };
 
 /// Whether the model allows a convolution of floats to quantise them in each run, and that saves more than it costs.
-/// A narrow layer is bound by memory, and gains more from the fusions of float32.
 bool gains_by_quantizing(const Graph& graph, const Node& node, const Conv& conv, const Shape& weights) {
-  constexpr int64_t kLeastWidth = 64;
   if (!graph.producer(node.input(1))->as<LinearQuantization>()->may_round_operand()) return false;
   if (conv.geometry.format != DataFormat::nhwc || weights.rank() != 4) return false;
-  return std::min(weights[0] / conv.groups, weights[1]) * weights.product(2, 4) >= kLeastWidth;
+  return std::min(weights[0] / conv.groups, weights[1]) * weights.product(2, 4) >= kLeastRoundedWidth;
 }
 
 void convolve_dequantized(Patch& patch, const Node& node, const Conv& conv) {

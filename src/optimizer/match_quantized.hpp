@@ -9,6 +9,9 @@
 
 namespace tinfer {
 
+/// A layer with fewer inputs or outputs than this gains too little from quantising its operand in each run.
+inline constexpr int64_t kLeastRoundedWidth = 64;
+
 /// A QuantizeLinear or DequantizeLinear between float32 and any codes, whose parameters are fixed and not in blocks.
 struct QuantizedValue {
   ValueId real;

@@ -144,6 +144,11 @@ void restate_reverse_sequence(const TfLiteNode& from, TensorFlowNode& node) {
   set_attributes(node, {{"seq_dim", options.first()}, {"batch_dim", options.second()}});
 }
 
+void restate_operand_type(const TfLiteNode& from, TensorFlowNode& node) {
+  const DType dtype = is_quantized(from.tensor(0)) ? DType::float32 : dtype_of_tensor(from.tensor(0));
+  set_attributes(node, {{"T", static_cast<int64_t>(dtype)}});
+}
+
 void restate_suppression(const TfLiteNode& /*from*/, TensorFlowNode& node) {
   set_attributes(node, {{"pad_to_max_output_size", 1}});
 }
@@ -167,21 +172,21 @@ constexpr BuiltinRow kArithmeticBuiltins[] = {
     {BATCH_MATMUL, "BatchMatMulV2", restate_batch_matmul},
     {BATCH_TO_SPACE_ND, "BatchToSpaceND"},
     {BITCAST, "Bitcast", restate_result_type},
-    {BITWISE_XOR, "BitwiseXor"},
+    {BITWISE_XOR, "BitwiseXor", restate_operand_type},
     {BROADCAST_ARGS, "BroadcastArgs"},
     {CEIL, "Ceil"},
     {CONCATENATION, "ConcatV2", restate_concatenation},
     {CONV_3D, "Conv3D", restate_conv_3d, 2},
     {COS, "Cos"},
     {CUMSUM, "Cumsum", restate_cumsum},
-    {DIV, "Div"},
+    {DIV, "Div", restate_operand_type},
     {ELU, "Elu"},
     {EQUAL, "Equal"},
     {EXP, "Exp"},
     {FILL, "Fill"},
     {FLOOR, "Floor"},
-    {FLOOR_DIV, "FloorDiv"},
-    {FLOOR_MOD, "FloorMod"},
+    {FLOOR_DIV, "FloorDiv", restate_operand_type},
+    {FLOOR_MOD, "FloorMod", restate_operand_type},
     {GREATER, "Greater"},
     {GREATER_EQUAL, "GreaterEqual"},
     {LEAKY_RELU, "LeakyRelu", restate_leaky_relu},
@@ -194,6 +199,8 @@ constexpr BuiltinRow kArithmeticBuiltins[] = {
     {LOGICAL_OR, "LogicalOr"},
     {LOGISTIC, "Sigmoid"},
     {LOG_SOFTMAX, "LogSoftmax"},
+    {MATRIX_DIAG, "MatrixDiag"},
+    {MATRIX_SET_DIAG, "MatrixSetDiag"},
     {MAXIMUM, "Maximum"},
     {MAX_POOL_2D, "MaxPool", restate_pool},
     {MEAN, "Mean", restate_reduction},
@@ -222,6 +229,7 @@ constexpr BuiltinRow kArithmeticBuiltins[] = {
     {ROUND, "Round"},
     {RSQRT, "Rsqrt"},
     {SCATTER_ND, "ScatterNd"},
+    {SEGMENT_SUM, "SegmentSum"},
     {SELECT, "Select"},
     {SELECT_V2, "SelectV2"},
     {SIGN, "Sign"},
