@@ -20,6 +20,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"remove-no-ops", each_node<remove_no_ops>},
     {"merge-transposes", each_node<merge_transposes>},
     {"drop-unit-window-axes", each_node<drop_unit_window_axis>},
+    {"recognize-dilations", each_node<recognize_dilation>},
     {"merge-views", each_node<merge_views>},
     {"add-bias-before-view", each_node<add_bias_before_view>},
     {"gather-before-dequantizing", each_node<gather_before_dequantizing>},

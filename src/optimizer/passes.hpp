@@ -144,6 +144,9 @@ void state_convolutions(Patch& patch, const Node& node);
 /// A convolution between views that add a spatial axis and take it away, as in a Conv1D, does without that axis.
 void drop_unit_window_axis(Patch& patch, const Node& node);
 
+/// A convolution between SpaceToBatchND and BatchToSpaceND becomes a dilated one.
+void recognize_dilation(Patch& patch, const Node& node);
+
 /// A Mul and an Add by a number for each channel of a channels-last image, before an activation, become a BatchNorm.
 void recognize_batch_norm(Patch& patch, const Node& node);
 

@@ -59,4 +59,35 @@ void drop_unit_window_axis(Patch& patch, const Node& node) {
   patch.replace(node.output(), patch.add(make_op<Conv>(conv), {view->input(0), weights, window->input(2)}));
 }
 
+void recognize_dilation(Patch& patch, const Node& node) {
+  const Graph& graph = patch.graph();
+  if (node.op->name() != "BatchToSpaceND" || !node.settled) return;
+  const Node* window = graph.producer(node.input(0));
+  const Node* spread = window && window->as<Conv>() ? graph.producer(window->input(0)) : nullptr;
+  if (!spread || spread->op->name() != "SpaceToBatchND" || graph.use_count(node.input(0)) != 1) return;
+  Conv conv = *window->as<Conv>();
+  Geometry& geometry = conv.geometry;
+  if (geometry.format != DataFormat::nhwc || geometry.has_strides() || geometry.has_pads() || geometry.pads_to_same())
+    return;
+  const auto block = graph.fact(node.input(1)).ints();
+  const auto& pads = graph.fact(spread->input(2)).elements;
+  const auto& crops = graph.fact(node.input(2)).elements;
+  const int axes = graph.fact(node.output()).rank() - 2;
+  if (!block || std::ssize(*block) != axes || block != graph.fact(spread->input(1)).ints() || !pads || !crops) return;
+
+  geometry.auto_pad = Geometry::AutoPad::off;
+  geometry.dilations.resize(axes, 1);
+  geometry.pads.resize(2 * axes);
+  for (int index = 0; index < 2 * axes; ++index) {
+    const int64_t padding = ((*pads)[index] - (*crops)[index]).constant().value_or(-1);
+    if (padding < 0 || padding > kMaxWindowValue) return;
+    geometry.pads[index % 2 * axes + index / 2] = padding;
+  }
+  for (int axis = 0; axis < axes; ++axis) {
+    if ((*block)[axis] > kMaxWindowValue / geometry.dilations[axis]) return;
+    geometry.dilations[axis] *= (*block)[axis];
+  }
+  patch.replace(node.output(), patch.add(make_op<Conv>(conv), {spread->input(0), window->input(1), window->input(2)}));
+}
+
 }  // namespace tinfer
