@@ -53,6 +53,11 @@ class AttentionMatcher {
         !match_operand(FusedAttention::kKeys, *scores, 1) || !match_operand(FusedAttention::kValues, weighted_sum, 1)) {
       return false;
     }
+    key_count = graph_.fact(scores->output()).dim(-1);
+    // A mask of another length can then only be one that is repeated.
+    const bool is_fixed_by_values = decide_equal(key_count, graph_.fact(weighted_sum.input(1)).dim(-2)) == true;
+    const bool is_kept = decide_equal(key_count, graph_.fact(softmax->output()).dim(-1)) == true;
+    if (!is_fixed_by_values && !is_kept) return false;
     settings.layout = rank_ == 3 ? FusedAttention::Layout::headless : FusedAttention::Layout::by_head;
     settings.scale = static_cast<float>(scale_);
     return std::isnormal(settings.scale);
@@ -61,6 +66,7 @@ class AttentionMatcher {
   FusedAttention::Settings settings;
   std::vector<ValueId> inputs = std::vector<ValueId>(5, kNoValue);
   std::vector<ValueId> addends;  ///< Masks and biases, whose sum is the operator's mask.
+  Dim key_count;
 
  private:
   const Node* producer_named(ValueId value, std::string_view name, int uses = 1) const {
@@ -68,17 +74,14 @@ class AttentionMatcher {
     return node && node->op->name() == name && graph_.use_count(value) == uses ? node : nullptr;
   }
 
-  /// Whether `node` multiplies two stacks, of which only the right one may be broadcast.
+  /// Whether `node` multiplies two stacks, of which only the right one may repeat its heads.
   bool is_plain_product(const Node& node) const {
     const auto* matmul = node.as<MatMul>();
     if (!matmul || matmul->settings().transpose_a) return false;
     const Fact& left = graph_.fact(node.input(0));
     const Fact& right = graph_.fact(node.input(1));
     if (left.rank() != rank_ || right.rank() != rank_) return false;
-    for (int axis = 0; axis < rank_ - 2; ++axis) {
-      if (!right.dim(axis).is(1) && decide_equal(left.dim(axis), right.dim(axis)) != true) return false;
-    }
-    return true;
+    return rank_ == 3 || right.dim(1).is(1) || decide_equal(left.dim(1), right.dim(1)) == true;
   }
 
   /// Says whether `value` is quantised as this attention needs.
@@ -147,11 +150,13 @@ class AttentionMatcher {
 
   bool is_mask_for(const Fact& mask, const Fact& scores) const {
     if (mask.rank() < 1 || mask.rank() > scores.rank()) return false;
-    for (int axis = -1; axis >= -mask.rank(); --axis) {
-      const bool repeated = axis != -1 && mask.dim(axis).is(1);
-      if (!repeated && decide_equal(mask.dim(axis), scores.dim(axis)) != true) return false;
+    // The batches may broadcast either way.
+    for (int axis = -2; axis >= -mask.rank() && axis > -rank_; --axis) {
+      if (!mask.dim(axis).is(1) && decide_equal(mask.dim(axis), scores.dim(axis)) != true) return false;
     }
-    return true;
+    // Exporters often name the length of a mask apart from that of the tokens.
+    return decide_equal(mask.dim(-1), scores.dim(-1))
+        .value_or(graph_.solver.is_plannable(Dims{mask.dim(-1), scores.dim(-1)}));
   }
 
   const Node* match_scaled_product(ValueId scores) {
@@ -357,6 +362,10 @@ const Node* mergeable_projection(const Graph& graph, ValueId value) {
 ValueId add_attention(Patch& patch, AttentionMatcher& matcher) {
   ValueId& mask = matcher.inputs[FusedAttention::kMask];
   for (const ValueId addend : matcher.addends) mask = mask == kNoValue ? addend : patch.add("Add", {addend, mask});
+  for (ValueId* input : {&mask, &matcher.inputs[FusedAttention::kCondition]}) {
+    if (*input == kNoValue || decide_equal(patch.fact(*input).dim(-1), matcher.key_count) == true) continue;
+    *input = patch.add("Expand", {*input, patch.sizes({matcher.key_count})});
+  }
   return patch.add(make_op<FusedAttention>(matcher.settings), matcher.inputs);
 }
 

@@ -85,6 +85,20 @@ def test_self_attention(projections, scores, mask_rows):
     assert optimized_ops(model) == ["PackedMatMul", "FusedAttention"]
 
 
+@pytest.mark.parametrize(("batch", "mask_batch", "mask_length"), [(2, 2, LENGTH), (2, 1, 1), (1, 3, LENGTH)])
+@pytest.mark.parametrize("is_condition", [False, True])
+def test_a_mask_with_sizes_of_other_names(batch, mask_batch, mask_length, is_condition):
+    nodes, weights = separate_projections()
+    masking = node("Where", "mask scaled zero", "scores") if is_condition else SCALED_SCORES[3]
+    nodes += [*SCALED_SCORES[:3], masking, SCALED_SCORES[4], node("MatMul", "weights v")]
+    mask = random(mask_batch, 1, 1, mask_length)
+    inputs = {"x": random(batch, LENGTH, WIDTH), "mask": mask > 0 if is_condition else mask}
+    declared = {"x": (np.float32, ["N", "L", WIDTH]), "mask": (inputs["mask"].dtype.type, ["M", 1, 1, "K"])}
+    model = make_model(nodes, declared, weights=weights | SCALARS)
+    check(model, inputs)
+    assert optimized_ops(model)[-1] == "FusedAttention"
+
+
 def bare_attention(q, k, v, mask, axis=-1, outputs=None):
     inputs = {"q": random(*q), "k": random(*k), "v": random(*v), "mask": random(*mask)}
     nodes = [
@@ -103,6 +117,8 @@ def bare_attention(q, k, v, mask, axis=-1, outputs=None):
         [(1, 1, 150, 8), (1, 1, 8, 90), (1, 1, 90, 8), (150, 90)],
         [(2, 4, 1, 8), (2, 1, 8, 9), (1, 4, 9, 3), (4, 1, 9)],
         [(2, 2, 3, 1), (2, 2, 1, 1), (2, 2, 1, 1), (1,)],
+        [(1, 5, 8), (3, 8, 7), (3, 7, 6), (5, 7)],
+        [(1, 2, 5, 8), (1, 2, 8, 7), (1, 2, 7, 6), (3, 1, 1, 7)],
     ],
 )
 def test_other_shapes(shapes):
@@ -113,8 +129,8 @@ def test_other_shapes(shapes):
 
 @pytest.mark.parametrize(
     "options",
-    [{"axis": 1}, {"outputs": ["y", "weights"]}, {"mask": (5, 1)}, {"q": (1, 5, 8)}],
-    ids=["other axis", "weights wanted", "mask by query", "shared queries"],
+    [{"axis": 1}, {"outputs": ["y", "weights"]}, {"mask": (5, 1)}],
+    ids=["other axis", "weights wanted", "mask by query"],
 )
 def test_near_misses_are_left_alone(options):
     model, inputs = bare_attention(**{"q": (3, 5, 8), "k": (3, 8, 7), "v": (3, 7, 6), "mask": (5, 7)} | options)

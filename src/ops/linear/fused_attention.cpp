@@ -28,6 +28,7 @@ struct StridedOperand {
       strides[axis] = place.axis == place.kNowhere ? 0 : given[place.axis] * place.step;
     }
     sizes[kHead] *= group;
+    if (sizes[kBatch] == 1) strides[kBatch] = 0;
   }
 
   kernels::StridedMatrix matrix(int64_t batch, int64_t head) const {
@@ -77,15 +78,19 @@ void FusedAttention::rules(Rules& r) const {
     const Dims v = operand_sizes(settings_.operands[kValues], c);
     r.equal(q[kColumn], k[kRow]);
     r.equal(k[kColumn], v[kRow]);
+    const bool is_headless = settings_.layout == Layout::headless;
+    Dims batch{q[kBatch]};
     for (const Dims* other : {&k, &v}) {
-      for (const int axis : {kBatch, kHead}) {
-        if (!(*other)[axis].is(1)) r.equal((*other)[axis], q[axis]);
-      }
+      batch = r.broadcast(batch, {(*other)[kBatch]});
+      if (!(*other)[kHead].is(1)) r.equal((*other)[kHead], q[kHead]);
     }
-    Dims scores{q[kBatch], q[kHead], q[kRow], k[kColumn]};
-    Dims result{q[kBatch], q[kHead], q[kRow], v[kColumn]};
+    for (const Term& term : masks) {
+      if (term && term.fact().rank() == (is_headless ? 3 : 4)) batch = r.broadcast(batch, {term.fact().dim(0)});
+    }
+    Dims scores{batch[0], q[kHead], q[kRow], k[kColumn]};
+    Dims result{batch[0], q[kHead], q[kRow], v[kColumn]};
     if (settings_.layout == Layout::by_position) std::swap(result[kHead], result[kRow]);
-    if (settings_.layout == Layout::headless) {
+    if (is_headless) {
       for (Dims* dims : {&scores, &result}) dims->erase(dims->begin() + kHead);
     }
     r.equal(y.shape, result);
@@ -98,17 +103,17 @@ void FusedAttention::rules(Rules& r) const {
   });
 }
 
-Dim FusedAttention::flops(const Facts& inputs, const Facts&) const {
+Dim FusedAttention::flops(const Facts& inputs, const Facts& outputs) const {
   const Dims q = operand_sizes(settings_.operands[kQueries], *inputs[kQueries].shape);
   const Dims v = operand_sizes(settings_.operands[kValues], *inputs[kValues].shape);
-  return 2 * q[kBatch] * q[kHead] * q[kRow] * v[kRow] * (q[kColumn] + v[kColumn]);
+  return 2 * outputs[0].dim(0) * q[kHead] * q[kRow] * v[kRow] * (q[kColumn] + v[kColumn]);
 }
 
 void FusedAttention::eval_with(Context& c, const Caches& caches) const {
   const StridedOperand q(settings_.operands[kQueries], c.input(kQueries), caches);
   const StridedOperand k(settings_.operands[kKeys], c.input(kKeys), caches);
   const StridedOperand v(settings_.operands[kValues], c.input(kValues), caches);
-  const int64_t batches = q.sizes[kBatch];
+  const int64_t batches = c.output().shape()[0];
   const int64_t heads = q.sizes[kHead];
   const int64_t rows = q.sizes[kRow];
   const int64_t positions = v.sizes[kRow];
