@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/convert.hpp"
 #include "core/memory.hpp"
 #include "core/memory_budget.hpp"
 
@@ -16,6 +17,16 @@ constexpr int64_t kMinSpareRoom = 16;
 constexpr size_t kMinSharingBytes = size_t{128} << 10;
 constexpr size_t kMaxSharingBytes = size_t{1} << 20;
 constexpr size_t kSlabBytes = 4 * kMaxSharingBytes;
+
+void round_to(DType half, float* values, int64_t count) {
+  constexpr int64_t kAtOnce = 1024;
+  alignas(kAlignment) std::byte narrow[2 * kAtOnce];
+  for (int64_t first = 0; first < count; first += kAtOnce) {
+    auto* const wide = reinterpret_cast<std::byte*>(values + first);
+    convert(DType::float32, wide, half, narrow, std::min(kAtOnce, count - first));
+    convert(half, narrow, DType::float32, wide, std::min(kAtOnce, count - first));
+  }
+}
 
 }  // namespace
 
@@ -36,7 +47,7 @@ Strides Caches::strides(const Tensor& tensor) const {
 
 void Caches::copy(const Tensor& source, std::byte* target, const Strides& target_strides) const {
   const StridedWalk walk(source.shape(), {strides(source), target_strides});
-  const auto* from = source.data<float>();
+  const auto* from = reinterpret_cast<const float*>(source.raw());
   auto* to = reinterpret_cast<float*>(target);
   const int64_t from_step = walk.inner_stride(0);
   const int64_t to_step = walk.inner_stride(1);
@@ -50,9 +61,26 @@ void Caches::copy(const Tensor& source, std::byte* target, const Strides& target
 }
 
 Tensor Caches::dense(const Tensor& cache) const {
-  Tensor result(cache.dtype(), cache.shape());
+  Tensor result(DType::float32, cache.shape());
   copy(cache, result.raw(), dense_strides(cache.shape()));
-  return result;
+  return result.cast(cache.dtype());
+}
+
+// The rounding waits for the cast back in the next run, since this run may still read the cache as it was.
+Tensor Caches::cast(const Tensor& cache, DType dtype) {
+  Block& block = blocks_.at(cache.raw());
+  const int64_t length = cache.shape()[block.axis];
+  if (dtype == DType::float32 && block.rounded < length) {
+    const Shape& capacity = block.capacity;
+    const int64_t width = capacity.product(block.axis + 1, capacity.rank());
+    auto* const data = reinterpret_cast<float*>(block.memory.get());
+    for (int64_t line = 0; line < capacity.product(0, block.axis); ++line) {
+      round_to(cache.dtype(), data + (line * capacity[block.axis] + block.rounded) * width,
+               (length - block.rounded) * width);
+    }
+    block.rounded = length;
+  }
+  return Tensor::view(dtype, cache.shape(), block.memory.get(), block.memory);
 }
 
 std::shared_ptr<std::byte> Caches::take_memory(size_t bytes) {
@@ -81,6 +109,7 @@ Tensor Caches::extended(const Tensor& past, int axis, const Shape& shape) {
   }
   Block& block = entry->second;
   block.used = length;
+  block.rounded = std::min(block.rounded, past.shape()[axis]);
   return Tensor::view(DType::float32, shape, block.memory.get(), block.memory);
 }
 

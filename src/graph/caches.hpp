@@ -13,6 +13,7 @@ namespace tinfer {
 
 /// A cache is a float32 tensor with spare room along one axis, so its elements are not dense. It looks like any other
 /// tensor, and only this class knows its strides: whatever is not a `CacheReader` must be given a `dense` copy.
+/// Between runs it may stand for a tensor of half floats, whose dtype it then shows; its elements are still float32.
 class Caches {
  public:
   /// For an evaluation in which every tensor is dense.
@@ -29,6 +30,9 @@ class Caches {
   /// `past` stays valid.
   Tensor extended(const Tensor& past, int axis, const Shape& shape);
 
+  /// What a Cast between float32 and half floats makes of a cache, without a copy.
+  Tensor cast(const Tensor& cache, DType dtype);
+
   /// Forgets the caches that are not among `values`, and frees the room after those that are.
   void keep_only(std::span<const Value> values);
 
@@ -37,7 +41,8 @@ class Caches {
     std::shared_ptr<std::byte> memory;
     Shape capacity;
     int axis;
-    int64_t used;  ///< The length of the longest cache in it.
+    int64_t used;         ///< The length of the longest cache in it.
+    int64_t rounded = 0;  ///< The length that is known to hold only half floats.
   };
 
   const Block* find(const Tensor& tensor) const;

@@ -146,6 +146,11 @@ void Executor::extend_caches(const Plan& plan, const Program::Step& step) {
 void Executor::run_step(const Plan& plan, const Program::Step& step) {
   if (caches_ != nullptr && !caches_->empty()) make_inputs_readable(step);
   if (step.mode == Program::Mode::dynamic || !plan.has_shapes) return run_dynamic_step(plan, step);
+  if (step.casts_cache && caches_ != nullptr && caches_->holds(registers_[step.inputs[0]])) {
+    const ValueId id = step.outputs[0];
+    registers_[id] = caches_->cast(registers_[step.inputs[0]].tensor(), program_->registers[id].fact.dtype);
+    return;
+  }
   Context context(*this, registers_, step.inputs, step.outputs);
   if (caches_ != nullptr && !step.extensions.empty() && step.reader->only_appends(context)) extend_caches(plan, step);
   bool idle = true;

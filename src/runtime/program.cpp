@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/error.hpp"
 #include "graph/assumptions.hpp"
@@ -10,6 +11,10 @@
 
 namespace tinfer {
 namespace {
+
+ValueId register_at(const std::vector<ValueId>& ids, int index) {
+  return index < std::ssize(ids) ? ids[index] : kNoValue;
+}
 
 class ProgramBuilder {
  public:
@@ -32,6 +37,7 @@ class ProgramBuilder {
       program_.outputs.push_back(register_of(output.value));
       program_.output_names.push_back(output.name);
     }
+    find_half_caches();
     assign_storage();
     assign_forms();
     choose_caches();
@@ -101,6 +107,32 @@ class ProgramBuilder {
     program_.steps.push_back(std::move(step));
   }
 
+  /// Finds where an input of half floats is widened, extended, and rounded into an output.
+  void find_half_caches() {
+    std::map<ValueId, Program::Step*> widenings;  // Each by its float32 side.
+    std::map<ValueId, Program::Step*> roundings;
+    for (Program::Step& step : program_.steps) {
+      if (step.mode != Program::Mode::planned || step.op->name() != "Cast") continue;
+      const auto joins = [&](ValueId half, const std::vector<ValueId>& ports, ValueId wide) {
+        return kHalfFloats.contains(at(half).fact.dtype) && at(wide).fact.dtype == DType::float32 &&
+               std::ranges::count(ports, half) != 0 && std::ranges::count(program_.outputs, wide) == 0;
+      };
+      if (joins(step.inputs[0], program_.inputs, step.outputs[0])) widenings.emplace(step.outputs[0], &step);
+      if (joins(step.outputs[0], program_.outputs, step.inputs[0])) roundings.emplace(step.inputs[0], &step);
+    }
+    for (const Program::Step& step : program_.steps) {
+      if (step.reader == nullptr) continue;
+      for (const CacheReader::Extension& extension : step.reader->extensions()) {
+        const ValueId past = register_at(step.inputs, extension.input);
+        const ValueId present = register_at(step.outputs, extension.output);
+        if (!widenings.contains(past) || !roundings.contains(present)) continue;
+        if (at(widenings[past]->inputs[0]).fact.dtype != at(roundings[present]->outputs[0]).fact.dtype) continue;
+        widenings[past]->casts_cache = roundings[present]->casts_cache = true;
+        widened_caches_.insert({past, present});
+      }
+    }
+  }
+
   void assign_storage() {
     const auto end = static_cast<int>(program_.steps.size());
     for (const ValueId id : program_.outputs) at(id).last_step = at(at(id).root).last_step = end;
@@ -113,7 +145,7 @@ class ProgramBuilder {
             step.mode == Program::Mode::view
                 ? at(output.root).storage == Program::Storage::arena
                 : step.mode == Program::Mode::planned && output.last_step < end && output.fact.dtype != DType::string;
-        if (fits_arena) {
+        if (fits_arena && !widened_caches_.contains(id)) {
           output.storage = Program::Storage::arena;
         } else if (output.last_step < end) {
           program_.steps[output.last_step].expiring.push_back(id);
@@ -152,6 +184,7 @@ class ProgramBuilder {
       for (const ValueId id : *ids)
         suits[id] = at(id).storage == Program::Storage::heap && at(id).fact.dtype == DType::float32;
     }
+    for (const ValueId id : widened_caches_) suits[id] = true;
     for (Program::Step& step : program_.steps) {
       for (int index = 0; index < std::ssize(step.inputs); ++index) {
         const ValueId id = step.inputs[index];
@@ -161,7 +194,7 @@ class ProgramBuilder {
       }
     }
     const auto has_suitable = [&](const std::vector<ValueId>& ids, int index) {
-      return index < std::ssize(ids) && ids[index] != kNoValue && suits[ids[index]];
+      return register_at(ids, index) != kNoValue && suits[ids[index]];
     };
     for (Program::Step& step : program_.steps) {
       if (step.reader == nullptr) continue;
@@ -180,6 +213,7 @@ class ProgramBuilder {
   std::vector<Value> constants_;
   std::vector<ValueId> registers_;
   Program program_;
+  std::set<ValueId> widened_caches_;  // The float32 registers between the two casts of a cache.
 };
 
 }  // namespace

@@ -62,8 +62,9 @@ struct Program {
     const CacheReader* reader = nullptr;  ///< The operator, if it can be given caches.
     /// Those of its extensions whose results are best made as caches.
     std::vector<CacheReader::Extension> extensions;
+    bool casts_cache = false;  ///< Whether it is a Cast from a past of half floats, or to such a present.
 
-    bool takes_cache(int input) const { return reader != nullptr && reader->takes_cache(input); }
+    bool takes_cache(int input) const { return casts_cache || (reader != nullptr && reader->takes_cache(input)); }
   };
 
   /// Compiles an analysed graph, and its subgraphs.

@@ -99,6 +99,33 @@ def test_a_cache_gives_what_feeding_back_gives(form, threads):
         np.testing.assert_array_equal(ours.get_state(name), array)
 
 
+def half_decoder(form):
+    """Its keys and values are computed, so the cache must round them."""
+    inputs = {f"{name}0" if name in "qkv" else name: (np.float16, shape) for name, (_, shape) in INPUTS.items()}
+    nodes = [*(node("Tanh", f"{name}0", name) for name in "qkv"), *form()]
+    return make_model(nodes, inputs, OUTPUTS, WEIGHTS if form is spelled_out else {}, opset=23)
+
+
+def half_tokens(count):
+    return {f"{name}0": array.astype(np.float16) for name, array in tokens(count).items()}
+
+
+@pytest.mark.parametrize("form", [spelled_out, standard])
+@pytest.mark.parametrize("bound", [2, 1])
+def test_a_half_cache_gives_what_feeding_back_gives(form, bound):
+    model = half_decoder(form)
+    ours, plain = stateful(model, dict(list(BINDINGS.items())[:bound])), tinfer.InferenceSession(model)
+    past = dict.fromkeys(BINDINGS.values(), np.zeros((2, KEY_HEADS, 0, FEATURES), np.float16))
+    for count in [5, *[1] * 30, 100, 1, 1]:
+        feed = half_tokens(count)
+        results = ours.run(None, feed | dict(list(past.items())[bound:]))
+        y, *present = plain.run(OUTPUTS, feed | past)
+        past = dict(zip(past, present, strict=True))
+        for result, expected in zip(results, [y, *present[bound:]], strict=True):
+            np.testing.assert_array_equal(result, expected, strict=True)
+        np.testing.assert_array_equal(ours.get_state("past_key"), past["past_key"], strict=True)
+
+
 def test_repeated_heads_are_read_from_the_cache():
     assert optimized_ops(decoder(spelled_out)).count("FusedAttention") == 1
     assert "Expand" not in optimized_ops(decoder(spelled_out))
@@ -122,6 +149,16 @@ def assert_grows_in_place(model, features, feed_after):
 def test_the_past_is_not_copied(form):
     flag = {"use_cache": np.array([True])} if form is merged else {}
     assert_grows_in_place(decoder(form), FEATURES, lambda _: tokens(1) | flag)
+
+
+@pytest.mark.parametrize("form", [spelled_out, standard])
+def test_a_half_past_is_not_copied(form):
+    """A copy would need more memory than the float32 twin does."""
+    half, twin = stateful(half_decoder(form), threads=1), stateful(decoder(form), threads=1)
+    for count in [*[20] * 200, 1, 1]:
+        half.run(None, half_tokens(count))
+        twin.run(None, tokens(count))
+    assert half.memory_held() < twin.memory_held() * 1.1
 
 
 def group_query():
