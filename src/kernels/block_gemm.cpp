@@ -52,6 +52,12 @@ class BlockTask {
     multiply_codes<FloatBlockTile<kBits>>(scratch);
   }
 
+  template <DType kType>
+  void run_on_halves(Scratch& scratch) const {
+    if (problem_.rows > kMostRowsOnCodes) return multiply_expanded(HalfBlockTile<kType>::expand, scratch);
+    multiply_codes<HalfBlockTile<kType>>(scratch);
+  }
+
  private:
   const float* a(int64_t row) const { return problem_.a + (first_row_ + row) * format_.depth; }
   const std::byte* weights(int64_t column, int64_t block = 0) const {
@@ -178,6 +184,10 @@ void pack_block_panel(const BlockFormat& format, const BlockSource& source, int6
   const int64_t columns = std::min(kPanelColumns, format.columns - column);
   const int64_t source_blocks = ceil_div(format.depth, source.block);
   const std::byte* codes = source.codes + column * source.column_bytes;
+  if (format.has_floats()) {
+    for (int64_t k = 0; k < format.depth; ++k) to = copy_panel_row<2>(codes + 2 * k, source.column_bytes, columns, to);
+    return;
+  }
   for (int64_t k = 0, offset = 0; k < format.depth; k += format.block) {
     const auto copy_parameters = [&](const std::byte* from, int64_t size) {
       const auto copy = size == 4 ? copy_panel_row<4> : size == 2 ? copy_panel_row<2> : copy_panel_row<1>;
@@ -212,6 +222,10 @@ void pack_block_columns(const BlockFormat& format, const BlockSource& source, in
 void multiply_blocks(const BlockGemm& problem, int64_t first_row, int64_t rows, int64_t first_column,
                      int64_t end_column, Scratch& scratch) {
   const BlockTask task(problem, first_row, rows, first_column, end_column);
+  if (problem.format.has_floats()) {
+    if (problem.format.scale_type == DType::float16) return task.run_on_halves<DType::float16>(scratch);
+    return task.run_on_halves<DType::bfloat16>(scratch);
+  }
   const bool vnni = uses_byte_dot_products();
   if (problem.format.bits == 2) return task.run<2>(vnni, scratch);
   problem.format.bits == 4 ? task.run<4>(vnni, scratch) : task.run<8>(vnni, scratch);

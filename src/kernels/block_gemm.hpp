@@ -15,21 +15,24 @@ namespace tinfer::kernels {
 /// Packed weights are a sequence of panels as wide as those of the float32 GEMM, each a sequence of blocks. A block has
 /// a row of scales, a row of zero points if they vary, and then lines of one 32-bit word for each column. The codes in
 /// the lowest bits of a word's four bytes are its first four, and so on upwards, so one mask gives a quad of bytes.
+///
+/// Weights of 16 bits are themselves floats of the scales' type. Their blocks have only a row for each step of depth.
 struct BlockFormat {
   static constexpr int64_t kLeastBlock = 16;
   static constexpr int64_t kLargestBlock = 128;
 
   int64_t depth;
   int64_t columns;
-  int bits;          ///< 2, 4 or 8.
-  int64_t block;     ///< A power of two between the limits above.
+  int bits;          ///< 2, 4, 8 or 16.
+  int64_t block;     ///< A power of two between the limits above; the least for floats.
   DType scale_type;  ///< float32, float16 or bfloat16.
   DType zero_type;   ///< uint8, float32, or undefined if every zero point is `zero`.
   int zero;
 
+  bool has_floats() const { return bits == 16; }
   int64_t blocks() const { return ceil_div(depth, block); }
   /// The bytes that one column has in a block: of its scale, of its zero point, and in all.
-  int64_t scale_bytes() const { return scale_type == DType::float32 ? 4 : 2; }
+  int64_t scale_bytes() const { return has_floats() ? 0 : scale_type == DType::float32 ? 4 : 2; }
   int64_t zero_bytes() const { return zero_type == DType::float32 ? 4 : zero_type == DType::uint8 ? 1 : 0; }
   int64_t block_bytes() const { return scale_bytes() + zero_bytes() + block * bits / 8; }
   /// The same on every CPU.

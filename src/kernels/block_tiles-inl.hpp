@@ -17,6 +17,23 @@ HWY_BEFORE_NAMESPACE();
 namespace tinfer::kernels::HWY_NAMESPACE {
 
 inline constexpr int64_t kBlockLineBytes = kPanelColumns * sizeof(uint32_t);
+inline constexpr int64_t kHalfRowBytes = kPanelColumns * sizeof(uint16_t);
+
+template <class T, class Tag>
+HWY_INLINE hn::Vec<Tag> widen_row(Tag tag, const std::byte* row, int vector) {
+  return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<T, Floats>(), reinterpret_cast<const T*>(row) + vector * kLanes));
+}
+
+HWY_INLINE Vector widen_halves(DType dtype, const std::byte* row, int vector) {
+  if (dtype == DType::float16) return widen_row<hwy::float16_t>(kFloatTag, row, vector);
+  return hn::BitCast(kFloatTag, hn::ShiftLeft<16>(widen_row<uint16_t>(kIntTag, row, vector)));
+}
+
+/// Fetches as many `bytes` as are about to be read, far enough on to cover the latency of memory at its full bandwidth.
+HWY_INLINE void prefetch_blocks(const std::byte* next, int64_t bytes) {
+  constexpr int64_t kAhead = 8192;
+  for (int64_t offset = 0; offset < bytes; offset += kAlignment) __builtin_prefetch(next + kAhead + offset, 0, 2);
+}
 
 /// Reads the blocks of a panel in order. `vector` counts across the panel's columns.
 class BlockReader {
@@ -31,12 +48,12 @@ class BlockReader {
 
   HWY_INLINE void start_block() {
     header_ = line_;
-    prefetch(lines_offset_);
+    prefetch_blocks(line_, lines_offset_);
     line_ += lines_offset_;
   }
 
   HWY_INLINE void next_line() {
-    prefetch(kBlockLineBytes);
+    prefetch_blocks(line_, kBlockLineBytes);
     line_ += kBlockLineBytes;
   }
 
@@ -44,8 +61,7 @@ class BlockReader {
 
   HWY_INLINE Vector scales(int vector) const {
     if (scale_type_ == DType::float32) return load(reinterpret_cast<const float*>(header_) + vector * kLanes);
-    if (scale_type_ == DType::float16) return widen<hwy::float16_t>(kFloatTag, header_, vector);
-    return hn::BitCast(kFloatTag, hn::ShiftLeft<16>(widen<uint16_t>(kIntTag, header_, vector)));
+    return widen_halves(scale_type_, header_, vector);
   }
 
   HWY_INLINE bool zeros_vary() const { return zero_type_ != DType::undefined; }
@@ -53,23 +69,11 @@ class BlockReader {
   HWY_INLINE Vector zero_points(int vector) const {
     if (!zeros_vary()) return broadcast(zero_);
     const std::byte* row = header_ + zeros_offset_;
-    if (zero_type_ == DType::uint8) return hn::ConvertTo(kFloatTag, widen<uint8_t>(kIntTag, row, vector));
+    if (zero_type_ == DType::uint8) return hn::ConvertTo(kFloatTag, widen_row<uint8_t>(kIntTag, row, vector));
     return load(reinterpret_cast<const float*>(row) + vector * kLanes);
   }
 
  private:
-  /// Far enough to cover the latency of memory at its full bandwidth.
-  static constexpr int64_t kAhead = 8192;
-
-  template <class T, class Tag>
-  static HWY_INLINE hn::Vec<Tag> widen(Tag tag, const std::byte* row, int vector) {
-    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<T, Floats>(), reinterpret_cast<const T*>(row) + vector * kLanes));
-  }
-
-  HWY_INLINE void prefetch(int64_t bytes) const {
-    for (int64_t offset = 0; offset < bytes; offset += kAlignment) __builtin_prefetch(line_ + kAhead + offset, 0, 2);
-  }
-
   DType scale_type_;
   DType zero_type_;
   float zero_;
@@ -130,9 +134,8 @@ HWY_INLINE void add_to_total(Vector sum, Vector scale, float* totals, int row, i
   store(hn::MulAdd(sum, scale, load(total)), total);
 }
 
-/// A product in float32, for whole zero points.
-template <int kBits>
-struct FloatBlockTile {
+/// What the tiles share that leave the rows in float32.
+struct UnroundedTile {
   /// Consecutive elements of a row.
   struct Piece {
     float values[BlockFormat::kLeastBlock];
@@ -144,7 +147,11 @@ struct FloatBlockTile {
   static HWY_INLINE void prepare(const BlockFormat&, const float* x, Piece& piece) {
     std::memcpy(piece.values, x, sizeof(piece));
   }
+};
 
+/// A product in float32, for whole zero points.
+template <int kBits>
+struct FloatBlockTile : UnroundedTile {
   /// `a` has the first piece of each row, then the second of each, and so on.
   template <int kRows>
   static void multiply(const BlockFormat& format, const std::byte* weights, const Piece* a, float* totals) {
@@ -191,6 +198,37 @@ struct FloatBlockTile {
         sum = hn::MulAdd(broadcast(a[row].values[k + 4 * quad + byte]), weight, sum);
       });
     });
+  }
+};
+
+/// A product in float32 with weights of half floats. Its members are those of `FloatBlockTile`.
+template <DType kType>
+struct HalfBlockTile : UnroundedTile {
+  template <int kRows>
+  static void multiply(const BlockFormat& format, const std::byte* weights, const Piece* a, float* totals) {
+    Vector sums[kRows][kPanelVectors];
+    for_each_block_sum<kRows>([&](int row, int vector) TINFER_INLINE_LAMBDA { sums[row][vector] = zeros(); });
+    for (const Piece* end = a + format.blocks() * kRows; a != end; a += kRows) {
+      _Pragma("GCC unroll 1") for (int k = 0; k < BlockFormat::kLeastBlock; ++k, weights += kHalfRowBytes) {
+        prefetch_blocks(weights, kHalfRowBytes);
+        for_each_block_sum<kRows>([&](int row, int vector) TINFER_INLINE_LAMBDA {
+          Vector& sum = sums[row][vector];
+          sum = hn::MulAdd(broadcast(a[row].values[k]), widen_halves(kType, weights, vector), sum);
+        });
+      }
+    }
+    for_each_block_sum<kRows>([&](int row, int vector) TINFER_INLINE_LAMBDA {
+      store(sums[row][vector], totals + row * kPanelColumns + vector * kLanes);
+    });
+  }
+
+  /// As `expand_panel`.
+  static void expand(const BlockFormat& format, const std::byte* weights, int64_t blocks, int vectors, float* panel) {
+    for (int64_t k = 0; k < blocks * format.block; ++k, weights += kHalfRowBytes) {
+      prefetch_blocks(weights, kHalfRowBytes);
+      for (int vector = 0; vector < vectors; ++vector, panel += kLanes)
+        store(widen_halves(kType, weights, vector), panel);
+    }
   }
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "graph/caches.hpp"
 #include "ops/indexing/gather.hpp"
 #include "ops/linear/matmul.hpp"
 #include "ops/quantized/block_matmul.hpp"
@@ -209,7 +210,46 @@ bool fuse_into_block_product(Patch& patch, const Node& reader, int side) {
   return true;
 }
 
+/// Whether some input is extended into an output, so that most runs are of one token.
+bool is_decoder(const Graph& graph) {
+  const auto extends_a_cache = [&](const Graph::Output& output) {
+    const Node* node = graph.producer(output.value);
+    if (node && node->op->name() == "Cast") node = graph.producer(node->input(0));
+    const auto* reader = node ? node->as<CacheReader>() : nullptr;
+    return reader && std::ranges::any_of(reader->extensions(), [&](const CacheReader::Extension& extension) {
+             const ValueId past = node->input(extension.input);
+             return past != kNoValue && std::ranges::count(graph.inputs(), before_widening(graph, past)) != 0;
+           });
+  };
+  return std::ranges::any_of(graph.outputs(), extends_a_cache);
+}
+
+void pack_half_matrix(Patch& patch, const Node& node) {
+  if (!node.as<MatMul>()) return;
+  const Graph& graph = patch.graph();
+  MatMul::Settings settings = node.as<MatMul>()->settings();
+  ValueId weights = before_widening(graph, absorb_matrix_transpose(graph, node.input(1), settings.transpose_b));
+  const DType dtype = graph.fact(weights).dtype;
+  const auto shape = graph.fact(weights).static_shape();
+  if (!graph.is_fixed(weights) || !kHalfFloats.contains(dtype) || !shape || shape->rank() != 2) return;
+  if (shape->product() == 0 || settings.transpose_a || graph.fact(node.input(0)).rank() < 1) return;
+  const BlockFormat format{.depth = (*shape)[settings.transpose_b ? 1 : 0],
+                           .columns = (*shape)[settings.transpose_b ? 0 : 1],
+                           .bits = 16,
+                           .block = BlockFormat::kLeastBlock,
+                           .scale_type = dtype,
+                           .zero_type = DType::undefined};
+  if (!settings.transpose_b) weights = patch.add("Transpose", {weights});
+  const ValueId packed = patch.add(make_op<PackBlocks>(format, format.block), {weights});
+  patch.replace(node.output(),
+                patch.add(make_op<BlockMatMul>(BlockMatMul::Settings{.format = format}), {node.input(0), packed}));
+}
+
 }  // namespace
+
+void keep_weights_half(Graph& graph) {
+  if (is_decoder(graph)) rewrite_each_node(graph, pack_half_matrix);
+}
 
 void gather_before_dequantizing(Patch& patch, const Node& node) {
   const auto gathered_axis = gather_axis(*node.op);

@@ -58,6 +58,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"select-rows-early", select_rows_early},
     {"fuse-attention", each_node<fuse_attention>},
     {"pack-block-weights", each_node<pack_block_weights>},
+    {"keep-weights-half", keep_weights_half},
     {"fuse-block-epilogue", each_node<fuse_block_epilogue>},
     {"pack-weights", each_node<pack_weights>},
     {"pack-integer-weights", each_node<pack_integer_weights>},

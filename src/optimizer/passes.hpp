@@ -121,6 +121,8 @@ void pack_integer_weights(Patch& patch, const Node& node);
 
 /// Keeps quantised weights at their own width, for a product with floats.
 void pack_block_weights(Patch& patch, const Node& node);
+/// Keeps the half-precision weights of a decoder in 16 bits, since memory bounds its products of one row.
+void keep_weights_half(Graph& graph);
 
 /// Moves a bias, a residual, an activation or a gate into the product with such weights before it.
 void fuse_block_epilogue(Patch& patch, const Node& node);

@@ -65,7 +65,9 @@ def rounded(x, length):
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("zeros", [None, "packed", "float"])
-@pytest.mark.parametrize(("rows", "depth", "columns", "block"), [(1, 96, 130, 32), (11, 75, 57, 16), (29, 901, 83, 256)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "block"), [(1, 96, 130, 32), (11, 75, 57, 16), (29, 901, 83, 256)]
+)
 def test_matmul_nbits(bits, zeros, rows, depth, columns, block):
     weights, x = NBits(depth, columns, bits, block, zeros), random(rows, depth)
     check(weights.model(x), {"x": x}, (x @ weights.matrix).astype(np.float32))
@@ -188,6 +190,17 @@ def test_dequantize_before_product(dtype, has_zeros, axis, block, transposed):
     check(model, inputs, inputs["x"] @ w)
     stays_narrow = axis is None or ((axis == transposed) == (block > 0) and block % 16 == 0)
     assert optimized_ops(model) == ["BlockMatMul" if stays_narrow else "PackedMatMul"]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"output_dtype": 10}])
+def test_dequantize_to_half_before_product(attributes):
+    _, weights, _ = dequantized((128, 70), ml_dtypes.int4, 0, 32, False)
+    weights["scales"], x = weights["scales"].astype(np.float16), random(2, 128, dtype=np.float16)
+    nodes = [node("DequantizeLinear", list(weights), "w", axis=0, block_size=32, **attributes), node("MatMul", "x w")]
+    model = make_model(nodes, {"x": x}, weights=weights, opset=23)
+    w = weights["codes"].astype(np.float32) * weights["scales"].repeat(32, 0)
+    check(model, {"x": x}, (x @ w).astype(np.float16), atol=2e-3)
+    assert "BlockMatMul" in optimized_ops(model)
 
 
 @pytest.mark.parametrize(("dtype", "has_zeros"), CODES)

@@ -99,3 +99,19 @@ def test_subgraphs_are_widened():
     inputs = {"x": np.float16([300, -2]), "c": np.array(True)}
     model = make_model(node("If", "c", then_branch=branch, else_branch=branch), inputs)
     assert_close(run(model, inputs)["y"], np.float16([300, 2]))
+
+
+@HALVES
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 75, 130), (7, 128, 70), (29, 901, 83)])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_a_decoder_keeps_its_weights_half(dtype, rows, depth, columns, transposed):
+    w, bias = (random(depth, columns) / depth**0.5).astype(dtype), random(columns).astype(dtype)
+    inputs = {"x": random(rows, depth).astype(dtype), "past": random(3, columns).astype(dtype)}
+    nodes = [node("Gemm", "x w bias", "new", transB=transposed), node("Concat", "past new", axis=0)]
+    weights = {"w": w.T if transposed else w, "bias": bias}
+    model = make_model(nodes, inputs, weights=weights)
+    new = inputs["x"].astype(np.float64) @ w.astype(np.float64) + bias.astype(np.float64)
+    y = run(model, inputs)["y"].view(dtype).astype(np.float64)
+    np.testing.assert_allclose(y[3:], new, rtol=float(ml_dtypes.finfo(dtype).eps), atol=1e-5)
+    assert "BlockMatMul" in optimized_ops(model)
+    assert "PackedMatMul" in optimized_ops(make_model(nodes[0], {"x": inputs["x"]}, weights=weights))

@@ -6,8 +6,10 @@
 namespace tinfer {
 
 void PackBlocks::rules(Rules& r) const {
-  const auto [codes, scales, zeros] = r.inputs<3>(format_.zero_type == DType::undefined ? 2 : 3);
-  r.equal(codes.dtype, DType::uint8);
+  const auto [codes, scales, zeros] = r.inputs<3>(format_.has_floats()                    ? 1
+                                                  : format_.zero_type == DType::undefined ? 2
+                                                                                          : 3);
+  r.equal(codes.dtype, format_.has_floats() ? format_.scale_type : DType::uint8);
   r.equal(codes.rank, 2);
   r.equal(codes.shape[0], format_.columns);
   r.equal(scales.dtype, format_.scale_type);
@@ -21,8 +23,8 @@ void PackBlocks::rules(Rules& r) const {
 void PackBlocks::eval(Context& c) const {
   kernels::pack_blocks(format_,
                        {.codes = c.input(0).raw(),
-                        .column_bytes = c.input(0).shape()[1],
-                        .scales = c.input(1).raw(),
+                        .column_bytes = static_cast<int64_t>(c.input(0).bytes()) / format_.columns,
+                        .scales = c.has_input(1) ? c.input(1).raw() : nullptr,
                         .zeros = c.has_input(2) ? c.input(2).raw() : nullptr,
                         .block = source_block_},
                        c.output().raw(), c.pool());
@@ -30,8 +32,10 @@ void PackBlocks::eval(Context& c) const {
 
 std::string BlockMatMul::details() const {
   const kernels::BlockFormat& weights = settings_.format;
-  const std::string text = format("{} to {}, {} bits in blocks of {}{}", weights.depth, weights.columns, weights.bits,
-                                  weights.block, settings_.may_round ? ", int8" : "");
+  const std::string kind = weights.has_floats() ? format("{}", weights.scale_type)
+                                                : format("{} bits in blocks of {}", weights.bits, weights.block);
+  const std::string text =
+      format("{} to {}, {}{}", weights.depth, weights.columns, kind, settings_.may_round ? ", int8" : "");
   return settings_.activation.is_none() ? text : format("{}, {}", text, settings_.activation);
 }
 
