@@ -2,16 +2,13 @@
 
 import argparse
 import statistics
-import subprocess
 import sys
-from pathlib import Path
 
-from compare import ROOT, Table, cpu_name, figure, worst_error
+from compare import Table, add_timing_options, cpu_name, figure, make_missing, take_turns, worst_error
 from engines import Engine, OnnxRuntime, OpenVino, Tinfer
 from suite import PRETRAINED, SECOND_SET, SUITE, Case
 
 TOLERANCE = 5e-2
-ROUNDS = 3
 COLUMNS = ["tinfer", "onnxruntime f32", "openvino bf16", "vs onnxruntime", "vs openvino", "error", "openvino's"]
 # Its time is that of a call from Python, for the peers.
 OVERHEAD_ONLY = "mlp"
@@ -27,8 +24,7 @@ def compare_bf16(cases: list[Case], threads: int, args: argparse.Namespace) -> b
         engines: list[Engine] = [tinfer, OnnxRuntime(case, threads), openvino]
         errors = [worst_error(engine, case) for engine in (tinfer, openvino)]
         passed &= errors[0] <= TOLERANCE
-        rounds = [[engine.latency_ms(args.seconds / ROUNDS) for engine in engines] for _ in range(ROUNDS)]
-        times = [statistics.median(column) for column in zip(*rounds, strict=True)]
+        times = take_turns([engine.latency_ms for engine in engines], args)
         ratios[case.name] = [other / times[0] for other in times[1:]]
         speed = [*map(figure, times), *(f"{ratio:.2f}x" for ratio in ratios[case.name])]
         table.row(case.name, [*speed, *(f"{error:.1e}" for error in errors)])
@@ -42,15 +38,11 @@ def compare_bf16(cases: list[Case], threads: int, args: argparse.Namespace) -> b
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run bf16", description=__doc__)
     parser.add_argument("models", nargs="*", default=SUITE, help=", ".join(SUITE + SECOND_SET + PRETRAINED))
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.9, help="timing for each model, engine and thread count")
-    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
-    parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
+    add_timing_options(parser, seconds=0.9)
     args = parser.parse_args()
 
     cases = [Case(name, args.cache) for name in args.models]
-    if missing := [case.name for case in cases if not case.expected.exists()]:
-        subprocess.run([sys.executable, ROOT / "bench/export.py", args.cache, *missing], check=True)
+    make_missing("export.py", cases, args.cache)
     print(cpu_name())
     results = [compare_bf16(cases, threads, args) for threads in args.threads]
     return 0 if all(results) else 1

@@ -72,15 +72,20 @@ def check(cases: list[Case], args: argparse.Namespace) -> list[Case]:
     return passed
 
 
+def take_turns(timers: list[Callable[[float], float]], args: argparse.Namespace) -> list[float]:
+    """The median of each timer's rounds. They take turns, so that a noisy spell falls on all alike."""
+    rounds = [[timer(args.seconds / args.rounds) for timer in timers] for _ in range(args.rounds)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
 def time_case(case: Case, threads: int, args: argparse.Namespace) -> list[float]:
-    """The latency of tinfer, then of each peer. They take turns, so that a noisy spell falls on all alike."""
+    """The latency of tinfer, then of each peer."""
     peers = {name: PEERS[name](case, threads) for name in args.peers}
     for name, peer in peers.items():
         if (error := worst_error(peer, case)) > TOLERANCE:
             print(f"warning: {name} is off by {error:.1e} on {case.name}", file=sys.stderr)
     engines: list[Engine] = [Tinfer(case, threads, args.binary), *peers.values()]
-    rounds = [[engine.latency_ms(args.seconds / args.rounds) for engine in engines] for _ in range(args.rounds)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    return take_turns([engine.latency_ms for engine in engines], args)
 
 
 def print_ratios(
@@ -119,6 +124,14 @@ def compare_cold_start(cases: list[Case], threads: int, args: argparse.Namespace
     print_ratios(Table(title, columns), cases, measure)
 
 
+def add_timing_options(parser: argparse.ArgumentParser, seconds: float) -> None:
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--seconds", type=float, default=seconds, help="for each model, engine and thread count")
+    parser.add_argument("--rounds", type=int, default=3, help="the turns into which that time is split")
+    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
+    parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
+
+
 def parse_arguments() -> argparse.Namespace:
     example = "Models come first: bench/run resnet50 minilm --parts latency --threads 1 --peers onnxruntime"
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__, epilog=example)
@@ -127,13 +140,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--second-set", action="store_true", help=f"in place of the suite: {', '.join(SECOND_SET)}")
     parser.add_argument("--pretrained", action="store_true", help="add the pretrained models, from Hugging Face")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="outputs are always checked")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--seconds", type=float, default=1.5, help="timing for each model, engine and thread count")
-    parser.add_argument("--rounds", type=int, default=3, help="the turns into which that time is split")
     parser.add_argument("--peak", type=float, help="one core's GFLOP/s, to compare with the direct method at that rate")
-    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
-    parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
+    add_timing_options(parser, seconds=1.5)
     args = parser.parse_args()
     if args.second_set:
         args.models = SECOND_SET

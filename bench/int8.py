@@ -8,15 +8,13 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 
-from compare import ROOT, Table, cpu_name, figure, make_missing, worst_error
+from compare import Table, add_timing_options, cpu_name, figure, make_missing, take_turns, worst_error
 from engines import PEERS, Engine, Tinfer
 from suite import FORMS, INT8_SUITE, Case
 
 # Rounding to codes is chaotic: one tie that falls the other way gives the later layers other noise of the same size.
 ERROR_MARGIN = 1.25
-ROUNDS = 3
 
 _loaded: dict[str, Engine] = {}
 
@@ -74,8 +72,7 @@ def compare_int8(cases: list[Case], peers: list[PeerProcess], threads: int, args
         errors = [worst_error(tinfer, case.original), *(peer.load(case, threads) for peer in peers)]
         passed &= errors[0] <= ERROR_MARGIN * errors[1]
         engines: list[Tinfer | PeerProcess] = [tinfer, *peers]
-        rounds = [[engine.latency_ms(args.seconds / ROUNDS) for engine in engines] for _ in range(ROUNDS)]
-        times = [statistics.median(column) for column in zip(*rounds, strict=True)]
+        times = take_turns([engine.latency_ms for engine in engines], args)
         all_ratios.append([other / times[0] for other in times[1:]])
         table.row(case.name, cells(times, figure) + cells(all_ratios[-1], times_faster) + cells(errors, figure))
     measured = [list(filter(math.isfinite, column)) or [math.nan] for column in zip(*all_ratios, strict=True)]
@@ -88,10 +85,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run int8", description=__doc__)
     names = f"each as NAME.FORM, with a model of `bench/run` and one of the forms {', '.join(FORMS)}"
     parser.add_argument("models", nargs="*", default=INT8_SUITE, help=names)
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.6, help="timing for each model, engine and thread count")
-    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
-    parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
+    add_timing_options(parser, seconds=0.6)
     args = parser.parse_args()
     cases = [Case(name, args.cache) for name in args.models]
     if plain := [case.name for case in cases if not case.form]:
