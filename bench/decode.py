@@ -1,11 +1,13 @@
 """Times greedy decoding beside ONNX Runtime, and checks that float32 models give the same tokens."""
 
 import argparse
-import ctypes
 import math
+import re
 import statistics
+import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -17,7 +19,7 @@ import onnx
 import onnxruntime
 
 from engines import let_workers_sleep
-from language_model import VARIANTS, make_language_model
+from language_model import HALF_VARIANTS, VARIANTS, make_language_model
 from suite import Arrays
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -25,7 +27,7 @@ sys.path.insert(0, str(ROOT / "build/python"))
 
 import tinfer  # noqa: E402
 
-MODELS = ("gpt2", "smollm2_float32", "smollm2_q4")
+MODELS = ("gpt2", "smollm2_float32", "smollm2_q4", "smollm2_q4f16")
 FLOAT32_MODELS = MODELS[:2]
 # The prompt goes in parts of this many tokens, since each token has a row of logits.
 PROMPT_STEP = 128
@@ -33,6 +35,7 @@ PROMPT_STEP = 128
 TURN = 8
 # Of every model here. ONNX Runtime's model builder leaves it a symbol.
 HEAD_SIZE = 64
+DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 Step = Callable[[Arrays], np.ndarray]  # From the inputs that are not the cache, to the logits.
 
@@ -51,7 +54,7 @@ def model_file(name: str, cache: Path) -> Path:
 
 def zero_cache(session: onnxruntime.InferenceSession, length: int) -> Arrays:
     past = [argument for argument in session.get_inputs() if argument.name.startswith("past")]
-    return {item.name: np.zeros((1, item.shape[1], length, HEAD_SIZE), np.float32) for item in past}
+    return {item.name: np.zeros((1, item.shape[1], length, HEAD_SIZE), DTYPES[item.type]) for item in past}
 
 
 def stateful(session: tinfer.InferenceSession) -> Step:
@@ -77,7 +80,7 @@ class SharedBuffers:
     def __init__(self, session: onnxruntime.InferenceSession, capacity: int) -> None:
         self._session = session
         self._binding = session.io_binding()
-        self._vocabulary = session.get_outputs()[0].shape[-1]
+        self._logits = session.get_outputs()[0]
         self._cache = zero_cache(session, capacity)
         for name, array in self._cache.items():
             self._binding.bind_cpu_input(name, array)
@@ -89,7 +92,7 @@ class SharedBuffers:
     def __call__(self, feed: Arrays) -> np.ndarray:
         for name, array in feed.items():
             self._binding.bind_cpu_input(name, array)
-        logits = np.empty((*feed["input_ids"].shape, self._vocabulary), np.float32)
+        logits = np.empty((*feed["input_ids"].shape, self._logits.shape[-1]), DTYPES[self._logits.type])
         self._bind_output("logits", logits)
         self._session.run_with_iobinding(self._binding)
         return logits
@@ -125,34 +128,25 @@ class Generation:
         return 1 / statistics.median(self.seconds)
 
 
-def memory_bandwidth(threads: int) -> float:
-    """The most bytes a second that these threads read from 512 MB."""
-    parts = np.array_split(np.ones(1 << 29, np.uint8), threads)
-    search = ctypes.CDLL(None).memchr  # Faster than any of NumPy's reductions.
-    search.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t]
+def read_seconds(memory: np.ndarray, threads: int) -> float:
+    """The least time in which these threads fetch every cache line of `memory`, with one addition for each."""
+    parts = np.array_split(memory.view(np.int64)[::8], threads)
     with ThreadPoolExecutor(threads) as pool:
-
-        def seconds() -> float:
-            start = time.perf_counter()
-            list(pool.map(lambda part: search(part.ctypes.data, 0, part.nbytes), parts))
-            return time.perf_counter() - start
-
-        return float(sum(part.nbytes for part in parts)) / min(seconds() for _ in range(8))
+        return min(timeit.repeat(lambda: list(pool.map(np.sum, parts)), number=1, repeat=3))
 
 
-def multiplied_bytes(graph: onnx.GraphProto) -> int:
-    """The size of the weights that every token reads in full."""
-    products = ("MatMul", "Gemm", "MatMulNBits", "Transpose")
-    names = {name for node in graph.node if node.op_type in products for name in node.input}
-    weights = [tensor for tensor in graph.initializer if tensor.name in names]
-    return sum(math.prod(x.dims) * onnx.helper.tensor_dtype_to_np_dtype(x.data_type).itemsize for x in weights)
+def multiplied_bytes(model: Path) -> int:
+    """The size of the weights that every token reads in full, as tinfer has packed them."""
+    dump = subprocess.check_output([ROOT / "build/tinfer", "dump", "--optimized", model], text=True)
+    products = re.findall(r"^(PackedMatMul|BlockMatMul) .* weights \[(\d+)\]", dump, re.MULTILINE)
+    return sum(int(count) * (4 if operator == "PackedMatMul" else 1) for operator, count in products)
 
 
-def compare(name: str, args: argparse.Namespace, bandwidth: float) -> bool:
+def compare(name: str, args: argparse.Namespace) -> bool:
     """Prints a row for each context, and returns whether the tokens that must agree did."""
     path = model_file(name, args.cache)
     graph = onnx.load(path, load_external_data=False).graph
-    weight_bytes = multiplied_bytes(graph)
+    weight_bytes = multiplied_bytes(path)
     can_share = any(node.op_type == "GroupQueryAttention" for node in graph.node)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = args.threads
@@ -165,36 +159,38 @@ def compare(name: str, args: argparse.Namespace, bandwidth: float) -> bool:
         runs = [Generation(step, {argument.name for argument in ours.get_inputs()}) for step in steps]
         for run in runs:
             run.start(np.random.default_rng(0).integers(1000, 20000, context).tolist())
+        # The probe reads as much as a token does, so the CPU's caches help it as much. Any cache is held in float32.
+        cache_bytes = sum(4 * array.size for array in zero_cache(peer, context + args.tokens // 2).values())
+        memory, least_seconds = np.ones((weight_bytes + cache_bytes) // 8), math.inf
         for _ in range(math.ceil(args.tokens / TURN)):
+            least_seconds = min(least_seconds, read_seconds(memory, args.threads))
             for run in runs:
                 let_workers_sleep(args.threads)
                 run.generate(TURN)
         same = all(run.tokens == runs[0].tokens for run in runs)
         agree &= same or name not in FLOAT32_MODELS
-        cache_bytes = sum(array.nbytes for array in zero_cache(peer, context + args.tokens // 2).values())
         rates = [f"{run.rate:.1f}" for run in runs] + ([] if can_share else [""])
         ratio = runs[0].rate / max(run.rate for run in runs[2:])
-        share = runs[0].rate * (weight_bytes + cache_bytes) / bandwidth
-        cells = [name, str(context), *rates, f"{ratio:.2f}x", f"{share:.0%}", "yes" if same else "no"]
+        share = f"{runs[0].rate * least_seconds:.0%} of {memory.nbytes / least_seconds / 1e9:.0f} GB/s"
+        cells = [name, str(context), *rates, f"{ratio:.2f}x", share, "yes" if same else "no"]
         print(f"| {' | '.join(cells)} |", flush=True)
     return agree
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = ["gpt2", *(f"smollm2_{variant}" for variant in VARIANTS)]
+    known = ["gpt2", *(f"smollm2_{variant}" for variant in (*VARIANTS, *HALF_VARIANTS))]
     parser.add_argument("--models", nargs="+", choices=known, default=MODELS)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--contexts", type=int, nargs="+", default=[32, 896], help="the lengths of the prompts")
     parser.add_argument("--tokens", type=int, default=32, help="how many to generate after each")
     parser.add_argument("--cache", type=Path, default=ROOT / ".cache/models", help="where exported models are kept")
     args = parser.parse_args()
-    bandwidth = memory_bandwidth(args.threads)
-    print(f"Tokens per second on {args.threads} thread(s). Memory reads at {bandwidth / 1e9:.1f} GB/s.\n")
+    print(f"Tokens per second on {args.threads} thread(s).\n")
     engines = ["tinfer", "tinfer, fed back", "ONNX Runtime, fed back", "ONNX Runtime, shared buffers"]
     columns = ["model", "context", *engines, "speedup", "of bandwidth", "same tokens"]
     print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
-    results = [compare(name, args, bandwidth) for name in args.models]
+    results = [compare(name, args) for name in args.models]
     sys.exit(0 if all(results) else "The tokens of a float32 model differ.")
 
 
