@@ -9,7 +9,7 @@ DOCS = ROOT / "docs/tensorflow-operators.md"
 
 
 def names_in_tables(folder: str, row_type: str) -> list[str]:
-    """The first field of each row of the tables of that type."""
+    """The first field of each row of the tables whose type matches `row_type`."""
     source = "".join(path.read_text() for path in (ROOT / "src/loaders" / folder).glob("*.cpp"))
     tables = re.findall(rf"constexpr {row_type} \w+\[\] = \{{(.*?)\}};", source, re.DOTALL)
     return sorted(set(re.findall(r'\{"?(\w+)"?,', "".join(tables))))
@@ -18,7 +18,7 @@ def names_in_tables(folder: str, row_type: str) -> list[str]:
 def operator_lists() -> dict[str, list[str]]:
     return {
         "TensorFlow": names_in_tables("tensorflow", "TensorFlowRow"),
-        "TFLite": names_in_tables("tflite", "BuiltinRow"),
+        "TFLite": names_in_tables("tflite", "(?:BuiltinRow|std::pair<tflite::Builtin, TfLiteLayer>)"),
     }
 
 
