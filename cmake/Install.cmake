@@ -19,7 +19,7 @@ endif()
 
 # What a user of the static library must link as well, for both the CMake config and tinfer.pc.
 if(NOT BUILD_SHARED_LIBS)
-  set(static_modules "fmt protobuf-lite re2 minizip")
+  set(static_modules "fmt protobuf-lite re2 minizip zlib")
   set(static_flags -lunistring -ldl -pthread -lstdc++ -lm)
   target_link_libraries(tinfer PRIVATE "$<INSTALL_INTERFACE:PkgConfig::tinfer_dependencies;${static_flags}>")
   list(JOIN static_flags " " static_flags)
@@ -50,7 +50,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "liblept5 | libleptonica6")
   if(NOT BUILD_SHARED_LIBS)
     set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "pkg-config, libfmt-dev, libprotobuf-dev, libre2-dev, libminizip-dev, libunistring-dev")
+      "pkg-config, libfmt-dev, libprotobuf-dev, libre2-dev, libminizip-dev, zlib1g-dev, libunistring-dev")
   endif()
   include(CPack)
 endif()

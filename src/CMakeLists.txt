@@ -29,6 +29,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 # Not libzip, which brings in OpenSSL and so adds a millisecond and 2 MB to every process.
 pkg_check_modules(tinfer_minizip REQUIRED IMPORTED_TARGET GLOBAL minizip)
+pkg_check_modules(tinfer_zlib REQUIRED IMPORTED_TARGET GLOBAL zlib)
 pkg_check_modules(tinfer_re2 REQUIRED IMPORTED_TARGET GLOBAL re2)
 find_library(UNISTRING_LIBRARY unistring REQUIRED)
 # Only its headers: the library is loaded when an image is first decoded.
@@ -44,6 +45,7 @@ tinfer_layer(loaders USES core inference graph ops
   LINKS tinfer_onnx_schema tinfer_tensorflow_schema PkgConfig::tinfer_minizip)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
+tinfer_layer(data USES core loaders LINKS PkgConfig::tinfer_zlib)
 tinfer_layer(api USES core inference graph ops loaders optimizer runtime)
 
 get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
