@@ -1,6 +1,8 @@
 // Inputs and outputs as files: NumPy's `.npy` and `.npz`, and ONNX's `.pb`.
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -30,8 +32,51 @@ TINFER_API NamedValue load_pb(const std::string& path, PbMessage message = PbMes
 /// What a `.npy`, `.npz` or `.pb` tensor file holds, whichever its content shows it to be. Pipes work too.
 TINFER_API std::vector<NamedValue> load_arrays(const std::string& path, DType expected = DType::undefined);
 
+/// Reads one array from front to back, some rows at a time. A row is one index of the first axis; a scalar has one.
+/// It holds no more than it returns, or a block of 32 MB for an array in Fortran order. Errors name the file.
+class TINFER_API ArrayReader {
+ public:
+  ArrayReader(ArrayReader&&) noexcept;
+  ArrayReader& operator=(ArrayReader&&) noexcept;
+  ~ArrayReader();
+
+  DType dtype() const;
+  /// Of the whole array.
+  const Shape& shape() const;
+  int64_t rows_left() const;
+
+  /// The next `rows` rows, or all that are left. An archive's checksum is checked with the last of them.
+  Tensor read(int64_t rows);
+
+ private:
+  friend class ArrayFile;
+  struct State;
+  explicit ArrayReader(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+/// An open `.npy` or `.npz` file. Its readers are independent of each other, and may outlive it.
+class TINFER_API ArrayFile {
+ public:
+  explicit ArrayFile(const std::string& path);
+
+  /// As `load_npz` names them. A `.npy` file has one array, with an empty name.
+  std::vector<std::string> names() const;
+
+  /// A reader at the first row. For `expected`, see `load_npy`.
+  ArrayReader open(const std::string& name = "", DType expected = DType::undefined) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
 /// These write atomically: a failure leaves an existing file as it was. Every value must be a tensor.
 TINFER_API void save_npy(const std::string& path, const Tensor& tensor);
 TINFER_API void save_npz(const std::string& path, const std::vector<NamedValue>& arrays);
+TINFER_API void save_text(const std::string& path, const std::string& text);
+
+/// Throws what saving to `path` would, as far as that can be known beforehand. It leaves nothing behind.
+TINFER_API void check_writable(const std::string& path);
 
 }  // namespace tinfer

@@ -28,10 +28,17 @@ struct CommonOptions {
   bool json = false;
 };
 
+/// What the user says of arrays that do not fit the model as they are.
+struct FitOptions {
+  bool cast = false;       ///< Convert the dtype even if values change.
+  bool transpose = false;  ///< Move the channels from last to first, or the reverse.
+};
+
 struct InputOptions {
   std::vector<std::string> files;  ///< "file" or "name=file"
   bool random = false;
   uint32_t seed = 0;
+  FitOptions fit;
 };
 
 struct RunOptions {
