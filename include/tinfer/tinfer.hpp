@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tinfer/arrays.hpp"
+#include "tinfer/augment.hpp"
 #include "tinfer/builder.hpp"
 #include "tinfer/declarations.hpp"
 #include "tinfer/error.hpp"
