@@ -42,7 +42,7 @@ tinfer_layer(graph USES core inference)
 tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::tinfer_re2 ${UNISTRING_LIBRARY} ${CMAKE_DL_LIBS})
 set_source_files_properties(ops/image/image_decoder.cpp PROPERTIES INCLUDE_DIRECTORIES ${LEPTONICA_HEADERS})
 tinfer_layer(loaders USES core inference graph ops
-  LINKS tinfer_onnx_schema tinfer_tensorflow_schema PkgConfig::tinfer_minizip)
+  LINKS tinfer_onnx_schema tinfer_tensorflow_schema PkgConfig::tinfer_minizip PkgConfig::tinfer_zlib)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(data USES core loaders LINKS PkgConfig::tinfer_zlib)

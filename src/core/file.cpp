@@ -151,6 +151,12 @@ void AtomicWriter::write(std::string_view bytes) {
   }
 }
 
+void AtomicWriter::write_at(uint64_t offset, std::string_view bytes) {
+  check(lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) >= 0);
+  write(bytes);
+  check(lseek(descriptor_, 0, SEEK_END) >= 0);
+}
+
 void AtomicWriter::commit() {
   // Some file systems report a full disk only when the data is flushed.
   if (!temporary_.empty()) check(fsync(descriptor_) == 0);

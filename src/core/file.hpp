@@ -58,6 +58,11 @@ class AtomicWriter {
   ~AtomicWriter();
 
   void write(std::string_view bytes);
+
+  /// Whether `write_at` can replace bytes that were written: not so in a pipe or device.
+  bool seekable() const { return !temporary_.empty(); }
+  void write_at(uint64_t offset, std::string_view bytes);
+
   void commit();
 
  private:

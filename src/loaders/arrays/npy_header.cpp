@@ -60,12 +60,11 @@ Shape parse_npy_shape(std::string_view text) {
 
 }  // namespace
 
-NpyHeader read_npy_header(ReadNext read, uint64_t& remaining) {
+NpyHeader read_npy_header(ByteStream& stream) {
   const auto take = [&](size_t count) {
-    require(count <= remaining, "the file is truncated within its header");
-    remaining -= count;
+    require(count <= stream.remaining(), "the file is truncated within its header");
     std::string bytes(count, '\0');
-    read(bytes.data(), count);
+    stream.read(bytes.data(), count);
     return bytes;
   };
   require(take(kNpyMagic.size()) == kNpyMagic, "this is not a NumPy array");

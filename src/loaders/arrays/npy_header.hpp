@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "loaders/arrays/npy.hpp"
+#include "loaders/arrays/byte_stream.hpp"
+#include "tinfer/shape.hpp"
 
 namespace tinfer {
 
@@ -16,8 +17,8 @@ struct NpyHeader {
   Shape shape;
 };
 
-/// Leaves the stream at the first element, and takes the header's length off `remaining`.
-NpyHeader read_npy_header(ReadNext read, uint64_t& remaining);
+/// Leaves the stream at the first element.
+NpyHeader read_npy_header(ByteStream& stream);
 
 /// The header of a little-endian, row-major array.
 std::string encode_npy_header(char kind, int64_t item_bytes, const Shape& shape);

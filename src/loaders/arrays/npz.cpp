@@ -4,6 +4,7 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <exception>
 #include <memory>
 #include <set>
 
@@ -16,16 +17,16 @@ namespace {
 
 constexpr std::string_view kNpySuffix = ".npy";
 constexpr size_t kMaxZipName = 0xFFFF;
-/// The most that minizip reads or writes in one call.
+/// The most that minizip writes in one call.
 constexpr size_t kMaxZipChunk = size_t{1} << 30;
 /// It reads headers a byte at a time, so small reads are served from a window of this size.
 constexpr size_t kZipWindow = 4096;
 
-/// The bytes of an archive, as minizip reaches them: a file to read, or memory to write.
+/// The bytes of an archive, as minizip reaches them: a file to read, or one to write.
 struct ZipStream {
   static ZipStream& of(void* handle) { return *static_cast<ZipStream*>(handle); }
 
-  uint64_t size() const { return source != nullptr ? source->size() : written.size(); }
+  uint64_t size() const { return source != nullptr ? source->size() : flushed + pending.size(); }
 
   // No exception may pass through the C library, so these two report a failure as a short count.
   uLong read(void* target, uLong count) try {
@@ -46,11 +47,30 @@ struct ZipStream {
   }
 
   uLong write(const void* bytes, uLong count) try {
-    written.replace(position, count, static_cast<const char*>(bytes), count);
+    const std::string_view text(static_cast<const char*>(bytes), count);
+    // It goes back only to fill in a field of a member's header, which is either all flushed or all pending.
+    if (position < flushed) {
+      sink->write_at(position, text);
+    } else {
+      pending.replace(position - flushed, count, text);
+    }
     position += count;
+    if (count >= kZipWindow && sink->seekable()) flush();
     return count;
   } catch (...) {
+    failure = std::current_exception();
     return 0;
+  }
+
+  void flush() {
+    sink->write(pending);
+    flushed += pending.size();
+    pending.clear();
+  }
+
+  void expect_written(bool written) const {
+    if (failure) std::rethrow_exception(failure);
+    require(written, "cannot assemble the archive");
   }
 
   long seek(uint64_t offset, int origin) {
@@ -74,29 +94,30 @@ struct ZipStream {
   const File* source = nullptr;
   std::string window;
   uint64_t window_start = 0;
-  std::string written;
+  AtomicWriter* sink = nullptr;
+  uint64_t flushed = 0;
+  std::string pending;  ///< What follows the flushed bytes. For a pipe, it grows to a whole member.
+  std::exception_ptr failure;
   uint64_t position = 0;
 };
 
 using ZipArchive = std::unique_ptr<void, int (*)(void*)>;
 
 void expect_sound_zip(bool sound) { require(sound, "the archive is truncated or damaged"); }
-void expect_zip_written(bool written) { require(written, "cannot assemble the archive"); }
 
-Tensor read_npz_member(unzFile archive, const unz_file_info64& entry, DType expected) {
+StoredBytes locate_npz_member(unzFile archive, const unz_file_info64& entry, const std::shared_ptr<const File>& file) {
   require((entry.flag & 1) == 0, "it is encrypted");
   require(entry.compression_method == 0 || entry.compression_method == Z_DEFLATED,
           "its compression method is {}, expected none or deflate", entry.compression_method);
-  expect_sound_zip(unzOpenCurrentFile(archive) == UNZ_OK);
-  const auto read = [&](void* target, size_t count) {
-    for (size_t done = 0; done < count; done += kMaxZipChunk) {
-      const auto chunk = static_cast<int>(std::min(count - done, kMaxZipChunk));
-      expect_sound_zip(unzReadCurrentFile(archive, static_cast<char*>(target) + done, chunk) == chunk);
-    }
-  };
-  const Tensor tensor = read_npy(read, entry.uncompressed_size, expected);
-  require(unzCloseCurrentFile(archive) == UNZ_OK, "the archive is damaged (CRC error)");
-  return tensor;
+  expect_sound_zip(unzOpenCurrentFile2(archive, nullptr, nullptr, /*raw=*/1) == UNZ_OK);
+  const uint64_t offset = unzGetCurrentFileZStreamPos64(archive);
+  unzCloseCurrentFile(archive);
+  return {.file = file,
+          .offset = offset,
+          .stored_size = entry.compressed_size,
+          .size = entry.uncompressed_size,
+          .deflated = entry.compression_method == Z_DEFLATED,
+          .crc = static_cast<uint32_t>(entry.crc)};
 }
 
 // Names come from models. They keep their slashes, as keys must, but cannot lead out of a folder on extraction.
@@ -107,32 +128,32 @@ std::string npz_member_name(std::string_view name) {
   return text;
 }
 
-void add_npz_member(zipFile archive, const std::string& name, const Tensor& tensor) {
+void add_npz_member(zipFile archive, const ZipStream& stream, const std::string& name, const Tensor& tensor) {
   constexpr uLong kUtf8Name = 1 << 11;
   const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  expect_zip_written(zipOpenNewFileInZip4_64(archive, name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
-                                             /*method=*/0, /*level=*/0, /*raw=*/0, 0, 0, 0, nullptr, 0, 0, kUtf8Name,
-                                             /*zip64=*/1) == ZIP_OK);
+  stream.expect_written(zipOpenNewFileInZip4_64(archive, name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
+                                                /*method=*/0, /*level=*/0, /*raw=*/0, 0, 0, 0, nullptr, 0, 0, kUtf8Name,
+                                                /*zip64=*/1) == ZIP_OK);
   write_npy(tensor, [&](std::string_view bytes) {
     for (size_t done = 0; done < bytes.size(); done += kMaxZipChunk) {
       const std::string_view chunk = bytes.substr(done, kMaxZipChunk);
-      expect_zip_written(zipWriteInFileInZip(archive, chunk.data(), chunk.size()) == ZIP_OK);
+      stream.expect_written(zipWriteInFileInZip(archive, chunk.data(), chunk.size()) == ZIP_OK);
     }
   });
-  expect_zip_written(zipCloseFileInZip(archive) == ZIP_OK);
+  stream.expect_written(zipCloseFileInZip(archive) == ZIP_OK);
 }
 
 }  // namespace
 
-std::vector<NamedValue> read_npz(const File& file, DType expected) {
+std::vector<NpzMember> list_npz(const std::shared_ptr<const File>& file) {
   // An archive with no members is just the record that ends one, which minizip does not find at the very start.
-  if (file.head(4) == "PK\x05\x06") return {};
-  ZipStream stream{.source = &file};
+  if (file->head(4) == "PK\x05\x06") return {};
+  ZipStream stream{.source = file.get()};
   zlib_filefunc64_def functions = stream.functions();
   const ZipArchive archive(unzOpen2_64("", &functions), unzClose);
   expect_sound_zip(archive != nullptr);
 
-  std::vector<NamedValue> arrays;
+  std::vector<NpzMember> members;
   for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
        status = unzGoToNextFile(archive.get())) {
     unz_file_info64 entry;
@@ -146,29 +167,30 @@ std::vector<NamedValue> read_npz(const File& file, DType expected) {
     require(!name.ends_with(".pkl"), "the archive holds a pickle ('{}'), as a PyTorch checkpoint does", name);
     if (name.ends_with(kNpySuffix)) name.resize(name.size() - kNpySuffix.size());
     try {
-      arrays.push_back({name, read_npz_member(archive.get(), entry, expected)});
+      members.push_back({name, locate_npz_member(archive.get(), entry, file)});
     } catch (const Error& error) {
       throw error.within(format("array '{}'", name));
     }
   }
-  return arrays;
+  return members;
 }
 
-void write_npz(const std::vector<NamedValue>& arrays, FunctionRef<void(std::string_view)> write) {
-  ZipStream stream;
+void write_npz(const std::vector<NamedValue>& arrays, AtomicWriter& writer) {
+  ZipStream stream{.sink = &writer};
   zlib_filefunc64_def functions = stream.functions();
   ZipArchive archive(zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions),
                      [](zipFile file) { return zipClose(file, nullptr); });
-  expect_zip_written(archive != nullptr);
+  stream.expect_written(archive != nullptr);
   std::set<std::string> members;
   for (const auto& [name, value] : arrays) {
     require(value.is_tensor(), "'{}' is a {}, and an .npz file holds only tensors", name, value.kind());
     const auto [member, is_new] = members.insert(npz_member_name(name));
     require(is_new, "cannot add '{}' to the archive twice", name);
-    add_npz_member(archive.get(), *member, value.tensor());
+    add_npz_member(archive.get(), stream, *member, value.tensor());
+    stream.flush();
   }
-  expect_zip_written(zipClose(archive.release(), nullptr) == ZIP_OK);
-  write(stream.written);
+  stream.expect_written(zipClose(archive.release(), nullptr) == ZIP_OK);
+  stream.flush();
 }
 
 }  // namespace tinfer

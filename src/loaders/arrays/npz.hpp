@@ -1,19 +1,23 @@
 // NumPy's format for several arrays: a zip archive of `.npy` files.
 #pragma once
 
-#include <string_view>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "core/file.hpp"
+#include "loaders/arrays/byte_stream.hpp"
 #include "tinfer/arrays.hpp"
-#include "tinfer/op/function_ref.hpp"
 
 namespace tinfer {
 
-/// For `expected`, see `load_npy`.
-std::vector<NamedValue> read_npz(const File& file, DType expected = DType::undefined);
+struct NpzMember {
+  std::string name;  ///< Without its ".npy".
+  StoredBytes bytes;
+};
 
-/// Passes the file to `write` in pieces.
-void write_npz(const std::vector<NamedValue>& arrays, FunctionRef<void(std::string_view)> write);
+std::vector<NpzMember> list_npz(const std::shared_ptr<const File>& file);
+
+void write_npz(const std::vector<NamedValue>& arrays, AtomicWriter& writer);
 
 }  // namespace tinfer
