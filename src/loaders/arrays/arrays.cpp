@@ -38,7 +38,7 @@ StoredBytes whole_file(const std::shared_ptr<const File>& file) {
 
 std::vector<NamedValue> read_npz(const std::shared_ptr<const File>& file, DType expected) {
   std::vector<NamedValue> arrays;
-  for (const NpzMember& member : list_npz(file)) {
+  for (const ZipMember& member : list_npz(file)) {
     const auto read = [&] { return NpyReader(member.bytes, expected).read_all(); };
     arrays.push_back({member.name, naming_errors(format("array '{}'", member.name), read)});
   }
@@ -67,11 +67,11 @@ Tensor ArrayReader::read(int64_t rows) {
 
 struct ArrayFile::State {
   std::string path;
-  std::vector<NpzMember> members;
+  std::vector<ZipMember> members;
 };
 
 ArrayFile::ArrayFile(const std::string& path) {
-  const auto list = [](const auto& file, const Content& content) -> std::vector<NpzMember> {
+  const auto list = [](const auto& file, const Content& content) -> std::vector<ZipMember> {
     if (content.kind == ContentKind::zip) return list_npz(file);
     if (content.kind != ContentKind::npy) reject_content(content, "a .npy array or an .npz archive");
     return {{.bytes = whole_file(file)}};
@@ -82,12 +82,12 @@ ArrayFile::ArrayFile(const std::string& path) {
 std::vector<std::string> ArrayFile::names() const {
   std::vector<std::string> names;
   names.reserve(state_->members.size());
-  for (const NpzMember& member : state_->members) names.push_back(member.name);
+  for (const ZipMember& member : state_->members) names.push_back(member.name);
   return names;
 }
 
 ArrayReader ArrayFile::open(const std::string& name, DType expected) const {
-  const auto member = std::ranges::find(state_->members, name, &NpzMember::name);
+  const auto member = std::ranges::find(state_->members, name, &ZipMember::name);
   if (member == state_->members.end()) fail("{}: no array is named '{}'; it has {}", state_->path, name, names());
   const std::string place = name.empty() ? state_->path : format("{}: array '{}'", state_->path, name);
   NpyReader reader = naming_errors(place, [&] { return NpyReader(member->bytes, expected); });

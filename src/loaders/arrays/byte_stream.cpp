@@ -16,9 +16,9 @@ constexpr size_t kStreamPiece = 1 << 18;
 /// The most that the deflate format can shrink anything.
 constexpr uint64_t kMaxDeflateRatio = 1032;
 
-void expect_sound_member(bool sound) { require(sound, "the archive is truncated or damaged"); }
-
 }  // namespace
+
+void expect_sound_zip(bool sound) { require(sound, "the archive is truncated or damaged"); }
 
 void ByteStream::EndInflation::operator()(z_stream* stream) const {
   inflateEnd(stream);
@@ -27,8 +27,8 @@ void ByteStream::EndInflation::operator()(z_stream* stream) const {
 
 ByteStream::ByteStream(StoredBytes source) : source_(std::move(source)) {
   // Readers allocate by `size`, so it must be one that the file can hold.
-  expect_sound_member(source_.stored_size <= source_.file->size());
-  expect_sound_member(source_.size / (source_.deflated ? kMaxDeflateRatio : 1) <= source_.stored_size);
+  expect_sound_zip(source_.stored_size <= source_.file->size());
+  expect_sound_zip(source_.size / (source_.deflated ? kMaxDeflateRatio : 1) <= source_.stored_size);
   if (!source_.deflated) return;
   inflater_.reset(new z_stream{});
   if (inflateInit2(inflater_.get(), -MAX_WBITS) != Z_OK) throw std::bad_alloc();
@@ -74,7 +74,7 @@ void ByteStream::inflate_into(unsigned char* target, size_t count) {
       stream.avail_in = deflated_.size();
     }
     const int status = inflate(&stream, Z_NO_FLUSH);
-    expect_sound_member(status == Z_OK || (status == Z_STREAM_END && stream.avail_out == 0));
+    expect_sound_zip(status == Z_OK || (status == Z_STREAM_END && stream.avail_out == 0));
   }
 }
 

@@ -22,6 +22,8 @@ struct StoredBytes {
   std::optional<uint32_t> crc;
 };
 
+void expect_sound_zip(bool sound);
+
 class ByteStream {
  public:
   explicit ByteStream(StoredBytes source);

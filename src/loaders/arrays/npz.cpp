@@ -1,9 +1,7 @@
 #include "loaders/arrays/npz.hpp"
 
-#include <unzip.h>
 #include <zip.h>
 
-#include <algorithm>
 #include <exception>
 #include <memory>
 #include <set>
@@ -19,33 +17,16 @@ constexpr std::string_view kNpySuffix = ".npy";
 constexpr size_t kMaxZipName = 0xFFFF;
 /// The most that minizip writes in one call.
 constexpr size_t kMaxZipChunk = size_t{1} << 30;
-/// It reads headers a byte at a time, so small reads are served from a window of this size.
-constexpr size_t kZipWindow = 4096;
+/// Smaller writes, such as those of headers, are gathered.
+constexpr size_t kMinZipFlush = 4096;
 
-/// The bytes of an archive, as minizip reaches them: a file to read, or one to write.
+/// The bytes of an archive, as minizip writes them.
 struct ZipStream {
   static ZipStream& of(void* handle) { return *static_cast<ZipStream*>(handle); }
 
-  uint64_t size() const { return source != nullptr ? source->size() : flushed + pending.size(); }
+  uint64_t size() const { return flushed + pending.size(); }
 
-  // No exception may pass through the C library, so these two report a failure as a short count.
-  uLong read(void* target, uLong count) try {
-    count = std::min<uint64_t>(count, size() - position);
-    if (count >= kZipWindow) {
-      source->read(position, target, count);
-    } else {
-      if (position < window_start || position + count > window_start + window.size()) {
-        window = source->read(position, std::min<uint64_t>(kZipWindow, size() - position));
-        window_start = position;
-      }
-      window.copy(static_cast<char*>(target), count, position - window_start);
-    }
-    position += count;
-    return count;
-  } catch (...) {
-    return 0;
-  }
-
+  // No exception may pass through the C library, so a failure is reported as a short count.
   uLong write(const void* bytes, uLong count) try {
     const std::string_view text(static_cast<const char*>(bytes), count);
     // It goes back only to fill in a field of a member's header, which is either all flushed or all pending.
@@ -55,7 +36,7 @@ struct ZipStream {
       pending.replace(position - flushed, count, text);
     }
     position += count;
-    if (count >= kZipWindow && sink->seekable()) flush();
+    if (count >= kMinZipFlush && sink->seekable()) flush();
     return count;
   } catch (...) {
     failure = std::current_exception();
@@ -82,7 +63,6 @@ struct ZipStream {
 
   zlib_filefunc64_def functions() {
     return {.zopen64_file = [](void* self, const void*, int) { return self; },
-            .zread_file = [](void* self, void*, void* to, uLong count) { return of(self).read(to, count); },
             .zwrite_file = [](void* self, void*, const void* from, uLong count) { return of(self).write(from, count); },
             .ztell64_file = [](void* self, void*) -> ZPOS64_T { return of(self).position; },
             .zseek64_file = [](void* self, void*, ZPOS64_T offset, int from) { return of(self).seek(offset, from); },
@@ -91,9 +71,6 @@ struct ZipStream {
             .opaque = this};
   }
 
-  const File* source = nullptr;
-  std::string window;
-  uint64_t window_start = 0;
   AtomicWriter* sink = nullptr;
   uint64_t flushed = 0;
   std::string pending;  ///< What follows the flushed bytes. For a pipe, it grows to a whole member.
@@ -102,23 +79,6 @@ struct ZipStream {
 };
 
 using ZipArchive = std::unique_ptr<void, int (*)(void*)>;
-
-void expect_sound_zip(bool sound) { require(sound, "the archive is truncated or damaged"); }
-
-StoredBytes locate_npz_member(unzFile archive, const unz_file_info64& entry, const std::shared_ptr<const File>& file) {
-  require((entry.flag & 1) == 0, "it is encrypted");
-  require(entry.compression_method == 0 || entry.compression_method == Z_DEFLATED,
-          "its compression method is {}, expected none or deflate", entry.compression_method);
-  expect_sound_zip(unzOpenCurrentFile2(archive, nullptr, nullptr, /*raw=*/1) == UNZ_OK);
-  const uint64_t offset = unzGetCurrentFileZStreamPos64(archive);
-  unzCloseCurrentFile(archive);
-  return {.file = file,
-          .offset = offset,
-          .stored_size = entry.compressed_size,
-          .size = entry.uncompressed_size,
-          .deflated = entry.compression_method == Z_DEFLATED,
-          .crc = static_cast<uint32_t>(entry.crc)};
-}
 
 // Names come from models. They keep their slashes, as keys must, but cannot lead out of a folder on extraction.
 std::string npz_member_name(std::string_view name) {
@@ -145,32 +105,11 @@ void add_npz_member(zipFile archive, const ZipStream& stream, const std::string&
 
 }  // namespace
 
-std::vector<NpzMember> list_npz(const std::shared_ptr<const File>& file) {
-  // An archive with no members is just the record that ends one, which minizip does not find at the very start.
-  if (file->head(4) == "PK\x05\x06") return {};
-  ZipStream stream{.source = file.get()};
-  zlib_filefunc64_def functions = stream.functions();
-  const ZipArchive archive(unzOpen2_64("", &functions), unzClose);
-  expect_sound_zip(archive != nullptr);
-
-  std::vector<NpzMember> members;
-  for (int status = unzGoToFirstFile(archive.get()); status != UNZ_END_OF_LIST_OF_FILE;
-       status = unzGoToNextFile(archive.get())) {
-    unz_file_info64 entry;
-    const auto read_entry = [&](std::string& name) {
-      return unzGetCurrentFileInfo64(archive.get(), &entry, name.data(), name.size(), nullptr, 0, nullptr, 0);
-    };
-    std::string name;
-    expect_sound_zip(status == UNZ_OK && read_entry(name) == UNZ_OK);
-    name.resize(entry.size_filename);
-    expect_sound_zip(read_entry(name) == UNZ_OK);
+std::vector<ZipMember> list_npz(const std::shared_ptr<const File>& file) {
+  std::vector<ZipMember> members = list_zip(file);
+  for (auto& [name, bytes] : members) {
     require(!name.ends_with(".pkl"), "the archive holds a pickle ('{}'), as a PyTorch checkpoint does", name);
     if (name.ends_with(kNpySuffix)) name.resize(name.size() - kNpySuffix.size());
-    try {
-      members.push_back({name, locate_npz_member(archive.get(), entry, file)});
-    } catch (const Error& error) {
-      throw error.within(format("array '{}'", name));
-    }
   }
   return members;
 }

@@ -2,21 +2,16 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "core/file.hpp"
-#include "loaders/arrays/byte_stream.hpp"
+#include "loaders/arrays/zip_directory.hpp"
 #include "tinfer/arrays.hpp"
 
 namespace tinfer {
 
-struct NpzMember {
-  std::string name;  ///< Without its ".npy".
-  StoredBytes bytes;
-};
-
-std::vector<NpzMember> list_npz(const std::shared_ptr<const File>& file);
+/// The members, named without their ".npy".
+std::vector<ZipMember> list_npz(const std::shared_ptr<const File>& file);
 
 void write_npz(const std::vector<NamedValue>& arrays, AtomicWriter& writer);
 
