@@ -4,10 +4,8 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <cmath>
-#include <cstring>
 #include <fstream>
 #include <map>
 #include <numeric>
@@ -135,12 +133,11 @@ void write_trace(const std::string& path, const std::vector<NodeTiming>& timings
          {"dur", 1e6 * node.seconds},
          {"args", {{"node", node.name}, {"details", node.details}, {"output", node.output}, {"flops", node.flops}}}});
   }
-  std::ofstream file(path);
-  file << json_text({{"traceEvents", events}}) << '\n' << std::flush;
-  if (!file) throw Error(ErrorCode::invalid, fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+  save_text(path, json_text({{"traceEvents", events}}) + '\n');
 }
 
 Measurements measure(const CommonOptions& common, const BenchOptions& options) {
+  if (!options.trace.empty()) check_writable(options.trace);
   const Stopwatch loading;
   const Model model = Model::load(common.model, load_options(common));
   Session session(model, {.threads = common.threads});

@@ -45,6 +45,7 @@ void save_unless_contradictory(const Inspection& model, const std::string& sourc
 }  // namespace
 
 int dump(const CommonOptions& common, const DumpOptions& options) {
+  if (!options.save_to.empty()) check_writable(options.save_to);
   LoadOptions loading = load_options(common);
   loading.optimize = options.optimized && !common.no_optimize;
   Inspection model = inspect(common.model, loading);

@@ -16,25 +16,28 @@ namespace {
 /// The most channels that an image has.
 constexpr int64_t kMaxImageChannels = 4;
 
+/// The same values as float64, or as 64-bit integers, which that cannot all hold.
+Tensor widened(const Tensor& tensor) { return size_of(tensor.dtype()) == 8 ? tensor : tensor.cast(DType::float64); }
+
+long double exact_element(const Tensor& wide, int64_t offset) {
+  if (wide.dtype() == DType::int64) return wide.data<int64_t>()[offset];
+  if (wide.dtype() == DType::uint64) return wide.data<uint64_t>()[offset];
+  return wide.data<double>()[offset];
+}
+
 /// The offset of the first element that `converted` does not keep, or -1. Between floating-point types, rounding
 /// keeps an element and overflow does not.
 int64_t first_lost(const Tensor& original, const Tensor& converted) {
   const bool rounds = is_floating(original.dtype()) && is_floating(converted.dtype());
-  const Tensor wide_before = original.cast(DType::float64);
-  const Tensor wide_after = converted.cast(DType::float64);
-  const auto before = wide_before.values<double>();
-  const auto after = wide_after.values<double>();
-  // Integers of 64 bits can differ and still be equal as float64.
-  const size_t width = size_of(original.dtype());
-  const Tensor back = is_floating(original.dtype()) ? original : converted.cast(original.dtype());
+  const Tensor wide_before = widened(original);
+  const Tensor wide_after = widened(converted);
   for (int64_t i = 0; i < original.size(); ++i) {
-    if (before[i] == after[i]) {
-      if (std::memcmp(original.raw() + i * width, back.raw() + i * width, width) != 0) return i;
-      continue;
-    }
+    const long double before = exact_element(wide_before, i);
+    const long double after = exact_element(wide_after, i);
+    if (before == after) continue;
     // Some narrow types saturate, and have no infinity to show an overflow.
-    const bool near = std::abs(after[i] - before[i]) <= std::max(std::abs(after[i]) / 4, 1.0);
-    const bool rounded = std::isnan(before[i]) ? std::isnan(after[i]) : std::isfinite(after[i]) && near;
+    const bool near = std::abs(after - before) <= std::max(std::abs(after) / 4, 1.0L);
+    const bool rounded = std::isnan(before) ? std::isnan(after) : std::isfinite(after) && near;
     if (!rounds || !rounded) return i;
   }
   return -1;
@@ -112,11 +115,14 @@ class InputFitter {
     return !input_.shape || std::ranges::equal(shape, *input_.shape, fits);
   }
 
-  /// The shape with a first axis of 1, if it is one axis short.
+  /// The shape with a batch of 1, if it is one axis short. Recurrent models may have the batch second.
   Shape with_batch_axis(const Shape& shape) const {
     if (!input_.shape || input_.shape->size() != shape.size() + 1) return shape;
     std::vector<int64_t> sizes(shape.begin(), shape.end());
-    sizes.insert(sizes.begin(), 1);
+    const auto named = std::ranges::find_if(*input_.shape, [](const Dimension& dimension) {
+      return dimension.text.starts_with("batch") || dimension.text.starts_with("Batch");
+    });
+    sizes.insert(sizes.begin() + (named == input_.shape->end() ? 0 : named - input_.shape->begin()), 1);
     return sizes;
   }
 

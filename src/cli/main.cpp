@@ -85,6 +85,8 @@ void add_input_options(CLI::App& app, InputOptions& options) {
       ->type_name("FILE");
   app.add_flag("--random", options.random, "Make up the inputs that are not given");
   app.add_option("--seed", options.seed, "The seed of --random")->capture_default_str();
+  app.add_flag("--cast", options.fit.cast, "Convert arrays to the inputs' dtypes even if values are lost");
+  app.add_flag("--transpose", options.fit.transpose, "Turn HWC arrays into CHW, or the reverse");
 }
 
 void add_run_options(CLI::App& app, RunOptions& options) {

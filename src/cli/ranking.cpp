@@ -1,7 +1,9 @@
 #include "cli/ranking.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <cstring>
 #include <fstream>
 #include <numeric>
 
@@ -11,10 +13,19 @@
 namespace tinfer::cli {
 
 std::vector<std::string> read_labels(const std::string& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  constexpr const char* kBlanks = " \t\r";
   std::ifstream file(path);
   std::vector<std::string> labels;
-  for (std::string line; std::getline(file, line);) labels.push_back(line.substr(0, line.find('\r')));
-  if (!file.eof()) throw Error(ErrorCode::invalid, path + ": cannot read the labels");
+  for (std::string line; std::getline(file, line);) {
+    if (line.find('\0') != std::string::npos) {
+      throw Error(ErrorCode::invalid, path + ": expected labels in UTF-8, got UTF-16 or binary data");
+    }
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+    line.erase(line.find_last_not_of(kBlanks) + 1);
+    labels.push_back(line.erase(0, line.find_first_not_of(kBlanks)));
+  }
+  if (!file.eof()) throw Error(ErrorCode::invalid, path + ": cannot read the labels: " + std::strerror(errno));
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   return labels;
 }

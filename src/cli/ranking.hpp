@@ -18,7 +18,7 @@ struct RankedClass {
 /// The best classes of one sample, best first.
 using Ranking = std::vector<RankedClass>;
 
-/// The lines of a text file.
+/// The lines of a UTF-8 file, without the spaces around them, a byte order mark, or blank last lines.
 std::vector<std::string> read_labels(const std::string& path);
 
 /// The size of the last axis that is longer than 1, or 0 if the value holds no scores.

@@ -170,8 +170,7 @@ void save(const std::string& path, const std::vector<Outcome>& outcomes) {
   save_npz(path, arrays);
 }
 
-void add_rankings(std::vector<Outcome>& outcomes, const RunOptions& options) {
-  const auto labels = options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
+void add_rankings(std::vector<Outcome>& outcomes, const std::vector<std::string>& labels, const RunOptions& options) {
   const auto fits = [&](const Outcome& outcome) { return count_classes(outcome.output.value) == labels.size(); };
   if (!options.labels.empty() && !outcomes.empty() && std::ranges::none_of(outcomes, fits)) {
     const int64_t classes = count_classes(outcomes[0].output.value);
@@ -203,13 +202,15 @@ int run(const CommonOptions& common, const RunOptions& options) {
   loading.outputs = options.outputs;
   const Model model = Model::load(common.model, loading);
   check_destination(options.save_to, model);
+  if (!options.save_to.empty()) check_writable(options.save_to);
+  const auto labels = options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
   const auto inputs = gather_inputs(model, options.inputs);
 
   std::vector<Outcome> outcomes;
   for (const Value& value : Session(model, {.threads = common.threads}).run(inputs)) {
     outcomes.push_back({.output = {model.outputs()[outcomes.size()].name, value}});
   }
-  if (options.top || !options.labels.empty()) add_rankings(outcomes, options);
+  if (options.top || !options.labels.empty()) add_rankings(outcomes, labels, options);
   if (!options.expect.empty()) add_comparisons(outcomes, model, options);
   if (!options.save_to.empty()) save(options.save_to, outcomes);
 

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "cli/elements.hpp"
+#include "cli/fit.hpp"
 #include "cli/log.hpp"
 #include "tinfer/arrays.hpp"
 #include "tinfer/error.hpp"
@@ -88,7 +89,10 @@ class Binder {
       // numpy.savez numbers the arrays that have no key; the name inside a .pb is often stale.
       const bool nameless = name.empty() || name.starts_with("arr_") || path.ends_with(".pb");
       if (const auto index = find(name)) {
-        bind(*index, value);
+        // Nameless bytes take the dtype that is expected, and that was another port's.
+        const bool retype = next != index && value.is_tensor() && value.tensor().dtype() == DType::uint8 &&
+                            ports_[*index].dtype > DType::bfloat16 && std::filesystem::is_regular_file(path);
+        bind(*index, retype ? choose(read_file_for(path, ports_[*index]), name, path) : value);
       } else if (!nameless) {
         log_warning(fmt::format("{}: ignoring '{}', which is not an {} of the model", path, name, role_));
       } else if (const auto free = first_free()) {
@@ -208,7 +212,9 @@ std::vector<Value> gather_inputs(const Model& model, const InputOptions& options
   std::string missing;
   for (size_t i = 0; i < given.size(); ++i) {
     const ValueInfo& input = model.inputs()[i];
-    if (given[i] || input.optional) {
+    if (given[i] && given[i]->is_tensor()) {
+      inputs.emplace_back(fit_input(given[i]->tensor(), input, options.fit));
+    } else if (given[i] || input.optional) {
       inputs.push_back(given[i].value_or(Value()));
     } else if (options.random) {
       inputs.push_back(random_value(input, generator));

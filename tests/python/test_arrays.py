@@ -99,6 +99,39 @@ def test_containers_are_recognised_by_content(encode):
     assert_close(pass_through(encode(array)), array, 0, 0)
 
 
+@pytest.mark.parametrize("encode", [npy, npz, lambda x: npz(x, save=np.savez_compressed)])
+def test_large_big_endian_arrays_in_fortran_order(encode):
+    array = random(70, 3, 41, 29)
+    assert_close(pass_through(encode(np.asfortranarray(array.astype(">f4")))), array, 0, 0)
+
+
+def test_an_archive_with_zip64_records_throughout(monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    array = random(30, 40)
+    content = npz(other=array + 1, x=array, save=np.savez_compressed)
+    assert b"PK\x06\x06" in content
+    assert_close(pass_through(content), array, 0, 0)
+
+
+def test_each_member_of_nameless_bytes_takes_its_own_input_s_dtype():
+    inputs = {"a": random(3), "b": np.array([0.5, -2]).astype(ml_dtypes.float8_e4m3fn)}
+    onnx.save(make_model(node("Cast", "b", to=TensorProto.FLOAT), inputs), "model.onnx")
+    np.savez("inputs.npz", **inputs)
+    cli("run", "model.onnx", "inputs.npz", "-o", "y.npy")
+    assert np.load("y.npy").tolist() == [0.5, -2]
+
+
+@pytest.mark.parametrize("path", ["x=1.npy", "my input.npy", "lr=0.1 best.npy"])
+@pytest.mark.parametrize("prefix", ["", "x="])
+def test_a_path_that_exists_is_a_path(path, prefix):
+    array = random(3)
+    onnx.save(make_model(node("Identity", "x"), {"x": array}), "model.onnx")
+    np.save(path, array)
+    np.save("1.npy", array + 1)
+    cli("run", "model.onnx", prefix + path, "-o", "y.npy")
+    assert_close(np.load("y.npy"), array, 0, 0)
+
+
 def test_an_input_may_be_a_pipe():
     onnx.save(make_model(node("Identity", "x"), {"x": (np.float32, None)}), "model.onnx")
     array = random(200, 200)

@@ -167,7 +167,7 @@ def test_expect(actual, expected, flags, status, message):
         ("run sub.onnx a.npy c=b.npy", 3, "no input is named 'c'; the model has 'a' (float32[N,3]), 'b'"),
         ("run sub.onnx a.npy b.npy a.npy", 3, "one input too many"),
         ("run sub.onnx a.npy wide.npy", 3, "[1,4]"),
-        ("run sub.onnx a.npy double.npy", 3, "float64"),
+        ("run sub.onnx a.npy complex.npy", 3, "complex64"),
         ("run sub.onnx --random --labels absent.txt", 3, "absent.txt"),
         ("run sub.onnx --random --labels short.txt", 3, "expected 3 labels, got 1"),
         ("run sub.onnx --random --expect other.npz", 3, "none of the model's outputs"),
@@ -180,7 +180,7 @@ def test_expect(actual, expected, flags, status, message):
 )
 def test_failures(tmp_path, arguments, status, message):
     np.save("wide.npy", random(1, 4))
-    np.save("double.npy", B.astype(np.float64))
+    np.save("complex.npy", B.astype(np.complex64))
     np.savez("other.npz", z=A)
     (tmp_path / "short.txt").write_text("cat\n")
     onnx.save(make_model(node("Teleport", "x", domain="example"), {"x": A}), "unknown.onnx")
