@@ -43,6 +43,10 @@ tinfer_layer(ops USES core inference graph kernels LINKS PkgConfig::tinfer_re2 $
 set_source_files_properties(ops/image/image_decoder.cpp PROPERTIES INCLUDE_DIRECTORIES ${LEPTONICA_HEADERS})
 tinfer_layer(loaders USES core inference graph ops
   LINKS tinfer_onnx_schema tinfer_tensorflow_schema PkgConfig::tinfer_minizip PkgConfig::tinfer_zlib)
+# A translation runs once for each node and reads no weight, so it is compiled for size.
+file(GLOB translations loaders/onnx/*.cpp loaders/tensorflow/*.cpp loaders/tflite/*.cpp)
+list(FILTER translations EXCLUDE REGEX "/(crc32c|tensors).cpp$")
+set_source_files_properties(${translations} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(data USES core loaders LINKS PkgConfig::tinfer_zlib)
