@@ -47,7 +47,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   # It is loaded only when an image is decoded, so no binary names it.
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "liblept5 | libleptonica6")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "liblept5 | libleptonica6, libexif12")
   if(NOT BUILD_SHARED_LIBS)
     set(CPACK_DEBIAN_PACKAGE_DEPENDS
       "pkg-config, libfmt-dev, libprotobuf-dev, libre2-dev, libminizip-dev, zlib1g-dev, libunistring-dev")

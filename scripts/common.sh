@@ -41,7 +41,8 @@ install_requirements() {
 install_build_dependencies() {
   install_packages g++ cmake ninja-build pkg-config python3-venv protobuf-compiler libprotobuf-dev libhwy-dev \
     python3-dev libfmt-dev libminizip-dev zlib1g-dev libre2-dev libunistring-dev libleptonica-dev libcli11-dev \
-    libspdlog-dev nlohmann-json3-dev doctest-dev libxtensor-dev libblas-dev flatbuffers-compiler libflatbuffers-dev
+    libspdlog-dev nlohmann-json3-dev doctest-dev libxtensor-dev libblas-dev flatbuffers-compiler libflatbuffers-dev \
+    libpng-dev libjpeg-dev libexif-dev
   install_requirements .venv build
 }
 

@@ -47,8 +47,14 @@ struct TINFER_API Preprocessing {
   std::vector<float> deviation{1};
   /// HWC in place of CHW.
   bool channels_last = false;
-  /// An integer type takes the nearest value, and must be able to hold it.
+  /// An integer type must hold each value exactly, unless there is a `quantization`.
   DType dtype = DType::float32;
+  /// Each value becomes the nearest integer code, where `value = (code - zero_point) * scale`.
+  struct Quantization {
+    float scale = 1;
+    float zero_point = 0;
+  };
+  std::optional<Quantization> quantization;
 
   /// The shorter side to 256, the central 224 by 224, and ImageNet's mean and deviation on values from 0 to 1.
   static Preprocessing imagenet();
@@ -56,6 +62,8 @@ struct TINFER_API Preprocessing {
   /// These steps with the layout, channels and dtype of a model's input. If the input has a fixed size and no step
   /// gives a size, images are resized to it; after `shorter_side` alone, they are cropped to it.
   Preprocessing fitted_to(const ValueInfo& input) const;
+  /// The same, and with the quantisation that a TFLite model states for the input at this position.
+  Preprocessing fitted_to(const Model& model, size_t input = 0) const;
 
   /// The shape, CHW or HWC, that an image of shape HWC gets.
   Shape shape_for(const Shape& image) const;

@@ -11,6 +11,7 @@
 #include "tinfer/declarations.hpp"
 #include "tinfer/error.hpp"
 #include "tinfer/explain.hpp"
+#include "tinfer/image.hpp"
 #include "tinfer/inspect.hpp"
 #include "tinfer/layers.hpp"
 #include "tinfer/model.hpp"

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "describe.hpp"
+#include "images.hpp"
 #include "runner.hpp"
 #include "without_gil.hpp"
 
@@ -83,6 +84,7 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate_error);
   module.attr("version") = TINFER_VERSION;
   module.def("inspect", inspect_source).def("read_declarations", declarations);
+  define_images(module);
 
   nb::class_<Model>(module, "Model")
       .def_static("load", load)

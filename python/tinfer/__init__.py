@@ -9,6 +9,7 @@ from tinfer._binding import IOBinding, OrtValue
 from tinfer._core import StatefulSession
 from tinfer._descriptions import GraphInfo, Inspection, ModelMetadata, NodeArg, NodeInfo, ValueInfo
 from tinfer._errors import CancelledError, Error, InvalidError, LimitError, UnsupportedError, UsageError
+from tinfer._images import Preprocessing, load_image
 from tinfer._inference import infer_shapes, inspect
 from tinfer._options import (
     ExecutionMode,
@@ -40,6 +41,7 @@ __all__ = [
     "NodeArg",
     "NodeInfo",
     "OrtValue",
+    "Preprocessing",
     "RunOptions",
     "SessionOptions",
     "StatefulSession",
@@ -51,5 +53,6 @@ __all__ = [
     "get_device",
     "infer_shapes",
     "inspect",
+    "load_image",
     "set_default_logger_severity",
 ]

@@ -1,13 +1,19 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tinfer._descriptions import Declarations, Inspection, ValueInfo
+from tinfer._images import Preprocessing
 from tinfer._options import LoadOptions
 
 version: str
 
 def inspect(source: str | bytes, options: LoadOptions, /) -> Inspection: ...
 def read_declarations(source: str | bytes, /) -> Declarations: ...
+def load_image(source: str | bytes, /) -> NDArray[np.uint8]: ...
+def preprocess(image: NDArray[Any], steps: Preprocessing, dtype: str, /) -> NDArray[Any]: ...
 
 class Model:
     @staticmethod

@@ -80,9 +80,27 @@ CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, C
   return app;
 }
 
+void add_image_options(CLI::App& app, ImageOptions& options) {
+  const auto add = [&](const char* name, auto& value, const char* form, const char* help) {
+    return app.add_option(name, value, help)->type_name(form)->group("Images");
+  };
+  add("--preprocess", options.preset, "NAME", "A preset, which the flags below override")
+      ->check(CLI::IsMember({"imagenet"}));
+  add("--resize", options.resize, "N|HxW", "Resize the shorter side to N, or both sides");
+  add("--center-crop", options.crop, "N|HxW", "Then keep the centre");
+  add("--scale", options.scale, "1/255", "Multiply each byte by this");
+  add("--mean", options.mean, "R,G,B", "Then subtract this")->delimiter(',')->allow_extra_args(false);
+  add("--std", options.deviation, "R,G,B", "Then divide by this")->delimiter(',')->allow_extra_args(false);
+  add("--layout", options.layout, "NAME", "Where the input's shape does not tell")
+      ->check(CLI::IsMember({"nchw", "nhwc"}));
+  app.add_flag("--bgr", options.bgr, "Put blue first")->group("Images");
+}
+
 void add_input_options(CLI::App& app, InputOptions& options) {
-  app.add_option("inputs", options.files, "A .npy or .pb file, by position or as NAME=FILE; or a .npz, by key")
+  app.add_option("inputs", options.files,
+                 "A .npy, .pb, PNG or JPEG file, by position or as NAME=FILE; or a .npz, by key")
       ->type_name("FILE");
+  add_image_options(app, options.images);
   app.add_flag("--random", options.random, "Make up the inputs that are not given");
   app.add_option("--seed", options.seed, "The seed of --random")->capture_default_str();
   app.add_flag("--cast", options.fit.cast, "Convert arrays to the inputs' dtypes even if values are lost");

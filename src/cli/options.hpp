@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/image_options.hpp"
 #include "tinfer/precision.hpp"
 
 namespace tinfer::cli {
@@ -36,6 +37,7 @@ struct FitOptions {
 
 struct InputOptions {
   std::vector<std::string> files;  ///< "file" or "name=file"
+  ImageOptions images;
   bool random = false;
   uint32_t seed = 0;
   FitOptions fit;

@@ -26,6 +26,7 @@ constexpr int kDefaultTop = 5;
 struct Outcome {
   NamedValue output;
   std::vector<Ranking> rankings;
+  std::vector<std::string> images;  ///< The file behind each ranking, if there is one.
   std::optional<Comparison> comparison;
 };
 
@@ -57,9 +58,10 @@ void print_elements(const Value& value, const std::string& indent) {
   if (parts.size() > kPreviewLength) print_line({indent, "..."});
 }
 
-void print_rankings(const std::vector<Ranking>& rankings) {
+void print_rankings(const std::vector<Ranking>& rankings, const std::vector<std::string>& images) {
   for (size_t sample = 0; sample < rankings.size(); ++sample) {
-    if (rankings.size() > 1) print_line({{fmt::format("  sample {}", sample), Style::faint}});
+    const std::string title = images.empty() ? fmt::format("sample {}", sample) : images[sample];
+    if (rankings.size() > 1) print_line({{"  " + title, Style::faint}});
     Table table("<>><");
     for (const auto& [index, score, label] : rankings[sample]) {
       table.add({"", std::to_string(index), fmt::format("{:.4f}", score), label});
@@ -72,7 +74,7 @@ void print_outcome(const Outcome& outcome) {
   const auto& [name, value] = outcome.output;
   print_line({{name, Style::bold}, ": ", {to_string(value), Style::cyan}});
   if (outcome.rankings.empty()) print_elements(value, "  ");
-  print_rankings(outcome.rankings);
+  print_rankings(outcome.rankings, outcome.images);
   if (const auto& comparison = outcome.comparison) {
     const Text verdict = comparison->passed ? Text("matches", Style::green) : Text("DIFFERS", Style::red);
     print_line({"  ", verdict, ": ", comparison->summary});
@@ -122,6 +124,7 @@ Json outcome_json(const Outcome& outcome) {
       if (!label.empty()) classes.back()["label"] = label;
     }
   }
+  if (!outcome.images.empty()) json["images"] = outcome.images;
   if (const auto& comparison = outcome.comparison) {
     json["comparison"] = {{"passed", comparison->passed}, {"summary", comparison->summary}};
   }
@@ -182,6 +185,14 @@ void add_rankings(std::vector<Outcome>& outcomes, const std::vector<std::string>
   }
 }
 
+void name_rankings(std::vector<Outcome>& outcomes, const Model& model, const RunOptions& options) {
+  for (const auto& images : sort_files(options.inputs.files, model).images) {
+    for (Outcome& outcome : outcomes) {
+      if (outcome.images.empty() && outcome.rankings.size() == images.size()) outcome.images = images;
+    }
+  }
+}
+
 void add_comparisons(std::vector<Outcome>& outcomes, const Model& model, const RunOptions& options) {
   const auto expected = read_values(options.expect, model.outputs(), "output");
   if (std::ranges::none_of(expected, &std::optional<Value>::has_value)) {
@@ -211,6 +222,7 @@ int run(const CommonOptions& common, const RunOptions& options) {
     outcomes.push_back({.output = {model.outputs()[outcomes.size()].name, value}});
   }
   if (options.top || !options.labels.empty()) add_rankings(outcomes, labels, options);
+  name_rankings(outcomes, model, options);
   if (!options.expect.empty()) add_comparisons(outcomes, model, options);
   if (!options.save_to.empty()) save(options.save_to, outcomes);
 

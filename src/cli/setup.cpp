@@ -103,6 +103,20 @@ class Binder {
     }
   }
 
+  void bind_images(const SortedFiles& files, const ImageOptions& options, const Model& model) {
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      if (!files.images[i].empty()) bind(i, read_images(files.images[i], options, model, i));
+    }
+  }
+
+  void bind_files(const std::vector<std::string>& files) {
+    std::vector<std::string> unnamed;
+    for (const std::string& file : files) {
+      if (!bind_named(file)) unnamed.push_back(file);
+    }
+    for (const std::string& file : unnamed) bind_file(file);
+  }
+
   const std::vector<std::optional<Value>>& values() const { return values_; }
 
  private:
@@ -197,16 +211,16 @@ LoadOptions load_options(const CommonOptions& common) {
 std::vector<std::optional<Value>> read_values(const std::vector<std::string>& files,
                                               const std::vector<ValueInfo>& ports, const std::string& role) {
   Binder binder(ports, role);
-  std::vector<std::string> unnamed;
-  for (const std::string& file : files) {
-    if (!binder.bind_named(file)) unnamed.push_back(file);
-  }
-  for (const std::string& file : unnamed) binder.bind_file(file);
+  binder.bind_files(files);
   return binder.values();
 }
 
 std::vector<Value> gather_inputs(const Model& model, const InputOptions& options) {
-  const auto given = read_values(options.files, model.inputs(), "input");
+  const SortedFiles files = sort_files(options.files, model);
+  Binder binder(model.inputs(), "input");
+  binder.bind_images(files, options.images, model);
+  binder.bind_files(files.others);
+  const auto& given = binder.values();
   std::mt19937 generator(options.seed);
   std::vector<Value> inputs;
   std::string missing;

@@ -1,0 +1,80 @@
+#include "images.hpp"
+
+#include "tinfer/error.hpp"
+#include "tinfer/image.hpp"
+#include "values.hpp"
+#include "without_gil.hpp"
+
+namespace tinfer::python {
+namespace {
+
+nb::object without_gil(const auto& make) {
+  Tensor tensor;
+  {
+    const WithoutGil released;
+    tensor = make();
+  }
+  return to_object(tensor);
+}
+
+nb::object load(nb::handle source) {
+  if (nb::bytes content; nb::try_cast(source, content)) {
+    const auto bytes = std::as_bytes(std::span(content.c_str(), content.size()));
+    return without_gil([&] { return decode_image(bytes); });
+  }
+  const std::string path = to_bytes(source);
+  return without_gil([&] { return load_image(path); });
+}
+
+template <class T>
+T to_number(nb::handle object) {
+  if (T value = 0; nb::try_cast(object, value)) return value;
+  throw Error(ErrorCode::usage, "expected a size or a number, got " + to_bytes(nb::repr(object)));
+}
+
+/// One number, or a sequence of them.
+template <class T>
+std::vector<T> to_numbers(nb::handle object) {
+  if (!nb::hasattr(object, "__len__")) return {to_number<T>(object)};
+  std::vector<T> numbers;
+  for (const nb::handle item : object) numbers.push_back(to_number<T>(item));
+  return numbers;
+}
+
+std::optional<ImageSize> to_size(nb::handle object) {
+  if (object.is_none()) return std::nullopt;
+  const auto sides = to_numbers<int64_t>(object);
+  if (sides.size() == 1 || sides.size() == 2) return ImageSize{sides.front(), sides.back()};
+  throw Error(ErrorCode::usage, "expected a side or (height, width), got " + to_bytes(nb::repr(object)));
+}
+
+/// From the class of the same name in tinfer/_images.py.
+Preprocessing to_preprocessing(nb::handle given, nb::handle dtype) {
+  Preprocessing steps{.channels = to_number<int64_t>(given.attr("channels")),
+                      .crop = to_size(given.attr("crop")),
+                      .bgr = static_cast<bool>(nb::bool_(given.attr("bgr"))),
+                      .scale = to_number<double>(given.attr("scale")),
+                      .mean = to_numbers<float>(given.attr("mean")),
+                      .deviation = to_numbers<float>(given.attr("std")),
+                      .channels_last = static_cast<bool>(nb::bool_(given.attr("channels_last"))),
+                      .dtype = parse_dtype(to_bytes(dtype)).value_or(DType::undefined)};
+  if (int64_t side = 0; nb::try_cast(given.attr("resize"), side)) {
+    steps.shorter_side = side;
+  } else {
+    steps.resize = to_size(given.attr("resize"));
+  }
+  return steps;
+}
+
+nb::object preprocess(nb::handle image, nb::handle given, nb::handle dtype) {
+  const Preprocessing steps = to_preprocessing(given, dtype);
+  std::vector<nb::object> lenders;
+  const Value pixels = to_value(image, {.name = "image"}, lenders);
+  return without_gil([&] { return steps.apply(pixels.tensor()); });
+}
+
+}  // namespace
+
+void define_images(nb::module_& module) { module.def("load_image", load).def("preprocess", preprocess); }
+
+}  // namespace tinfer::python
