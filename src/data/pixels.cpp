@@ -40,6 +40,8 @@ void copy_pixels(PixelGrid<const uint8_t> from, PixelGrid<uint8_t> to, ImageSize
   channels == 1 ? copy_pixels<1>(from, to, size) : copy_pixels<3>(from, to, size);
 }
 
+int64_t round_half_up(double value) { return static_cast<int64_t>(std::floor(value + 0.5)); }
+
 /// For each position that the crop keeps along one axis, the weights of a run of source positions.
 class BilinearTaps {
  public:
@@ -52,8 +54,8 @@ class BilinearTaps {
     std::vector<double> exact;
     for (int64_t i = std::max<int64_t>(-offset, 0); i < std::min(crop, resized - offset); ++i) {
       const double centre = (static_cast<double>(i + offset) + 0.5) * scale;
-      const auto first = static_cast<int64_t>(std::max(centre - radius + 0.5, 0.0));
-      const auto end = std::min(static_cast<int64_t>(centre + radius + 0.5), source);
+      const auto first = std::max<int64_t>(round_half_up(centre - radius), 0);
+      const auto end = std::min(round_half_up(centre + radius), source);
       exact.clear();
       for (int64_t x = first; x < end; ++x) {
         exact.push_back(std::max(1 - std::abs((static_cast<double>(x) - centre + 0.5) * (1 / radius)), 0.0));
@@ -61,7 +63,7 @@ class BilinearTaps {
       const double sum = std::accumulate(exact.begin(), exact.end(), 0.0);
       runs_[i] = {.first = first, .count = end - first, .weights = std::ssize(weights_)};
       for (const double weight : exact)
-        weights_.push_back(static_cast<int32_t>(weight / sum * (1 << kWeightBits) + 0.5));
+        weights_.push_back(static_cast<int32_t>(round_half_up(weight / sum * (1 << kWeightBits))));
       begin_ = std::min(begin_, first);
       end_ = end;
     }

@@ -15,7 +15,8 @@ class SharedLibrary {
   /// Opens the first of `files` that is installed.
   SharedLibrary(const char* name, std::initializer_list<const char*> files) : name_(name) {
     for (const char* file : files) {
-      if ((handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL))) return;
+      handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+      if (handle_ != nullptr) return;
     }
     fail(ErrorCode::unsupported, "decoding this image needs the {} library, which is not installed", name);
   }
@@ -35,4 +36,5 @@ class SharedLibrary {
 }  // namespace tinfer
 
 /// Declares a member with the name and type of a function of the class's `library`.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
 #define TINFER_IMPORT(function) decltype(::function)* function = library.find<decltype(::function)>(#function)
