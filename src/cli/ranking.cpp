@@ -23,6 +23,9 @@ std::vector<std::string> read_labels(const std::string& path) {
     }
     if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
     line.erase(line.find_last_not_of(kBlanks) + 1);
+    if (line.find('\r') != std::string::npos) {
+      throw Error(ErrorCode::invalid, path + ": expected lines that end with LF or CRLF, got CR alone");
+    }
     labels.push_back(line.erase(0, line.find_first_not_of(kBlanks)));
   }
   if (!file.eof()) throw Error(ErrorCode::invalid, path + ": cannot read the labels: " + std::strerror(errno));

@@ -145,7 +145,12 @@ def test_label_files(text):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"name\na\nb\nc\n", "expected 3 labels, got 4"), (b"", "got 0"), ("a\nb\nc".encode("utf-16"), "UTF-16")],
+    [
+        (b"name\na\nb\nc\n", "expected 3 labels, got 4"),
+        (b"", "got 0"),
+        (b"a\rb\rc", "CR alone"),
+        ("a\nb\nc".encode("utf-16"), "UTF-16"),
+    ],
 )
 def test_bad_label_files(content, message):
     assert message in with_labels(content, status=3).stderr
