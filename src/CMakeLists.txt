@@ -54,6 +54,8 @@ set_source_files_properties(${translations} PROPERTIES COMPILE_OPTIONS $<$<CONFI
 tinfer_layer(optimizer USES core inference graph kernels ops)
 tinfer_layer(runtime USES core inference graph)
 tinfer_layer(data USES core ops loaders LINKS PkgConfig::tinfer_zlib)
+file(GLOB dataset_sources data/dataset/*.cpp)
+set_source_files_properties(${dataset_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 tinfer_layer(api USES core inference graph ops loaders optimizer runtime)
 
 get_property(layers GLOBAL PROPERTY TINFER_LAYERS)

@@ -48,6 +48,11 @@ class TINFER_API ArrayReader {
   /// The next `rows` rows, or all that are left. An archive's checksum is checked with the last of them.
   Tensor read(int64_t rows);
 
+  /// Whether the array has rows, and is neither compressed nor in Fortran order.
+  bool seekable() const;
+  /// Makes `row` the next one. The checksum is then not checked.
+  void seek(int64_t row);
+
  private:
   friend class ArrayFile;
   struct State;

@@ -98,6 +98,7 @@ class TINFER_API Batches {
 class TINFER_API Dataset {
  public:
   /// Opens an `.npz`, IDX files, CIFAR-10's binary files or a folder per class, and reads no sample yet.
+  /// A split's files are checked when it is first used.
   static Dataset open(const std::filesystem::path& path, const DatasetOptions& options = {});
 
   /// A data set over arrays in memory. Either split may be left empty, as `{}`.

@@ -8,6 +8,7 @@
 #include "tinfer/arrays.hpp"
 #include "tinfer/augment.hpp"
 #include "tinfer/builder.hpp"
+#include "tinfer/dataset.hpp"
 #include "tinfer/declarations.hpp"
 #include "tinfer/error.hpp"
 #include "tinfer/explain.hpp"

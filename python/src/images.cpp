@@ -8,22 +8,13 @@
 namespace tinfer::python {
 namespace {
 
-nb::object without_gil(const auto& make) {
-  Tensor tensor;
-  {
-    const WithoutGil released;
-    tensor = make();
-  }
-  return to_object(tensor);
-}
-
 nb::object load(nb::handle source) {
   if (nb::bytes content; nb::try_cast(source, content)) {
     const auto bytes = std::as_bytes(std::span(content.c_str(), content.size()));
-    return without_gil([&] { return decode_image(bytes); });
+    return to_object(without_gil([&] { return decode_image(bytes); }));
   }
   const std::string path = to_bytes(source);
-  return without_gil([&] { return load_image(path); });
+  return to_object(without_gil([&] { return load_image(path); }));
 }
 
 template <class T>
@@ -48,8 +39,17 @@ std::optional<ImageSize> to_size(nb::handle object) {
   throw Error(ErrorCode::usage, "expected a side or (height, width), got " + to_bytes(nb::repr(object)));
 }
 
-/// From the class of the same name in tinfer/_images.py.
-Preprocessing to_preprocessing(nb::handle given, nb::handle dtype) {
+nb::object preprocess(nb::handle image, nb::handle given) {
+  const Preprocessing steps = to_preprocessing(given);
+  std::vector<nb::object> lenders;
+  const Value pixels = to_value(image, {.name = "image"}, lenders);
+  return to_object(without_gil([&] { return steps.apply(pixels.tensor()); }));
+}
+
+}  // namespace
+
+Preprocessing to_preprocessing(nb::handle given) {
+  const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(given.attr("dtype")).attr("name");
   Preprocessing steps{.channels = to_number<int64_t>(given.attr("channels")),
                       .crop = to_size(given.attr("crop")),
                       .bgr = static_cast<bool>(nb::bool_(given.attr("bgr"))),
@@ -65,15 +65,6 @@ Preprocessing to_preprocessing(nb::handle given, nb::handle dtype) {
   }
   return steps;
 }
-
-nb::object preprocess(nb::handle image, nb::handle given, nb::handle dtype) {
-  const Preprocessing steps = to_preprocessing(given, dtype);
-  std::vector<nb::object> lenders;
-  const Value pixels = to_value(image, {.name = "image"}, lenders);
-  return without_gil([&] { return steps.apply(pixels.tensor()); });
-}
-
-}  // namespace
 
 void define_images(nb::module_& module) { module.def("load_image", load).def("preprocess", preprocess); }
 

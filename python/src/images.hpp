@@ -3,7 +3,12 @@
 
 #include <nanobind/nanobind.h>
 
+#include "tinfer/image.hpp"
+
 namespace tinfer::python {
+
+/// From the class of the same name in tinfer/_images.py.
+Preprocessing to_preprocessing(nanobind::handle given);
 
 void define_images(nanobind::module_& module);
 

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "dataset.hpp"
 #include "describe.hpp"
 #include "images.hpp"
 #include "runner.hpp"
@@ -22,12 +23,6 @@ auto read_source(nb::handle source, const auto& read) {
   }
   const WithoutGil released;
   return std::visit(read, argument);
-}
-
-template <class T>
-T to_integer(nb::handle object) {
-  if (T value = 0; nb::try_cast(object, value)) return value;
-  throw Error(ErrorCode::usage, "expected a count, got " + to_bytes(nb::repr(object)));
 }
 
 /// From the class of the same name in tinfer/_options.py.
@@ -85,6 +80,7 @@ void define(nb::module_& module) {
   module.attr("version") = TINFER_VERSION;
   module.def("inspect", inspect_source).def("read_declarations", declarations);
   define_images(module);
+  define_datasets(module);
 
   nb::class_<Model>(module, "Model")
       .def_static("load", load)

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tinfer/error.hpp"
 #include "tinfer/model.hpp"
 
 namespace tinfer::python {
@@ -19,6 +20,12 @@ void import_numpy();
 /// Bytes that are not UTF-8 become surrogates, which `to_bytes` turns back.
 nb::str to_str(std::string_view text);
 std::string to_bytes(nb::handle text);
+
+template <class T>
+T to_integer(nb::handle object) {
+  if (T value = 0; nb::try_cast(object, value)) return value;
+  throw Error(ErrorCode::usage, "expected a count, got " + to_bytes(nb::repr(object)));
+}
 
 /// An array keeps its own dtype, and lists and Python scalars take that of `info`. The result may borrow the memory of
 /// objects, which are added to `lenders`.

@@ -26,4 +26,9 @@ class WithoutGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+auto without_gil(const auto& work) {
+  const WithoutGil released;
+  return work();
+}
+
 }  // namespace tinfer::python

@@ -7,6 +7,7 @@ outputs = session.run(None, {"x": array})
 from tinfer import _core
 from tinfer._binding import IOBinding, OrtValue
 from tinfer._core import StatefulSession
+from tinfer._dataset import Batch, Batches, Dataset
 from tinfer._descriptions import GraphInfo, Inspection, ModelMetadata, NodeArg, NodeInfo, ValueInfo
 from tinfer._errors import CancelledError, Error, InvalidError, LimitError, UnsupportedError, UsageError
 from tinfer._images import Preprocessing, load_image
@@ -26,7 +27,10 @@ from tinfer._session import InferenceSession
 
 __version__ = _core.version
 __all__ = [
+    "Batch",
+    "Batches",
     "CancelledError",
+    "Dataset",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",

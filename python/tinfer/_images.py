@@ -43,4 +43,4 @@ class Preprocessing:
     def __call__(self, image: str | os.PathLike[str] | bytes | ArrayLike) -> NDArray[Any]:
         """The CHW or HWC array for what `load_image` takes, or for uint8 pixels of shape [H,W], [H,W,1] or [H,W,3]."""
         pixels = load_image(image) if isinstance(image, str | bytes | os.PathLike) else np.atleast_3d(image)
-        return _core.preprocess(pixels, self, np.dtype(self.dtype).name)
+        return _core.preprocess(pixels, self)

@@ -65,6 +65,12 @@ Tensor ArrayReader::read(int64_t rows) {
   return naming_errors(state_->place, [&] { return state_->reader.read(rows); });
 }
 
+bool ArrayReader::seekable() const { return state_->reader.seekable(); }
+
+void ArrayReader::seek(int64_t row) {
+  naming_errors(state_->place, [&] { state_->reader.seek(row); });
+}
+
 struct ArrayFile::State {
   std::string path;
   std::vector<ZipMember> members;

@@ -34,6 +34,13 @@ class ByteStream {
   void read(void* target, size_t count);
   void skip(uint64_t count);
 
+  /// Only for bytes that are not deflated. It gives up the CRC.
+  void seek(uint64_t position) {
+    position_ = position;
+    crc_ = 0;
+    source_.crc.reset();
+  }
+
  private:
   struct EndInflation {
     void operator()(z_stream_s* stream) const;

@@ -163,6 +163,13 @@ Tensor NpyReader::read(int64_t rows) {
   return result;
 }
 
+void NpyReader::seek(int64_t row) {
+  require(seekable(), "an array that is compressed, in Fortran order or a scalar can only be read in order");
+  require(row >= 0 && row <= shape()[0], "expected a row from 0 to {}, got {}", shape()[0], row);
+  stream_.seek(first_element_ + row * shape().product(1, shape().rank()) * header_.item_bytes);
+  next_row_ = row;
+}
+
 Tensor NpyReader::read_from_blocks(int64_t rows) {
   const int64_t row_size = shape().product(1, shape().rank());
   if (!block_.defined() || next_row_ + rows > block_start_ + block_.shape()[0]) {

@@ -24,6 +24,9 @@ class NpyReader {
   Tensor read(int64_t rows);
   Tensor read_all() { return read(rows_left()); }
 
+  bool seekable() const { return !source_.deflated && !header_.fortran_order && !shape().empty(); }
+  void seek(int64_t row);
+
  private:
   Tensor allocate_rows(int64_t rows) const;
   Tensor read_from_blocks(int64_t rows);
@@ -32,6 +35,7 @@ class NpyReader {
   StoredBytes source_;
   ByteStream stream_;
   NpyHeader header_;
+  uint64_t first_element_ = source_.size - stream_.remaining();
   DType dtype_;
   int64_t next_row_ = 0;
   // In Fortran order a row is spread over the whole file, so each pass over it gathers a block of many.
