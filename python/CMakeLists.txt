@@ -18,7 +18,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The binding is an ordinary user of the library: it sees only the public headers.
 nanobind_add_module(tinfer_python NB_DOMAIN tinfer NB_SUPPRESS_WARNINGS
-  src/dataset.cpp src/describe.cpp src/images.cpp src/module.cpp src/runner.cpp src/values.cpp)
+  src/augment.cpp src/dataset.cpp src/describe.cpp src/images.cpp src/module.cpp src/runner.cpp src/values.cpp)
 target_link_libraries(tinfer_python PRIVATE tinfer Python::NumPy)
 target_compile_definitions(tinfer_python PRIVATE TINFER_VERSION="${PROJECT_VERSION}")
 target_compile_options(tinfer_python PRIVATE

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "dataset.hpp"
+#include "augment.hpp"
 #include "describe.hpp"
 #include "images.hpp"
 #include "runner.hpp"
@@ -81,6 +82,7 @@ void define(nb::module_& module) {
   module.def("inspect", inspect_source).def("read_declarations", declarations);
   define_images(module);
   define_datasets(module);
+  define_augmentations(module);
 
   nb::class_<Model>(module, "Model")
       .def_static("load", load)

@@ -5,6 +5,7 @@ outputs = session.run(None, {"x": array})
 """
 
 from tinfer import _core
+from tinfer._augment import Augmentation
 from tinfer._binding import IOBinding, OrtValue
 from tinfer._core import StatefulSession
 from tinfer._dataset import Batch, Batches, Dataset
@@ -29,6 +30,7 @@ __version__ = _core.version
 __all__ = [
     "Batch",
     "Batches",
+    "Augmentation",
     "CancelledError",
     "Dataset",
     "Error",

@@ -49,21 +49,6 @@ Shape with_channels_moved(Shape shape, bool to_front) {
   return shape;
 }
 
-Tensor move_channels(const Tensor& tensor, bool to_front) {
-  const Shape& shape = tensor.shape();
-  const int64_t rows = to_front ? shape[-3] * shape[-2] : shape[-3];
-  const int64_t columns = to_front ? shape[-1] : shape[-2] * shape[-1];
-  const size_t width = size_of(tensor.dtype());
-  Tensor result(tensor.dtype(), with_channels_moved(shape, to_front));
-  for (int64_t start = 0; start < tensor.size(); start += rows * columns) {
-    for (int64_t i = 0; i < rows * columns; ++i) {
-      const int64_t target = start + i % columns * rows + i / columns;
-      std::memcpy(result.raw() + target * width, tensor.raw() + (start + i) * width, width);
-    }
-  }
-  return result;
-}
-
 class InputFitter {
  public:
   InputFitter(const ValueInfo& input, const FitOptions& options, bool quiet)
@@ -153,6 +138,21 @@ class InputFitter {
 };
 
 }  // namespace
+
+Tensor move_channels(const Tensor& tensor, bool to_front) {
+  const Shape& shape = tensor.shape();
+  const int64_t rows = to_front ? shape[-3] * shape[-2] : shape[-3];
+  const int64_t columns = to_front ? shape[-1] : shape[-2] * shape[-1];
+  const size_t width = size_of(tensor.dtype());
+  Tensor result(tensor.dtype(), with_channels_moved(shape, to_front));
+  for (int64_t start = 0; start < tensor.size(); start += rows * columns) {
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      const int64_t target = start + i % columns * rows + i / columns;
+      std::memcpy(result.raw() + target * width, tensor.raw() + (start + i) * width, width);
+    }
+  }
+  return result;
+}
 
 Tensor fit_input(const Tensor& tensor, const ValueInfo& input, const FitOptions& options, bool quiet) {
   if (input.kind != Value::Kind::tensor) return tensor;

@@ -11,4 +11,7 @@ namespace tinfer::cli {
 /// the session to report.
 Tensor fit_input(const Tensor& tensor, const ValueInfo& input, const FitOptions& options = {}, bool quiet = false);
 
+/// Turns images from HWC into CHW, or else the reverse.
+Tensor move_channels(const Tensor& tensor, bool to_front);
+
 }  // namespace tinfer::cli

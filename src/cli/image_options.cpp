@@ -25,34 +25,6 @@ std::pair<Number, std::optional<Number>> parse_one_or_two(std::string_view text,
   return {parse(text.substr(0, middle)), parse(text.substr(middle + 1))};
 }
 
-Preprocessing steps_of_flags(const ImageOptions& options) {
-  Preprocessing steps = options.preset.empty() ? Preprocessing{} : Preprocessing::imagenet();
-  if (!options.resize.empty()) {
-    const auto [side, width] = parse_one_or_two<int64_t>(options.resize, 'x', "--resize expects 256 or 224x224");
-    steps.shorter_side = side;
-    if (width) {
-      steps.resize = ImageSize{side, *width};
-      steps.shorter_side.reset();
-      steps.crop.reset();
-    }
-  }
-  if (!options.crop.empty()) {
-    const auto [side, width] = parse_one_or_two<int64_t>(options.crop, 'x', "--center-crop expects 224 or 224x224");
-    steps.crop = ImageSize{side, width.value_or(side)};
-  }
-  if (!options.scale.empty()) {
-    const auto [factor, divisor] = parse_one_or_two<double>(options.scale, '/', "--scale expects 0.5 or 1/255");
-    steps.scale = factor / divisor.value_or(1);
-  }
-  if (!options.mean.empty()) steps.mean = options.mean;
-  if (!options.deviation.empty()) steps.deviation = options.deviation;
-  steps.channels_last = options.layout == "nhwc";
-  steps.bgr = options.bgr;
-  return steps;
-}
-
-bool gives_range(const ImageOptions& options) { return !options.preset.empty() || !options.scale.empty(); }
-
 /// The inputs that images without a name may be meant for: those of rank 4, or else of rank 3, or else all.
 std::vector<size_t> inputs_for_images(const Model& model, const SortedFiles& named) {
   std::vector<size_t> found;
@@ -86,6 +58,34 @@ void check_batch_fits(const ValueInfo& port, const Tensor& batch) {
 }
 
 }  // namespace
+
+bool gives_range(const ImageOptions& options) { return !options.preset.empty() || !options.scale.empty(); }
+
+Preprocessing steps_of_flags(const ImageOptions& options) {
+  Preprocessing steps = options.preset.empty() ? Preprocessing{} : Preprocessing::imagenet();
+  if (!options.resize.empty()) {
+    const auto [side, width] = parse_one_or_two<int64_t>(options.resize, 'x', "--resize expects 256 or 224x224");
+    steps.shorter_side = side;
+    if (width) {
+      steps.resize = ImageSize{side, *width};
+      steps.shorter_side.reset();
+      steps.crop.reset();
+    }
+  }
+  if (!options.crop.empty()) {
+    const auto [side, width] = parse_one_or_two<int64_t>(options.crop, 'x', "--center-crop expects 224 or 224x224");
+    steps.crop = ImageSize{side, width.value_or(side)};
+  }
+  if (!options.scale.empty()) {
+    const auto [factor, divisor] = parse_one_or_two<double>(options.scale, '/', "--scale expects 0.5 or 1/255");
+    steps.scale = factor / divisor.value_or(1);
+  }
+  if (!options.mean.empty()) steps.mean = options.mean;
+  if (!options.deviation.empty()) steps.deviation = options.deviation;
+  steps.channels_last = options.layout == "nhwc";
+  steps.bgr = options.bgr;
+  return steps;
+}
 
 Preprocessing preprocessing_for(const ImageOptions& options, const Model& model, size_t input) {
   Preprocessing steps = steps_of_flags(options).fitted_to(model, input);

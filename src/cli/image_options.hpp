@@ -21,6 +21,12 @@ struct ImageOptions {
   bool bgr = false;
 };
 
+/// Whether the flags say what range the values should have.
+bool gives_range(const ImageOptions& options);
+
+/// The steps that the flags ask for, whatever the model.
+Preprocessing steps_of_flags(const ImageOptions& options);
+
 /// The steps that the flags ask for, fitted to an input of the model. If they give no range, an integer input gets the
 /// bytes as they are, and any other is an error.
 Preprocessing preprocessing_for(const ImageOptions& options, const Model& model, size_t input);

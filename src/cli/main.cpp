@@ -5,6 +5,7 @@
 #include <exception>
 #include <new>
 
+#include "cli/eval_options.hpp"
 #include "cli/log.hpp"
 #include "cli/options.hpp"
 #include "tinfer/error.hpp"
@@ -18,6 +19,7 @@ struct CommandLine {
   DumpOptions dump;
   BenchOptions bench;
   CompareOptions compare;
+  EvalOptions eval;
   std::vector<std::string> folders;
   bool verbose = false;
 };
@@ -156,6 +158,33 @@ void add_compare_options(CLI::App& app, CompareOptions& options) {
       ->check(within(0, 1e9));
 }
 
+void add_eval_options(CLI::App& app, EvalOptions& options) {
+  const auto add_count = [&](const char* name, auto& value, int least, const char* help) {
+    return app.add_option(name, value, help)->type_name("N")->check(within(least, 1e9));
+  };
+  app.add_option("data", options.data, "An .npz with x and y, IDX or CIFAR-10 files, or a folder per class")
+      ->type_name("PATH")
+      ->required();
+  app.add_option("--split", options.split, "Default: test")->check(CLI::IsMember({"train", "test"}));
+  add_count("--limit", options.limit, 1, "Take only the first N samples");
+  add_count("--batch", options.batch, 1, "Default: the model's own size, or one that suits the cache");
+  app.add_option("--output", options.output, "The tensor with the scores or the label")->type_name("NAME");
+  app.add_option("--labels", options.labels, "Class names, one a line")->type_name("FILE");
+  app.add_option("-o", options.save_to, "Save the predictions as .npy, or with labels and scores as .npz")
+      ->type_name("FILE");
+  app.add_flag("--cast", options.fit.cast, "Convert the data to the input's dtype even if values change");
+  add_image_options(app, options.images);
+  Augmentation& augmentation = options.augmentation;
+  for (CLI::Option* option :
+       {app.add_flag("--flip", augmentation.flip, "Mirror half of the images"),
+        add_count("--crop", augmentation.crop, 0, "Pad by reflecting N pixels, and crop at random"),
+        add_count("--cutout", augmentation.cutout, 0, "Set a random square of side N to zero"),
+        add_count("--tta", options.copies, 1, "Average the probabilities of N augmented copies"),
+        app.add_option("--seed", augmentation.seed, "Default: 0")}) {
+    option->group("Augmentations");
+  }
+}
+
 /// Falls back to float32 if bfloat16 cannot be had, and else widens the tolerances that were not given.
 void settle_precision(CommandLine& line, const CLI::App& run_app, const CLI::App& compare_app) {
   CommonOptions& common = line.common;
@@ -185,6 +214,8 @@ int execute(int argc, char** argv) {
   add_bench_options(bench_app, line.bench);
   CLI::App& compare_app = add_subcommand(app, "compare", "Check optimised against plain execution", line);
   add_compare_options(compare_app, line.compare);
+  CLI::App& eval_app = add_subcommand(app, "eval", "Measure accuracy over a labelled data set", line);
+  add_eval_options(eval_app, line.eval);
   CLI::App& verify_app = *app.add_subcommand("verify", "Run folders in ONNX's test layout");
   verify_app.add_option("folders", line.folders, "Cases, or folders of them")->type_name("DIR")->required();
   add_engine_options(verify_app, line);
@@ -211,6 +242,7 @@ int execute(int argc, char** argv) {
   if (dump_app.parsed()) return dump(line.common, line.dump);
   if (bench_app.parsed()) return bench(line.common, line.bench);
   if (compare_app.parsed()) return compare_with_plain(line.common, line.compare);
+  if (eval_app.parsed()) return evaluate(line.common, line.eval);
   if (verify_app.parsed()) return verify(line.common, line.folders);
   if (ops_app.parsed()) return list_operators(line.common.json);
   std::fputs(app.help().c_str(), stderr);
