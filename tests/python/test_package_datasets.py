@@ -200,6 +200,16 @@ def test_idx(tmp_path, suffix, dtype):
     expect(Dataset(tmp_path), u, v)
 
 
+def test_idx_files_with_other_names(tmp_path):
+    x, y = examples(9, 4, 4)
+    images = write_idx(tmp_path / "x.idx", x)
+    write_idx(tmp_path / "fewer.idx", y[:5].astype(np.uint8))
+    refused(images, "one IDX file of 9 labels")
+    labels = write_idx(tmp_path / "y.gz", y.astype(np.int32))
+    expect(Dataset(images), x, y)
+    refused(labels, "a file of labels")
+
+
 def test_gzip_members_and_checksum(tmp_path):
     x, y = examples(9, 4, 4)
     path = write_mnist(tmp_path, x, y)

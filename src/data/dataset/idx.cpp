@@ -105,12 +105,27 @@ std::string without_gz(const std::string& name) {
   return name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name;
 }
 
+bool holds_idx_labels(const fs::path& path, int64_t count) try {
+  return IdxStream(File::open(path)).shape() == Shape{count};
+} catch (const Error&) {
+  return false;
+}
+
+fs::path find_labels_by_shape(const fs::path& images, const Shape& shape) {
+  require(shape.rank() > 1, "{}: this looks like a file of labels; name that of the images", images.string());
+  std::vector<std::string> names = list_folder(images.parent_path()).files;
+  std::erase_if(names,
+                [&](const std::string& name) { return !holds_idx_labels(images.parent_path() / name, shape[0]); });
+  require(names.size() == 1, "{}: expected one IDX file of {} labels beside it, found {}", images.string(), shape[0],
+          names);
+  return images.parent_path() / names[0];
+}
+
 /// "t10k-images-idx3-ubyte.gz" has its labels in "t10k-labels-idx1-ubyte", gzipped or not.
-fs::path find_idx_labels(const fs::path& images) {
+fs::path find_idx_labels(const fs::path& images, const Shape& shape) {
   std::string name = without_gz(images.filename());
   const size_t word = name.rfind("images");
-  require(word != std::string::npos, "{}: expected the IDX file of the images, with 'images' in its name",
-          images.string());
+  if (word == std::string::npos) return find_labels_by_shape(images, shape);
   name.replace(word, 6, "labels");
   if (const size_t rank = name.find("idx", word); rank != std::string::npos && rank + 3 < name.size()) {
     if (name[rank + 3] >= '2' && name[rank + 3] <= '9') name[rank + 3] = '1';
@@ -123,7 +138,8 @@ fs::path find_idx_labels(const fs::path& images) {
 }
 
 SplitColumns open_idx_split(const fs::path& images) {
-  return {.images = idx_column(images), .labels = idx_column(find_idx_labels(images))};
+  const Column column = idx_column(images);
+  return {.images = column, .labels = idx_column(find_idx_labels(images, column.shape))};
 }
 
 std::optional<Split> split_of_idx_name(const std::string& name) {
