@@ -19,7 +19,7 @@ namespace tinfer::cli {
 namespace {
 
 /// The default batch has about this many elements, so that a layer's input and output tend to stay in the L2 cache.
-constexpr int64_t kBatchElements = 1 << 15;
+constexpr int64_t kBatchElements = 1 << 16;
 constexpr int64_t kLargestDefaultBatch = 256;
 /// Threads share a session for batches above this, which would take much memory in a session for each.
 constexpr int64_t kLargeBatchElements = 1 << 20;
