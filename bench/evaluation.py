@@ -42,7 +42,7 @@ def check_with_pytorch(tinfer: Path, data: Path) -> bool:
     import torch
 
     sys.path.insert(0, str(MODEL.parent))
-    from train_fashion_mnist import build_classifier, load_split  # type: ignore[import-not-found]
+    from train_fashion_mnist import build_classifier, load_split
 
     module = build_classifier().eval().requires_grad_(False)
     weights = {w.name: torch.tensor(onnx.numpy_helper.to_array(w)) for w in onnx.load(MODEL).graph.initializer}

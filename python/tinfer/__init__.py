@@ -28,9 +28,9 @@ from tinfer._session import InferenceSession
 
 __version__ = _core.version
 __all__ = [
+    "Augmentation",
     "Batch",
     "Batches",
-    "Augmentation",
     "CancelledError",
     "Dataset",
     "Error",
