@@ -9,6 +9,7 @@ cmake_dependent_option(TINFER_INSTALL "Give the rules that install and package t
   "NOT SKBUILD;NOT TINFER_KERNELS_ONLY" OFF)
 option(TINFER_BUILD_PYTHON "Build the Python package" ${TINFER_BUILD_TESTS})
 option(TINFER_KERNELS_ONLY "Build only the core and kernels layers, which link to no library, and their tests" OFF)
+option(TINFER_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
 option(TINFER_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

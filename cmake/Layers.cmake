@@ -28,6 +28,15 @@ function(tinfer_layer name)
   add_library(tinfer_${name} OBJECT ${sources})
   target_link_libraries(tinfer_${name} PUBLIC tinfer_options ${arg_LINKS}
     $<IF:$<BOOL:${TINFER_KERNELS_ONLY}>,fmt::fmt-header-only,fmt::fmt>)
+  if(TINFER_FUZZ AND name STREQUAL "kernels")
+    # Unrolled tiles with several checks on each access would take Clang minutes a file. AddressSanitizer still sees
+    # each access, and the coverage of inner loops guides no fuzzer.
+    target_compile_options(tinfer_kernels PRIVATE
+      "SHELL:-mllvm -pragma-unroll-threshold=0 -mllvm -unroll-max-count=1 -mllvm -unroll-full-max-count=1"
+      -Wno-pass-failed -fno-sanitize-address-use-after-scope -fno-sanitize=null,object-size,pointer-overflow)
+  elseif(TINFER_FUZZ)
+    target_compile_options(tinfer_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
   set_property(GLOBAL APPEND PROPERTY TINFER_LAYERS tinfer_${name})
   if(TINFER_BUILD_TESTS)
     add_test(NAME layering.${name}
