@@ -33,6 +33,10 @@ foreach(file IN LISTS sources)
   add_test(NAME ${name} COMMAND tinfer_tests --source-file=*tests/${file} ${filter} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+if(TINFER_FUZZ AND NOT TINFER_KERNELS_ONLY)
+  add_subdirectory(fuzz)
+endif()
+
 if(TARGET tinfer AND BUILD_SHARED_LIBS)
   add_test(NAME package.library COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:tinfer> -DCONFIG=$<CONFIG>
     -DNM=${CMAKE_NM} -DSTRIP=${CMAKE_STRIP} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/CheckLibrary.cmake)
