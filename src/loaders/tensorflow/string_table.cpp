@@ -24,7 +24,9 @@ class StringTableReader {
     const std::string_view compression = after.take(1);
     require(masked_crc(crc32c(compression, crc32c(block))) == after.fixed32(),
             "the file is damaged: the block at offset {} does not match its checksum", offset);
-    if (compression[0] != 0) fail(ErrorCode::unsupported, "the index is compressed, which TensorFlow does not do");
+    if (compression[0] != 0)
+      fail(ErrorCode::unsupported,
+           "the index is compressed, which TensorFlow has not done since 1.2: save the model again");
 
     std::string key;
     for (ByteCursor entries(without_restarts(block)); !entries.at_end();) {
