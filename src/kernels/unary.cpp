@@ -38,6 +38,7 @@ void unary_of_doubles(UnaryKind kind, double alpha, double beta, const Block& bl
     case exp:              return map([](X x) { return std::exp(x); });
     case log:              return map([](X x) { return std::log(x); });
     case erf:              return map([](X x) { return std::erf(x); });
+    case erfc:             return map([](X x) { return std::erfc(x); });
     case sin:              return map([](X x) { return std::sin(x); });
     case cos:              return map([](X x) { return std::cos(x); });
     case tan:              return map([](X x) { return std::tan(x); });

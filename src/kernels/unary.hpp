@@ -14,7 +14,7 @@ namespace tinfer::kernels {
 struct UnaryFunction {
   // clang-format off
   enum class Kind : uint8_t {
-    abs, neg, sign, ceil, floor, round, reciprocal, sqrt, exp, log, erf,
+    abs, neg, sign, ceil, floor, round, reciprocal, sqrt, exp, log, erf, erfc,
     sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh,
     relu, leaky_relu, thresholded_relu, shrink, elu, celu, hard_sigmoid, hard_swish,
     sigmoid, swish, gelu, gelu_tanh, softplus, softsign, mish,

@@ -63,6 +63,11 @@ HWY_INLINE Vector arccosine(Vector x) {
   return broadcast(2) * arctangent(hn::Sqrt((broadcast(1) - x) / (broadcast(1) + x)));
 }
 
+/// The vector form of `normal_tail` is too coarse far out. A GELU that is spelled with this does not come here.
+void erfc_of_each(const float* x, float* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = std::erfc(x[i]);
+}
+
 /// From e^(|x| / 2), which overflows no sooner than the result does.
 HWY_INLINE Vector hyperbolic(Vector x, bool cosine) {
   const Vector root = exp(hn::Abs(x) * broadcast(0.5f));
@@ -133,6 +138,7 @@ void unary_simd(const UnaryFunction& function, const float* x, float* y, int64_t
     case Kind::exp:        return map([](V v) HWY_ATTR { return exp(v); });
     case Kind::log:        return map([](V v) HWY_ATTR { return log(v); });
     case Kind::erf:        return map([](V v) HWY_ATTR { return erf(v); });
+    case Kind::erfc:       return erfc_of_each(x, y, count);
     case Kind::sin:        return map([](V v) HWY_ATTR { return sine(v, false); });
     case Kind::cos:        return map([](V v) HWY_ATTR { return sine(v, true); });
     case Kind::tan:        return map([](V v) HWY_ATTR { return sine(v, false) / sine(v, true); });

@@ -108,12 +108,13 @@ struct Gate {
 
   bool is_gelu() const { return is_sigmoid_shaped(UnaryKind::erf, {0, 1 / std::numbers::sqrt2}); }
 
-  /// Whether it is `erfc(-x / sqrt(2)) / 2`, where ONNX has to spell erfc as `1 - erf`.
+  /// Whether it is `erfc(-x / sqrt(2)) / 2`. ONNX has to spell erfc as `1 - erf`.
   bool is_complement_gelu() const {
     const auto difference = match_binary(graph, gate, BinaryFunction::sub);
-    if (!difference || graph.fact((*difference)[0]).scalar() != 1 || coefficient != 0.5) return false;
-    const auto argument = match_unary(graph, (*difference)[1], UnaryKind::erf);
-    if (!argument) return false;
+    const auto argument = difference && graph.fact((*difference)[0]).scalar() == 1
+                              ? match_unary(graph, (*difference)[1], UnaryKind::erf)
+                              : match_unary(graph, gate, UnaryKind::erfc);
+    if (!argument || coefficient != 0.5) return false;
     GatedProduct product;
     product.multiply(graph, *argument, 0);
     return product.factors == std::vector{x} && is_about(product.coefficient, -1 / std::numbers::sqrt2);

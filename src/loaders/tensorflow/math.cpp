@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "loaders/tensorflow/translation.hpp"
+#include "ops/math/unary.hpp"
 #include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
@@ -61,7 +62,9 @@ ValueId with_number(Builder& b, std::string_view op, ValueId x, double y) { retu
 
 ValueId square_of(Builder& b, ValueId x) { return b("Mul", {x, x}); }
 ValueId rsqrt_of(Builder& b, ValueId x) { return b("Reciprocal", {b("Sqrt", {x})}); }
-ValueId erfc_of(Builder& b, ValueId x) { return b("Sub", {b.number(1, x), b("Erf", {x})}); }
+ValueId erfc_of(Builder& b, ValueId x) {
+  return b(make_op<Unary>("Erfc", kFloats, kernels::UnaryFunction{kernels::UnaryFunction::Kind::erfc}), {x});
+}
 ValueId relu6_of(Builder& b, ValueId x) { return b("Clip", {x, b.number(0, x), b.number(6, x)}); }
 ValueId is_finite_of(Builder& b, ValueId x) { return b("Not", {b("Or", {b("IsInf", {x}), b("IsNaN", {x})})}); }
 

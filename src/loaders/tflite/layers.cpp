@@ -112,11 +112,12 @@ ValueId lstm_layer(const TfLiteNode& node) {
   const ValueId biases = b("Pad", {joined(kBiases, gates), b.ints({0, 0, 0, 4 * weight_shape(node, kBiases, 1)[0]})});
   // Each run starts from zeros, which hold for any batch.
   const std::string activation = kind == tflite::Activation::TANH ? "Tanh" : "Relu";
-  const ValueId states =
-      b("LSTM",
-        {node.real(0), joined(kWeights, gates), joined(kRecurrent, gates), biases, kNoValue, kNoValue, kNoValue,
-         node.has_input(kPeepholes) ? joined(kPeepholes, {0, 2, 1}) : kNoValue},
-        {{"layout", int64_t{!options.time_major()}}, {"activations", Strings{"Sigmoid", activation, activation}}});
+  const ValueId states = b("LSTM",
+                           {node.real(0), joined(kWeights, gates), joined(kRecurrent, gates), biases, kNoValue,
+                            kNoValue, kNoValue, node.has_input(kPeepholes) ? joined(kPeepholes, {0, 2, 1}) : kNoValue},
+                           {{"layout", int64_t{!options.time_major()}},
+                            {"activations", Strings{"Sigmoid", activation, activation}},
+                            {"cell_clip", options.cell_clip()}});
   return b("Squeeze", {states, b.ints({options.time_major() ? 1 : 2})});
 }
 

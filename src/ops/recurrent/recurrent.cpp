@@ -29,6 +29,7 @@ Recurrent::Recurrent(Cell cell, const Attributes& attributes)
                 .hidden_size = attributes.find<int64_t>("hidden_size"),
                 .batch_first = attributes.get<bool>("layout", false),
                 .clip = attributes.find<float>("clip"),
+                .cell_clip = attributes.get<float>("cell_clip", 0),
                 .couple_gates = cell == Cell::lstm && attributes.get<bool>("input_forget", false),
                 .linear_before_reset = cell == Cell::gru && attributes.get<bool>("linear_before_reset", false)} {
   const int64_t hidden_size = settings_.hidden_size.value_or(1);

@@ -19,6 +19,7 @@ class Recurrent final : public WideningOp {
     std::optional<int64_t> hidden_size;
     bool batch_first;
     std::optional<float> clip;
+    float cell_clip = 0;       ///< If positive, the bound on the size of an LSTM's cell state.
     bool couple_gates;         ///< Whether an LSTM forgets just as much as it takes in.
     bool linear_before_reset;  ///< Whether a GRU resets its state after projecting it.
     std::vector<GateFunction> functions;

@@ -275,6 +275,9 @@ class Sweep {
     }
     activate(1, candidate, candidate, units);
     for (int64_t i = 0; i < units; ++i) cell[i] = forget[i] * cell[i] + input[i] * candidate[i];
+    if (const T limit = settings_.cell_clip; limit > 0) {
+      for (int64_t i = 0; i < units; ++i) cell[i] = std::clamp(cell[i], -limit, limit);
+    }
     open(output);
     functions_[2].apply(cell, hidden, units);
     for (int64_t i = 0; i < units; ++i) hidden[i] *= output[i];
