@@ -14,7 +14,6 @@
 #include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
-#include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -110,9 +109,8 @@ std::optional<BlockOperand> linear_operand(Patch& patch, const Node& node, int d
     return is_blocked ? by_column(x) : as_rows(patch, x, columns);
   };
   const int bits = bits_of(dtype);
-  const bool may_round = op.may_round_operand() && std::min(depth, columns) >= kLeastRoundedWidth;
   BlockOperand operand{
-      .settings = {.depth = depth, .columns = columns, .bits = bits, .block = block, .may_round = may_round},
+      .settings = {.depth = depth, .columns = columns, .bits = bits, .block = block, .may_round = false},
       .codes = patch.add(make_op<PackCodes>(), {by_column(node.input(0))}),
       .scales = parameters(node.input(1)),
       .zero = -code_range(dtype).low};

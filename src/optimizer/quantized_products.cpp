@@ -68,6 +68,13 @@ void replace_cast_sums(Patch& patch, const Node& cast) {
   if (result != kNoValue) patch.replace(cast.output(), result);
 }
 
+/// Whether the model allows a product with these weights to quantise its floats in each run, and that pays.
+bool gains_by_quantizing_rows(const Graph& graph, ValueId weights, const kernels::PackedBytes& layout) {
+  return graph.producer(weights)->as<LinearQuantization>()->may_round_operand() &&
+         std::min(layout.depth, layout.columns) >= kLeastRoundedWidth;
+}
+
+/// An `x` that is not `uniform` is float32.
 ValueId add_product_with_weights(Patch& patch, const Node& matmul, const QuantizedValue& x) {
   const Graph& graph = patch.graph();
   ValueId real = matmul.input(1);
@@ -83,21 +90,24 @@ ValueId add_product_with_weights(Patch& patch, const Node& matmul, const Quantiz
   const auto layout = layout_of_weights(graph, weights);
   auto scales = layout ? fixed_per_column(graph, found->scale, layout->columns, 1) : std::nullopt;
   if (!scales || layout->depth > kMaxExactDepth) return kNoValue;
-  for (float& scale : *scales) scale *= x.uniform->scale;
+  if (!x.uniform && !gains_by_quantizing_rows(graph, real, *layout)) return kNoValue;
+  for (float& scale : *scales) scale *= x.uniform ? x.uniform->scale : 1;
   return add_quantized_matmul(patch, x.codes, x.zero, weights, *layout, *scales);
 }
 
 void replace_dequantized_product(Patch& patch, const Node& matmul) {
   const Graph& graph = patch.graph();
   const MatMul::Settings& settings = matmul.as<MatMul>()->settings();
-  const auto x = match_dequantized(graph, matmul.input(0));
-  if (!x || !x->uniform || settings.transpose_a || graph.fact(x->real).rank() < 1) return;
+  const ValueId real = matmul.input(0);
+  if (settings.transpose_a || graph.fact(real).rank() < 1) return;
+  auto x = match_dequantized(graph, real);
+  if (!x || !x->uniform) x = {.real = real, .codes = real, .scale = kNoValue, .zero = kNoValue};
   if (const ValueId result = add_product_with_weights(patch, matmul, *x); result != kNoValue) {
     return patch.replace(matmul.output(), result);
   }
   const auto other = match_dequantized(graph, matmul.input(1));
   const auto y = match_sole_quantizer(graph, matmul.output());
-  if (!other || !other->uniform || !y || !y->uniform || settings.transpose_b) return;
+  if (!x->uniform || !other || !other->uniform || !y || !y->uniform || settings.transpose_b) return;
   if (graph.fact(x->real).dim(-1).constant().value_or(0) > kMaxExactDepth) return;
   const auto zero = [&](const QuantizedValue& value) {
     return patch.constant(Tensor::scalar(value.uniform->zero).cast(value.uniform->dtype));

@@ -17,7 +17,10 @@ struct CodeScale {
   friend bool operator==(const CodeScale&, const CodeScale&) = default;
 };
 
-/// Quantises to uint8 over the range of `x`, widened to include zero. The scale may be any number.
+/// For uint8 codes over a range that includes zero. The scale may be any number.
+CodeScale scale_over_range(float low, float high);
+
+/// Quantises to uint8 over the range of `x`, widened to include zero.
 CodeScale quantize_over_range(const float* x, int64_t count, uint8_t* codes, ThreadPool& pool);
 
 /// QuantizeLinear or DequantizeLinear, as the optimizer sees them. Inputs: data, scales and optional zero points.

@@ -269,16 +269,19 @@ kernels::Extremes shared_extremes(const float* x, int64_t count, ThreadPool& poo
 
 }  // namespace
 
-CodeScale quantize_over_range(const float* x, int64_t count, uint8_t* codes, ThreadPool& pool) {
+CodeScale scale_over_range(float low, float high) {
   constexpr float kHighest = 255;
-  const auto [low, high] = shared_extremes(x, count, pool);
   const float scale = (high == low ? 1 : high - low) / kHighest;
   const float zero = std::rint(std::min(kHighest, std::max(0.0f, -low / scale)));
-  pool.for_ranges(count, 1, [&](int64_t begin, int64_t end, Scratch&) {
-    kernels::quantize(x + begin, end - begin, {.scales = &scale, .zeros = &zero, .varies = false},
-                      code_range(DType::uint8), codes + begin);
-  });
   return {.dtype = DType::uint8, .scale = scale, .zero = static_cast<int32_t>(zero)};
+}
+
+CodeScale quantize_over_range(const float* x, int64_t count, uint8_t* codes, ThreadPool& pool) {
+  const auto [low, high] = shared_extremes(x, count, pool);
+  const CodeScale scale = scale_over_range(low, high);
+  pool.for_ranges(count, 1,
+                  [&](int64_t begin, int64_t end, Scratch&) { scale.quantize(x + begin, end - begin, codes + begin); });
+  return scale;
 }
 
 void register_quantize(Registry& registry) {

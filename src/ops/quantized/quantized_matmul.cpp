@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "ops/quantized/codes.hpp"
+#include "ops/quantized/linear_quantization.hpp"
 
 namespace tinfer {
 namespace {
@@ -9,6 +10,25 @@ namespace {
 template <class T>
 const T* optional_elements(const Context& c, int input) {
   return c.has_input(input) ? c.input(input).data<T>() : nullptr;
+}
+
+/// Makes the rows of `x` the left operand of `product`.
+void quantize_each_row(const float* x, kernels::IntegerGemm& product, ThreadPool& pool) {
+  const int64_t depth = product.b.depth;
+  auto* codes = pool.scratch().take<uint8_t>(product.rows * depth);
+  auto* scales = pool.scratch().take<float>(product.rows);
+  auto* zeros = pool.scratch().take<int32_t>(product.rows);
+  pool.for_ranges(product.rows, depth, [&](int64_t begin, int64_t end, Scratch&) {
+    for (int64_t row = begin; row < end; ++row) {
+      const auto [low, high] = kernels::find_extremes(x + row * depth, depth);
+      const CodeScale found = scale_over_range(low, high);
+      found.quantize(x + row * depth, depth, codes + row * depth);
+      scales[row] = found.scale;
+      zeros[row] = found.zero;
+    }
+  });
+  product.a = {.data = codes, .stride = depth, .is_signed = false, .zeros = zeros};
+  product.epilogue.row_scales = scales;
 }
 
 }  // namespace
@@ -35,7 +55,7 @@ void QuantizedMatMul::rules(Rules& r) const {
   const auto [x, weights, scales, x_scale, x_zero, weight_zeros, bias, residual] = r.inputs<kInputCount>(kXScale);
   const kernels::PackedBytes& layout = settings_.layout;
   const Term y = r.output();
-  r.one_of(x.dtype, kByteCodes);
+  r.one_of(x.dtype, kByteCodes | DTypeSet{DType::float32});
   r.equal(x_zero.dtype, x.dtype);
   r.equal(weight_zeros.dtype, DType::int32);
   for (const Term& term : {scales, x_scale, bias}) r.equal(term.dtype, DType::float32);
@@ -95,15 +115,16 @@ void QuantizedMatMul::eval(Context& c) const {
   kernels::PackedBytes weights = settings_.layout;
   weights.data = codes_of(c.input(kWeights));
   const int32_t zero = c.has_input(kXZero) ? *elements_as<int32_t>(c.input(kXZero), 0, 1, scratch) : 0;
-  kernels::integer_gemm(
-      {.rows = y.shape().product(0, y.rank() - 1),
-       .a = {.data = codes_of(x), .stride = weights.depth, .is_signed = x.dtype() == DType::int8, .zero = zero},
-       .b = weights,
-       .b_zeros = optional_elements<int32_t>(c, kWeightZeros),
-       .c = y.raw(),
-       .c_stride = weights.columns,
-       .epilogue = epilogue(c)},
-      c.pool());
+  kernels::IntegerGemm product{
+      .rows = y.shape().product(0, y.rank() - 1),
+      .a = {.data = codes_of(x), .stride = weights.depth, .is_signed = x.dtype() == DType::int8, .zero = zero},
+      .b = weights,
+      .b_zeros = optional_elements<int32_t>(c, kWeightZeros),
+      .c = y.raw(),
+      .c_stride = weights.columns,
+      .epilogue = epilogue(c)};
+  if (x.dtype() == DType::float32) quantize_each_row(x.data<float>(), product, c.pool());
+  kernels::integer_gemm(product, c.pool());
 }
 
 }  // namespace tinfer

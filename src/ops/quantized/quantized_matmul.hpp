@@ -21,7 +21,8 @@ class PackByteWeights final : public Op {
   bool transposed_;
 };
 
-/// The integer GEMM over the last axis of `x`, from bytes to float32 or to bytes again.
+/// The integer GEMM over the last axis of `x`, from bytes to float32 or to bytes again. An `x` of float32 is first
+/// quantised, each row over its own range.
 class QuantizedMatMul final : public Op {
  public:
   /// Those after `kScales` are optional. The scale and zero point of `x` are scalars, which may differ between runs.
