@@ -161,9 +161,9 @@ void convolve_by_lines(const Convolution& conv, ThreadPool& pool) {
 
 /// Packs some output channels of one group, with the taps outermost in the depth.
 void pack_filter_columns(const Filter& filter, const float* weights, const float* scale, int64_t columns, float* packed,
-                         Scratch& scratch) {
+                         WeightOrder order, Scratch& scratch) {
   const int64_t depth = filter.depth();
-  if (filter.taps > 1) {
+  if (filter.taps > 1 && order == WeightOrder::oit) {
     float* reordered = scratch.take<float>(columns * depth);
     for (int64_t start = 0; start < columns * depth; start += depth) {
       for (int64_t tap = 0; tap < filter.taps; ++tap) {
@@ -176,8 +176,8 @@ void pack_filter_columns(const Filter& filter, const float* weights, const float
   pack_matrix({.data = weights,
                .depth = depth,
                .columns = columns,
-               .depth_stride = 1,
-               .column_stride = depth,
+               .depth_stride = order == WeightOrder::tio ? filter.output_channels() : 1,
+               .column_stride = order == WeightOrder::tio ? 1 : depth,
                .column_scale = scale},
               packed);
 }
@@ -199,7 +199,8 @@ int64_t Filter::packed_size() const {
   return is_depthwise() ? kernels::packed_size(depth(), groups * outputs) : groups * format_of(*this).size();
 }
 
-void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool) {
+void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool,
+                 WeightOrder order) {
   if (filter.small_tiles) return pack_for_small_tiles(filter, weights, scale, packed, pool);
   if (filter.on_planes) return pack_for_planes(filter, weights, scale, packed);
   if (filter.reads_planes) return pack_stem(filter, weights, scale, packed);
@@ -208,8 +209,8 @@ void pack_filter(const Filter& filter, const float* weights, const float* scale,
   pool.for_each(filter.groups, [&](int64_t group, Scratch&) {
     format.pack(packed + group * format.size(), pool, [&](int64_t first, int64_t count, float* to, Scratch& scratch) {
       const int64_t channel = group * filter.outputs + first;
-      pack_filter_columns(filter, weights + channel * format.depth, scale ? scale + channel : nullptr, count, to,
-                          scratch);
+      pack_filter_columns(filter, weights + channel * (order == WeightOrder::tio ? 1 : format.depth),
+                          scale ? scale + channel : nullptr, count, to, order, scratch);
     });
   });
 }

@@ -19,6 +19,8 @@ struct Filter {
   bool winograd = false;
   /// Whether it is a stem: it has one group, no residual, and an input that is channels-first. See planar.hpp.
   bool reads_planes = false;
+  /// With `reads_planes`: whether the input is channels-last instead, and is taken apart into planes a row at a time.
+  bool splits_pixels = false;
   /// Whether both its input and its output are channels-first, and it has no residual. See plane_products.hpp.
   bool on_planes = false;
   /// Whether the weights, and the input on its way to them, are rounded to bfloat16. Only if `bf16_pays`.
@@ -26,6 +28,8 @@ struct Filter {
   /// With `bf16`: whether the weights are packed for winograd_bf16.hpp, and for nothing else.
   bool small_tiles = false;
 
+  /// Whether its kernel is a matrix product, with weights that can be packed from any `WeightOrder`.
+  bool is_product() const { return !reads_planes && !on_planes && !small_tiles && !is_depthwise(); }
   /// Whether each group has as many outputs as inputs, and so few that several groups share a vector.
   bool is_depthwise() const { return inputs == outputs && (inputs == 1 || (groups > 1 && 8 % inputs == 0)); }
   int64_t input_channels() const { return groups * inputs; }
@@ -39,8 +43,13 @@ struct Filter {
   int64_t packed_size() const;
 };
 
-/// Packs weights of shape [groups * outputs, inputs, taps], each output channel times its `scale` if there is one.
-void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool);
+/// The axes of weights before they are packed: outputs of all groups, inputs, and taps. ONNX has the first order,
+/// TFLite the second, and TensorFlow the third.
+enum class WeightOrder : uint8_t { oit, oti, tio };
+
+/// Packs weights, each output channel times its `scale` if there is one. See `Filter::is_product` for the order.
+void pack_filter(const Filter& filter, const float* weights, const float* scale, float* packed, ThreadPool& pool,
+                 WeightOrder order = WeightOrder::oit);
 
 /// `output = activation(convolution(input) + bias + residual)`. The bias and the residual are optional.
 struct Convolution {

@@ -37,7 +37,11 @@ void pack_filter_strip(const ByteFilter& filter, const uint8_t* weights, const i
     const uint8_t* from = weights + column * inputs * taps;
     for (int64_t tap = 0; taps > 1 && tap < taps; ++tap) {
       uint8_t* to = row + tap / segment_taps * segment + tap % segment_taps * pixel;
-      for (int64_t channel = 0; channel < inputs; ++channel) to[channel] = from[channel * taps + tap];
+      if (filter.taps_first) {
+        std::copy_n(from + tap * inputs, inputs, to);
+      } else {
+        for (int64_t channel = 0; channel < inputs; ++channel) to[channel] = from[channel * taps + tap];
+      }
     }
     if (taps == 1) std::copy_n(from, inputs, row);
   }

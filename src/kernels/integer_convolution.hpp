@@ -17,6 +17,7 @@ struct ByteFilter {
   int64_t taps;
   int64_t adjacent_taps;  ///< Those along the last axis if they are not dilated, or else 1.
   bool is_signed;
+  bool taps_first = false;  ///< Whether it is packed from [outputs, taps, inputs / groups]. Not if it is depthwise.
 
   bool is_depthwise() const { return inputs == 1 && outputs == 1 && groups > 1; }
   int64_t output_channels() const { return groups * outputs; }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/arithmetic.hpp"
+#include "kernels/transpose.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/planar.cpp"
@@ -67,26 +68,35 @@ struct PaddedBand {
   void fill(const float* image, int64_t first, int64_t count) {
     float* to = data + width.pad_before;
     const int64_t top = height.source(first, 0);
-    for (int64_t y = top; y < top + rows_under(count); ++y) {
-      for (int64_t plane = 0; plane < planes; ++plane, to += pitch) {
-        if (!height.contains(y)) {
-          std::fill_n(to, width.input, 0.0F);
-          continue;
-        }
-        if (links_taps && plane > 0) {
-          if (plane == 1) std::copy_n(image + (2 * height.input + y) * width.input, width.input, to);
-          continue;
-        }
-        if (in_pairs) {
-          const float* row = image + (2 * plane * height.input + y) * width.input;
-          pair_rows(row, 2 * plane + 1 < input_planes ? row + height.input * width.input : nullptr, width.input, to);
-          continue;
-        }
-        map_vectors(image + (plane * height.input + y) * width.input, to, width.input,
-                    [](Vector values) HWY_ATTR { return values; });
+    for (int64_t y = top; y < top + rows_under(count); ++y, to += planes * pitch) {
+      if (!height.contains(y)) {
+        for (int64_t plane = 0; plane < planes; ++plane) std::fill_n(to + plane * pitch, width.input, 0.0F);
+      } else if (!splits_pixels) {
+        copy_row(image + y * width.input, height.input * width.input, to);
+      } else if (const float* pixels = image + y * width.input * input_planes; in_pairs) {
+        kernels::transpose(pixels, input_planes, split_row, width.input, width.input, input_planes);
+        copy_row(split_row, width.input, to);
+      } else {
+        kernels::transpose(pixels, input_planes, to, pitch, width.input, input_planes);
       }
     }
     if (links_taps) link_rows(rows_under(count));
+  }
+
+  /// Copies a row of each plane of the input, which lie `step` apart.
+  void copy_row(const float* row, int64_t step, float* to) const {
+    if (links_taps) {
+      pair_rows(row, row + step, width.input, to);
+      std::copy_n(row + 2 * step, width.input, to + kThird * pitch);
+      return;
+    }
+    for (int64_t plane = 0; plane < planes; ++plane, to += pitch, row += (in_pairs ? 2 : 1) * step) {
+      if (in_pairs) {
+        pair_rows(row, 2 * plane + 1 < input_planes ? row + step : nullptr, width.input, to);
+      } else {
+        map_vectors(row, to, width.input, [](Vector values) HWY_ATTR { return values; });
+      }
+    }
   }
 
   /// The planes of a band that `links_taps`, after the one with the pairs of the input's first two.
@@ -120,8 +130,10 @@ struct PaddedBand {
   WindowAxis width;
   int64_t planes;
   int64_t input_planes = planes;
-  bool in_pairs = false;    ///< Whether it holds pairs of bfloat16.
-  bool links_taps = false;  ///< See `stem_links_taps`.
+  bool in_pairs = false;       ///< Whether it holds pairs of bfloat16.
+  bool links_taps = false;     ///< See `stem_links_taps`.
+  bool splits_pixels = false;  ///< See `Filter::splits_pixels`.
+  float* split_row = nullptr;  ///< Room for the planes of one such row, before they are paired.
   int64_t pitch;
   int64_t max_rows;
   float* data;
@@ -223,6 +235,8 @@ void convolve_stem_rows(const Convolution& conv, int64_t begin, int64_t end, Scr
   band.links_taps = links;
   if (links) band.link_offsets(conv.filter.taps);
   band.input_planes = conv.filter.inputs;
+  band.splits_pixels = conv.filter.splits_pixels;
+  if (band.splits_pixels && band.in_pairs) band.split_row = scratch.take<float>(band.input_planes * band.width.input);
   const int64_t outputs = conv.filter.outputs;
   band.sweep(conv.input.data, begin, end, [&](int64_t first, int64_t count) {
     for (int64_t row = 0; row < count; ++row) {

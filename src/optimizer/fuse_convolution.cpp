@@ -6,6 +6,7 @@
 #include "kernels/winograd.hpp"
 #include "ops/shape/arguments.hpp"
 #include "ops/shape/pad.hpp"
+#include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/conv_transpose.hpp"
 #include "ops/spatial/pool.hpp"
@@ -127,6 +128,17 @@ void fuse_zero_padding(Patch& patch, const Node& node) {
 void pack_convolution(Patch& patch, const Node& node) {
   if (const auto* conv = node.as<Conv>()) return pack_filter_of(patch, node, *conv);
   if (const auto* conv = node.as<ConvTranspose>()) pack_filter_of(patch, node, *conv);
+}
+
+void pack_stored_filter(Patch& patch, const Node& node) {
+  const auto* pack = node.as<PackFilter>();
+  const Node* source = pack && pack->filter().is_product() ? patch.graph().producer(node.input(0)) : nullptr;
+  if (!source || !source->as<Transpose>() || patch.fact(source->output()).rank() != 4) return;
+  const Ints perm = source->as<Transpose>()->perm(4);
+  if (perm != Ints{0, 3, 1, 2} && perm != Ints{3, 2, 0, 1}) return;
+  const auto order = perm[0] == 0 ? kernels::WeightOrder::oti : kernels::WeightOrder::tio;
+  patch.replace(node.output(),
+                patch.add(make_op<PackFilter>(pack->filter(), order), {source->input(0), node.input(1)}));
 }
 
 }  // namespace tinfer

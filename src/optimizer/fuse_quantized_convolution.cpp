@@ -215,16 +215,24 @@ void pack_quantized_convolution(Patch& patch, const Node& node) {
   if (!shape || shape->product() == 0 || !kByteCodes.contains(weights.dtype)) return;
   const auto filter = conv.op.packed = conv.op.filter_for(weights.dtype, *shape);
   const ValueId zeros = std::exchange(conv.inputs[kWeightZero], kNoValue);
-  conv.inputs[kWeights] = patch.add(make_op<PackByteFilter>(*filter), {conv.inputs[kWeights], zeros});
+  const auto before_moving = [&](ValueId value, const Ints& perm) {
+    const Node* before = graph.producer(value);
+    const bool moves =
+        shape->rank() == 4 && before && before->as<Transpose>() && before->as<Transpose>()->perm(4) == perm;
+    return moves ? std::optional(before->input(0)) : std::nullopt;
+  };
+  const auto stored = filter->is_depthwise() ? std::nullopt : before_moving(conv.inputs[kWeights], {0, 3, 1, 2});
+  kernels::ByteFilter source = *filter;
+  source.taps_first = stored.has_value();
+  conv.inputs[kWeights] = patch.add(make_op<PackByteFilter>(source), {stored.value_or(conv.inputs[kWeights]), zeros});
   Geometry& geometry = conv.op.conv.geometry;
   geometry.kernel.assign(shape->begin() + 2, shape->end());
 
   // A stem interleaves its planes while it pads them.
-  const Node* before = graph.producer(conv.inputs[kX]);
-  if (filter->groups * filter->inputs == kernels::CodeImage::kPlanes && geometry.format == DataFormat::nhwc &&
-      shape->rank() == 4 && before && before->as<Transpose>() && before->as<Transpose>()->perm(4) == Ints{0, 2, 3, 1}) {
+  const auto planes = before_moving(conv.inputs[kX], {0, 2, 3, 1});
+  if (planes && filter->groups * filter->inputs == kernels::CodeImage::kPlanes && geometry.format == DataFormat::nhwc) {
     geometry.reads_planes = true;
-    conv.inputs[kX] = before->input(0);
+    conv.inputs[kX] = *planes;
   }
   conv.replace(patch, node.output());
 }

@@ -75,6 +75,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"fuse-batch-norm-activation", each_node<fuse_batch_norm_activation>},
     {"fuse-convolution-prologue", each_node<fuse_convolution_prologue>},
     {"join-convolutions", each_node<join_convolutions>},
+    {"pack-stored-filters", each_node<pack_stored_filter>},
     {"merge-new-transposes", each_node<merge_transposes>},
     {"view-unit-transposes", each_node<view_unit_transposes>},
     {"merge-new-views", each_node<merge_views>},

@@ -72,6 +72,8 @@ void split_slow_windows(Patch& patch, const Node& node);
 
 /// Moves a channels-last convolution to the tuned kernels, with its weights packed at load.
 void pack_convolution(Patch& patch, const Node& node);
+/// Packs a filter straight from TensorFlow's or TFLite's order of axes, with no transpose before it.
+void pack_stored_filter(Patch& patch, const Node& node);
 
 /// Moves a batch normalisation, a scale, a bias, a residual or an activation into the packed convolution before it.
 void fuse_convolution_epilogue(Patch& patch, const Node& node);

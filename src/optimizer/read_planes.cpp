@@ -22,14 +22,19 @@ std::optional<ValueId> before_moving_channels(const Graph& graph, const Node* no
   return transpose->perm(rank) == perm ? std::optional(node->input(0)) : std::nullopt;
 }
 
-/// The channels-first image that a convolution reads, if a padded copy of its rows is not mostly padding.
-std::optional<ValueId> planes_under(const Graph& graph, const Node& node, const PackedConv& conv) {
+/// Whether a convolution has no residual, and a padded copy of its rows is not mostly padding.
+bool suits_padded_rows(const Node& node, const PackedConv& conv) {
   constexpr int64_t kMostSpacing = 32;
   const Geometry& geometry = conv.geometry;
   for (const Ints& values : {geometry.pads, geometry.dilations, geometry.strides}) {
-    if (std::ranges::any_of(values, [](int64_t value) { return value > kMostSpacing; })) return std::nullopt;
+    if (std::ranges::any_of(values, [](int64_t value) { return value > kMostSpacing; })) return false;
   }
-  if (node.input(PackedConv::kResidual) != kNoValue) return std::nullopt;
+  return node.input(PackedConv::kResidual) == kNoValue;
+}
+
+/// The channels-first image that such a convolution reads.
+std::optional<ValueId> planes_under(const Graph& graph, const Node& node, const PackedConv& conv) {
+  if (!suits_padded_rows(node, conv)) return std::nullopt;
   return before_moving_channels(graph, graph.producer(node.input(PackedConv::kX)), DataFormat::nhwc);
 }
 
@@ -47,10 +52,18 @@ ValueId repacked(Patch& patch, const Node& node, const PackedConv& conv, ValueId
 /// Whether a convolution has so little to do for each pixel that transposing its images would take much of the time.
 bool is_shallow(const kernels::Filter& filter) { return filter.depth() <= (filter.taps == 1 ? 256 : 32); }
 
+/// Whether the stem's kernel is faster on a channels-last image than the GEMM, which catches up under a larger window.
+bool gains_by_splitting_pixels(const Node& node, const PackedConv& conv) {
+  constexpr int64_t kMostTaps = 16;
+  return conv.geometry.rank() == 2 && conv.filter.taps > 1 && conv.filter.taps <= kMostTaps &&
+         suits_padded_rows(node, conv);
+}
+
 void make_stem(Patch& patch, const Node& node, PackedConv conv) {
   constexpr int64_t kMostPlanes = 4;
   const auto planes = planes_under(patch.graph(), node, conv);
-  if (!planes || conv.filter.groups != 1 || conv.filter.inputs > kMostPlanes || conv.filter.is_depthwise()) return;
+  if (!planes && !gains_by_splitting_pixels(node, conv)) return;
+  if (conv.filter.groups != 1 || conv.filter.inputs > kMostPlanes || conv.filter.is_depthwise()) return;
   if (!kernels::is_stem_stride(stride_along_rows(conv.geometry))) return;
   // Under a large window, Winograd's method saves more than the transpose costs. Only a still larger one makes up
   // for losing the fusion with a pool.
@@ -58,8 +71,9 @@ void make_stem(Patch& patch, const Node& node, PackedConv conv) {
   const int64_t large_window = reader && reader->as<Pool>() ? 64 : 36;
   if (conv.filter.winograd && conv.filter.taps >= large_window && conv.filter.outputs % 32 == 0) return;
   conv.filter.reads_planes = true;
-  conv.geometry.reads_planes = true;
-  patch.replace(node.output(), repacked(patch, node, conv, *planes));
+  conv.filter.splits_pixels = !planes;
+  conv.geometry.reads_planes = planes.has_value();
+  patch.replace(node.output(), repacked(patch, node, conv, planes.value_or(node.input(PackedConv::kX))));
 }
 
 void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
@@ -68,14 +82,14 @@ void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
   const Node* node = graph.producer(image);
   if (!node || !node->as<PackedConv>() || graph.use_count(image) != 1) return;
   PackedConv conv = *node->as<PackedConv>();
-  const auto planes = conv.filter.reads_planes ? node->input(PackedConv::kX) : planes_under(graph, *node, conv);
+  const auto planes = conv.geometry.reads_planes ? node->input(PackedConv::kX) : planes_under(graph, *node, conv);
   if (!planes || graph.fact(*planes).dim(-1).range().high < kNarrowestPlane) return;
   const bool is_depthwise = conv.filter.is_depthwise();
   if (is_depthwise ? conv.filter.inputs != 1 || stride_along_rows(conv.geometry) != 1 : !is_shallow(conv.filter))
     return;
   conv.geometry.format = DataFormat::nchw;
   conv.geometry.reads_planes = false;
-  conv.filter.reads_planes = false;
+  conv.filter.reads_planes = conv.filter.splits_pixels = false;
   conv.filter.on_planes = !is_depthwise;
   patch.replace(transpose.output(), repacked(patch, *node, conv, *planes));
 }

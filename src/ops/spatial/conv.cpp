@@ -115,7 +115,8 @@ void state_one_pixel_each(Rules& r, Term pixel, Term image) {
 void PackFilter::rules(Rules& r) const { relate_packed_filter(r, filter_, filter_.packed_size()); }
 
 void PackFilter::compute(Context& c) const {
-  kernels::pack_filter(filter_, c.input(0).data<float>(), optional_data(c, 1), c.output().data<float>(), c.pool());
+  kernels::pack_filter(filter_, c.input(0).data<float>(), optional_data(c, 1), c.output().data<float>(), c.pool(),
+                       order_);
 }
 
 std::string PackedConv::details() const {

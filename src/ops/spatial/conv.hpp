@@ -48,7 +48,10 @@ void state_one_pixel_each(Rules& r, Term pixel, Term image);
 /// Rearranges the weights of a Conv for PackedConv. An optional second input scales each output channel.
 class PackFilter final : public WideningOp {
  public:
-  explicit PackFilter(const kernels::Filter& filter) : filter_(filter) {}
+  explicit PackFilter(const kernels::Filter& filter, kernels::WeightOrder order = kernels::WeightOrder::oit)
+      : filter_(filter), order_(order) {}
+
+  const kernels::Filter& filter() const { return filter_; }
 
   std::string_view name() const override { return "PackFilter"; }
   void rules(Rules& r) const override;
@@ -57,6 +60,7 @@ class PackFilter final : public WideningOp {
   void compute(Context& c) const override;
 
   kernels::Filter filter_;
+  kernels::WeightOrder order_;
 };
 
 /// `activation(convolution + bias + residual)` of a channels-last image, computed in float32.

@@ -104,7 +104,8 @@ void Geometry::relate_through(Rules& r, Term x, const Geometry& stem, Term y) co
   r.equal(y.rank, rank() + 2);
   r.equal(y.shape[0], x.shape[0]);
   for (int axis = 0; axis < rank(); ++axis) {
-    const Dim between = window_positions(r, stem, axis, x.shape[2 + axis], stem.kernel[axis]);
+    const Dim between =
+        window_positions(r, stem, axis, x.shape[first_spatial_axis(stem.input_format()) + axis], stem.kernel[axis]);
     r.equal(y.shape[1 + axis], window_positions(r, *this, axis, between, kernel[axis]));
   }
 }
@@ -113,7 +114,8 @@ Shape Geometry::output_shape(const Shape& input) const {
   Shape output = input;
   for (int axis = 0; axis < rank(); ++axis) {
     const int64_t slack = pad_before(axis) + pad_after(axis) - window_extent(kernel[axis], dilation(axis));
-    output[1 + axis] = ceil_div(input[2 + axis] + (pads_to_same() ? 0 : slack + 1), stride(axis));
+    const int64_t size = input[first_spatial_axis(input_format()) + axis];
+    output[1 + axis] = ceil_div(size + (pads_to_same() ? 0 : slack + 1), stride(axis));
   }
   output[rank() + 1] = 1;
   return output;

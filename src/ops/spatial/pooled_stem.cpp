@@ -10,7 +10,7 @@ void PooledStem::rules(Rules& r) const {
   r.one_of(x.dtype, kTunedImageTypes);
   r.equal(y.dtype, x.dtype);
   pool_.relate_through(r, x, stem_.geometry, y);
-  r.equal(x.shape[1], stem_.filter.inputs);
+  r.equal(x.shape[stem_.geometry.reads_planes ? 1 : -1], stem_.filter.inputs);
   r.equal(y.shape[-1], stem_.filter.outputs);
   stem_.state_parameters(r, r.input(PackedConv::kWeights), r.input(PackedConv::kBias));
 }

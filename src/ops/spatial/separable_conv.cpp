@@ -39,7 +39,7 @@ void SeparableConv::rules(Rules& r) const {
   } else {
     geometry.relate(r, x, y);
   }
-  r.equal(x.shape[stem() ? 1 : -1], stages_[first()]->filter.input_channels());
+  r.equal(x.shape[stem() && stem()->reads_planes ? 1 : -1], stages_[first()]->filter.input_channels());
   r.equal(geometry.channels(y), stages_[last()]->filter.output_channels());
   for (int stage = first(); stage <= last(); ++stage) {
     stages_[stage]->state_parameters(r, r.input(weights_input(stage)), r.input(bias_input(stage)));
@@ -52,9 +52,9 @@ Dim SeparableConv::flops(const Facts& inputs, const Facts& outputs) const {
   for (int stage = first(); stage <= last(); ++stage) {
     const Fact& image = stage == kExpand ? inputs[0] : outputs[0];
     const kernels::Filter& filter = stages_[stage]->filter;
-    const Dim pixels = stage == kExpand && stem()
-                           ? floor_div(image.dim(2) * image.dim(3), Dim(stem()->stride(0) * stem()->stride(1)))
-                           : image.dim(1) * image.dim(2);
+    const Geometry* strided = stage == kExpand ? stem() : nullptr;
+    Dim pixels = image.dim(2) * image.dim(strided && strided->reads_planes ? 3 : 1);
+    if (strided) pixels = floor_div(pixels, Dim(strided->stride(0) * strided->stride(1)));
     total = total + image.dim(0) * pixels * (2 * filter.output_channels() * filter.depth());
   }
   return total;

@@ -39,7 +39,7 @@ class SeparableConv final : public WideningOp {
   void compute(Context& c) const override;
 
   const Geometry* stem() const {
-    return stages_[kExpand] && stages_[kExpand]->geometry.reads_planes ? &stages_[kExpand]->geometry : nullptr;
+    return stages_[kExpand] && stages_[kExpand]->filter.reads_planes ? &stages_[kExpand]->geometry : nullptr;
   }
   Stage first() const { return stages_[kExpand] ? kExpand : kDepthwise; }
   Stage last() const { return stages_[kProject] ? kProject : kDepthwise; }
