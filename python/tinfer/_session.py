@@ -109,9 +109,12 @@ class InferenceSession(_core.Runner):
     def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...], precision: str) -> None:
         threads = options.intra_op_num_threads
         optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+        declared = _core.read_declarations(source)
         sizes = options.free_dimensions
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
-            known = {size for value in _core.read_declarations(source).inputs for size in value.shape}
+            plain = LoadOptions(False, 0, outputs, {}, {}, signature=self._signature, inputs=self._chosen_inputs)
+            inputs = declared.inputs or _core.inspect(source, plain).inputs  # Only ONNX files declare theirs.
+            known = {size for value in inputs for size in value.shape or ()}
             sizes = {name: size for name, size in sizes.items() if name in known}
         loading = LoadOptions(
             optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature, self._chosen_inputs
@@ -123,7 +126,6 @@ class InferenceSession(_core.Runner):
             warnings.warn(f"{reason}, so the model runs in float32", stacklevel=3)
         super().__init__(model, threads, options.memory_limit)
 
-        declared = _core.read_declarations(source)
         self._inputs, self._outputs = _node_args(model, declared)
         self._metadata = declared.metadata
         self._held = HeldModel(source, declared.external_files)

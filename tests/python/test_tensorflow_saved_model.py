@@ -41,6 +41,13 @@ def test_signatures():
     assert_close(tinfer.InferenceSession(MODULE, signature="twice").run(["y"], INPUTS)[0], 2 * INPUTS["x"])
 
 
+def test_a_free_dimension_can_be_overridden():
+    options = tinfer.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 7)
+    options.add_free_dimension_override_by_name("unknown", 2)
+    assert tinfer.InferenceSession(MODULE, options, signature="twice").get_inputs()[0].shape == [7, 4]
+
+
 def test_outputs_are_in_natural_order():
     names = [output.name for output in tinfer.InferenceSession(MODULE).get_outputs()]
     assert names == ["output_2", "output_10", "shaped", "words"]
