@@ -39,11 +39,15 @@ def judge(case: KerasCase, actual: np.ndarray) -> tuple[float, bool]:
 def knows_shapes(case: KerasCase, binary: Path) -> bool:
     """Whether the dump has the size of every axis of every tensor, with a symbol for the batch."""
     dump = json.loads(subprocess.run([binary, "dump", "--json", case.model], stdout=subprocess.PIPE, check=True).stdout)
-    shapes = [tensor["shape"] for tensor in dump["tensors"].values()]
-    if case.fixed_batch:  # Its loops cut their results at the current step, so only the ranks can be known.
-        return None not in shapes
-    known = all(shape is not None and None not in shape for shape in shapes)
-    return known and any(shape and isinstance(shape[0], str) for shape in shapes)
+    shapes = {name: tensor["shape"] for name, tensor in dump["tensors"].items()}
+
+    def is_known(name: str, shape: list[int | str | None] | None) -> bool:
+        # TFLite sets an item of a list by joining the items before and after it, whose number changes with each step.
+        varies = case.fixed_batch and "TensorListSetItem" in name
+        return shape is not None and None not in shape[varies:]
+
+    has_batch = case.fixed_batch or any(shape and isinstance(shape[0], str) for shape in shapes.values())
+    return has_batch and all(is_known(name, shape) for name, shape in shapes.items())
 
 
 def check_case(case: KerasCase, args: argparse.Namespace) -> tuple[str, bool]:

@@ -183,5 +183,26 @@ TEST_CASE_FIXTURE(CObjects, "a model says which precision is in effect") {
   tinfer_model_free(other);
 }
 
+TEST_CASE("C chooses a TensorFlow model's signature, and its inputs") {
+  const auto describe = [](const tinfer_model* model) {
+    tinfer_description description;
+    REQUIRE(tinfer_model_describe(model, &description) == TINFER_OK);
+    return description;
+  };
+  const char* const folder = "tests/fixtures/tensorflow/saved_module";
+  tinfer_model* model = nullptr;
+  CHECK(tinfer_model_load_signature(folder, "absent", nullptr, TINFER_PRECISION_F32, &model) == TINFER_ERROR_USAGE);
+  REQUIRE(tinfer_model_load_signature(folder, "twice", nullptr, TINFER_PRECISION_F32, &model) == TINFER_OK);
+  REQUIRE(describe(model).output_count == 1);
+  CHECK(describe(model).outputs[0].name == std::string("y"));
+  tinfer_model_free(model);
+
+  const char* const cut = "hidden";
+  REQUIRE(tinfer_model_load_from_inputs("tests/fixtures/tensorflow/graph_v1.pb", &cut, 1, nullptr, TINFER_PRECISION_F32,
+                                        &model) == TINFER_OK);
+  CHECK(describe(model).inputs[0].name == std::string(cut));
+  tinfer_model_free(model);
+}
+
 }  // namespace
 }  // namespace tinfer::testing

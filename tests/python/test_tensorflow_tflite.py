@@ -17,7 +17,7 @@ def distance(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("name", ["operators", "float32", "float16", "control_flow", "flex", "handmade"])
+@pytest.mark.parametrize("name", ["operators", "float32", "float16", "control_flow", "flex", "handmade", "segments"])
 def test_float_models_match(name):
     check_fixture(path(name))
 
@@ -61,6 +61,15 @@ def test_dynamic_range_is_near_the_float_answer_and_keeps_the_items_of_a_batch_a
     inputs["x"][0] *= 100
     assert_close(run(path("dynamic"), inputs)["logits"][1:], logits[1:])
     assert optimized_ops(path("dynamic")).count("QuantizedConv") == 1
+
+
+def test_a_dynamic_range_dense_layer_quantises_each_row_over_its_own_range():
+    model = path("dynamic_dense")
+    inputs, theirs = fixture_arrays(model)
+    ours, exact = run(model, inputs)["y"], run(model, inputs, "--no-optimize")["y"]
+    assert optimized_ops(model) == ["QuantizedMatMul"]
+    assert distance(theirs["y"], exact) < 0.015
+    assert max(map(distance, ours.reshape(-1, 64), exact.reshape(-1, 64))) < 0.015
 
 
 @pytest.mark.parametrize("name", ["float32", "uint8"])
