@@ -47,7 +47,14 @@ class ModelCollector:
 def onnx_models() -> Iterator[bytes]:
     collector = ModelCollector()
     others = ("cli_*", "conformance", "package_*", "tensorflow_*", "tf2onnx", "scikit_learn", "images", "differential")
-    arguments = [str(TESTS / "python"), "--tb=no", "--assert=plain", "-p", "no:cacheprovider"]
+    arguments = [
+        str(TESTS / "python"),
+        "--continue-on-collection-errors",
+        "--tb=no",
+        "--assert=plain",
+        "-p",
+        "no:cacheprovider",
+    ]
     with contextlib.redirect_stdout(io.StringIO()):
         pytest.main(arguments + [f"--ignore-glob=*/test_{name}.py" for name in others], plugins=[collector])
     yield from collector.models
