@@ -47,9 +47,9 @@ bool has_crc_instruction() { return false; }
 uint64_t add_crc_word(uint64_t state, uint64_t /*word*/) { return state; }
 #endif
 
-uint64_t crc_word_at(const char* bytes) {
+uint64_t crc_word_at(std::string_view bytes, size_t offset) {
   uint64_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
+  std::memcpy(&word, &bytes[offset], sizeof word);
   return word;
 }
 
@@ -57,13 +57,13 @@ constexpr size_t kCrcLane = 8192;
 constexpr size_t kCrcLanes = 4;
 
 /// Each instruction waits for the one before it, so several stretches of the bytes are summed side by side.
-uint64_t add_crc_lanes(uint64_t state, const char* bytes) {
+uint64_t add_crc_lanes(uint64_t state, std::string_view bytes) {
   static const uint32_t kLaneShift = crc32c_share(kCrcOne, kCrcLane);
   std::array<uint64_t, kCrcLanes> states{state};
   for (size_t offset = 0; offset < kCrcLane; offset += sizeof state) {
 #pragma GCC unroll 4
     for (size_t lane = 0; lane < kCrcLanes; ++lane) {
-      states[lane] = add_crc_word(states[lane], crc_word_at(bytes + lane * kCrcLane + offset));
+      states[lane] = add_crc_word(states[lane], crc_word_at(bytes, lane * kCrcLane + offset));
     }
   }
   uint32_t total = 0;
@@ -77,10 +77,10 @@ uint32_t crc32c(std::string_view bytes, uint32_t before) {
   uint64_t state = ~before;
   if (has_crc_instruction()) {
     for (; bytes.size() >= kCrcLanes * kCrcLane; bytes.remove_prefix(kCrcLanes * kCrcLane)) {
-      state = add_crc_lanes(state, bytes.data());
+      state = add_crc_lanes(state, bytes);
     }
     for (; bytes.size() >= sizeof state; bytes.remove_prefix(sizeof state)) {
-      state = add_crc_word(state, crc_word_at(bytes.data()));
+      state = add_crc_word(state, crc_word_at(bytes, 0));
     }
   }
   for (const char byte : bytes) state = state >> 8 ^ kCrcOfByte[static_cast<uint8_t>(state ^ byte)];
