@@ -65,6 +65,8 @@ struct LoadOptions {
   std::vector<std::string> inputs;
   /// Which signature of a SavedModel to load; empty for "serving_default".
   std::string signature;
+  /// Loading that takes longer fails with `ErrorCode::limit`; 0 for no timeout. It is looked at between nodes.
+  double timeout_seconds = 0;
 };
 
 /// A model that is ready to run. It is immutable, cheap to copy and safe to share between threads, and it does not

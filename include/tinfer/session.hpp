@@ -45,6 +45,10 @@ struct RunOptions {
   /// Cancels the run, from any thread, through its `std::stop_source` or `std::jthread`. The run looks at it before
   /// each node, in subgraphs too, and on each trip of a loop, and fails with `ErrorCode::cancelled`.
   std::stop_token stop;
+  /// A run that takes longer fails with `ErrorCode::limit`, at one of the same places; 0 for no timeout.
+  double timeout_seconds = 0;
+  /// Asked there too, on the thread that runs, at most twenty times a second. An answer of `true` cancels the run.
+  std::function<bool()> should_stop;
 };
 
 /// The time that one node took in one run.

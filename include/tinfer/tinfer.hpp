@@ -15,6 +15,7 @@
 #include "tinfer/image.hpp"
 #include "tinfer/inspect.hpp"
 #include "tinfer/layers.hpp"
+#include "tinfer/limits.hpp"
 #include "tinfer/model.hpp"
 #include "tinfer/operators.hpp"
 #include "tinfer/session.hpp"

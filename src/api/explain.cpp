@@ -7,7 +7,7 @@ namespace tinfer {
 
 Explanation explain(const std::string& path, const std::string& tensor, const LoadOptions& options) {
   Explanation explanation;
-  with_errors_in(path, [&] {
+  while_loading(path, options, [&] {
     LoadedModel loaded = load_model(path, options);
     Graph& graph = loaded.graph;
     apply_options(graph, options);

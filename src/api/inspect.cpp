@@ -29,7 +29,7 @@ Inspection inspect_model(const std::string& path, FunctionRef<LoadedModel()> rea
   const auto report = [&](const Error& error) {
     inspection.problems.push_back(path.empty() ? error : error.within(path));
   };
-  with_errors_in(path, [&] {
+  while_loading(path, options, [&] {
     LoadedModel loaded = read();
     Graph& graph = loaded.graph;
     inspection.metadata = loaded.metadata;

@@ -41,7 +41,7 @@ int thread_count(int requested) {
 
 Model::State::State(std::string file, FunctionRef<LoadedModel()> read, const LoadOptions& options)
     : source(std::move(file)) {
-  with_errors_in(source, [&] {
+  while_loading(source, options, [&] {
     StageLog log(options);
     LoadedModel loaded = read();
     if (!loaded.unsupported.empty()) throw unsupported_error(loaded);

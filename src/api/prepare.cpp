@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "core/error.hpp"
+#include "core/watch.hpp"
 #include "graph/analysis.hpp"
 #include "graph/assumptions.hpp"
 #include "inference/symbol_name.hpp"
@@ -169,6 +170,16 @@ void with_errors_in(const std::string& place, FunctionRef<void()> body) {
   } catch (const std::length_error&) {
     throw placed({ErrorCode::limit, "out of memory"});
   }
+}
+
+void while_loading(const std::string& place, const LoadOptions& options, FunctionRef<void()> body) {
+  with_errors_in(place, [&] {
+    Watch watch(options.timeout_seconds);
+    const Watch::Scope watched(watch);
+    body();
+    // A timeout within a subgraph may have been put down as a fault of that subgraph.
+    watch.check();
+  });
 }
 
 }  // namespace tinfer

@@ -34,6 +34,9 @@ std::vector<ValueInfo> describe_outputs(const Graph& graph);
 /// Calls `body`, turning whatever it throws into an Error that starts with `place`, unless that is empty.
 void with_errors_in(const std::string& place, FunctionRef<void()> body);
 
+/// The same for a `body` that loads a model, within the timeout of `options`.
+void while_loading(const std::string& place, const LoadOptions& options, FunctionRef<void()> body);
+
 /// To TensorFlow, "x" and "x:0" are one tensor. This gives the one for the other.
 std::string other_spelling(const std::string& name);
 

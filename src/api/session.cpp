@@ -175,12 +175,14 @@ std::vector<Value> Session::order_inputs(const std::map<std::string, Value>& nam
 
 std::vector<Value> Session::run(std::span<const Value> inputs, const RunOptions& options) {
   std::vector<Value> outputs(state_->open_outputs.size());
-  state_->run(inputs, outputs, {.stop = &options.stop});
+  Watch watch(options.timeout_seconds, options.stop, &options.should_stop);
+  state_->run(inputs, outputs, {.watch = &watch});
   return outputs;
 }
 
 void Session::run_into(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
-  state_->run(inputs, outputs, {.buffers = outputs, .stop = &options.stop});
+  Watch watch(options.timeout_seconds, options.stop, &options.should_stop);
+  state_->run(inputs, outputs, {.buffers = outputs, .watch = &watch});
 }
 
 std::vector<Value> Session::run_named(const std::map<std::string, Value>& inputs, const RunOptions& options) {

@@ -1,11 +1,13 @@
 // The command line: its flags, and the exit status of each kind of failure.
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <new>
 
 #include "cli/eval_options.hpp"
+#include "cli/limits.hpp"
 #include "cli/log.hpp"
 #include "cli/options.hpp"
 #include "tinfer/error.hpp"
@@ -21,6 +23,8 @@ struct CommandLine {
   CompareOptions compare;
   EvalOptions eval;
   std::vector<std::string> folders;
+  std::vector<std::string> limits;
+  double timeout = 0;
   bool verbose = false;
 };
 
@@ -65,6 +69,10 @@ void add_engine_options(CLI::App& app, CommandLine& line) {
   app.add_flag("--no-optimize", options.no_optimize, "Keep the graph as written, on the plain operators");
   add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
   add_list(app, "--plugin", options.plugins, "FILE", "Use the operators and backends of a shared library");
+  app.add_option("--timeout", line.timeout, "End with status 5 if the command takes longer")
+      ->type_name("SECONDS")
+      ->check(within(0, 1e9));
+  add_list(app, "--max", line.limits, "NAME=N", ("Set a limit; N may end in K, M, G or T" + describe_limits()).c_str());
   app.add_flag("--json", options.json, "Print the result as JSON");
   app.add_flag("-v,--verbose", line.verbose, "Log each step to stderr");
 }
@@ -235,6 +243,8 @@ int execute(int argc, char** argv) {
     }
     throw Error(ErrorCode::usage, std::string(error.what()) + " (see --help)");
   }
+  for (const std::string& assignment : line.limits) apply_limit(assignment);
+  if (line.timeout > 0) end_process_after(line.timeout);
   if (line.verbose) enable_info_logs();
   settle_precision(line, run_app, compare_app);
   if (run_app.parsed()) return run(line.common, line.run);
@@ -260,6 +270,9 @@ int report(ErrorCode code, const char* message) {
 int main(int argc, char** argv) {
   using tinfer::ErrorCode;
   using tinfer::cli::report;
+  // A closed pipe or a limit on the size of files then fails the write, which is reported.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   tinfer::cli::start_logging();
   try {
     const int status = tinfer::cli::execute(argc, argv);

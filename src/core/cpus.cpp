@@ -6,6 +6,7 @@
 #include <limits>
 #include <thread>
 
+#include "core/machine.hpp"
 #include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
@@ -36,16 +37,7 @@ int cpus_in_affinity_mask() {
 
 double cpu_quota(const std::string& root) {
   double quota = kNoQuota;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string id, controllers, path;
-       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string mount = root + "/sys/fs/cgroup/" + controllers;
-    for (path += '/'; path.find('/') != std::string::npos;) {
-      path.resize(path.rfind('/'));
-      quota = std::min(quota, quota_in_folder(mount + path));
-    }
-  }
+  for (const std::string& folder : control_group_folders("cpu", root)) quota = std::min(quota, quota_in_folder(folder));
   return quota;
 }
 

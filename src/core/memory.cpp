@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/memory_budget.hpp"
 #include "tinfer/op/scratch.hpp"
 
@@ -21,6 +22,7 @@ size_t align_up(size_t bytes, size_t multiple) { return (bytes + multiple - 1) /
 std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
   // The kernel gives a huge page only to an aligned range, so map a spare one to align within.
   const size_t mapped = align_up(bytes, kPage) + kHugePage;
+  auto charge = std::make_shared<MemoryCharge>(bytes);
   void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) fail(ErrorCode::limit, "out of memory: could not allocate {} bytes", bytes);
   void* start = base;
@@ -29,11 +31,38 @@ std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(start, bytes, MADV_HUGEPAGE);
 #endif
-  return {static_cast<std::byte*>(start), [base, mapped](std::byte*) { munmap(base, mapped); }};
+  return {static_cast<std::byte*>(start),
+          [base, mapped, charge = std::move(charge)](std::byte*) { munmap(base, mapped); }};
 }
 
+/// Counts what it gives against the limit on memory.
+template <class T>
+struct CountingAllocator {
+  using value_type = T;
+
+  CountingAllocator() = default;
+  template <class Other>
+  explicit(false) CountingAllocator(const CountingAllocator<Other>&) {}
+  bool operator==(const CountingAllocator&) const = default;
+
+  T* allocate(size_t count) {
+    take_memory(count * sizeof(T));
+    try {
+      return std::allocator<T>().allocate(count);
+    } catch (const std::bad_alloc&) {
+      return_memory(count * sizeof(T));
+      throw;
+    }
+  }
+
+  void deallocate(T* items, size_t count) {
+    std::allocator<T>().deallocate(items, count);
+    return_memory(count * sizeof(T));
+  }
+};
+
 std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
-  auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
+  auto block = std::allocate_shared_for_overwrite<std::byte[]>(CountingAllocator<std::byte>(), bytes + kAlignment);
   void* start = block.get();
   size_t room = bytes + kAlignment;
   std::align(kAlignment, bytes, start, room);

@@ -4,6 +4,7 @@
 
 #include "core/convert.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 
 namespace tinfer {
@@ -21,15 +22,22 @@ int64_t checked_size(DType dtype, const Shape& shape) {
   return shape.product();
 }
 
+struct CountedStrings {
+  explicit CountedStrings(size_t count) : charge(count * sizeof(std::string)), items(count) {}
+
+  MemoryCharge charge;
+  std::vector<std::string> items;
+};
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, const Shape& shape) : size_(checked_size(dtype, shape)), dtype_(dtype), shape_(shape) {
-  if (bytes() > kMaxAllocation) {
-    fail(ErrorCode::limit, "a tensor of {}{} is over the limit of {} bytes", dtype, shape, kMaxAllocation);
+  if (bytes() > value_of(&Limits::tensor_bytes)) {
+    refuse(&Limits::tensor_bytes, format("a tensor of {}{} takes {} bytes", dtype, shape, bytes()));
   }
   if (dtype == DType::string) {
-    auto strings = std::make_shared<std::vector<std::string>>(size_);
-    data_ = reinterpret_cast<std::byte*>(strings->data());
+    auto strings = std::make_shared<CountedStrings>(size_);
+    data_ = reinterpret_cast<std::byte*>(strings->items.data());
     owner_ = std::move(strings);
   } else {
     auto block = allocate(bytes());

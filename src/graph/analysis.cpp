@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/watch.hpp"
 #include "graph/infer_node.hpp"
 #include "inference/requirements.hpp"
 
@@ -172,6 +173,7 @@ class Analysis {
     const Node& node = graph_.node(id);
     if (!node.op) states_[id] = State::current;
     if (states_[id] != State::stale) return;
+    Watch::current().check();
     for (const ValueId input : node.inputs) resolve(input);
     for (const ValueId output : node.outputs) resolve(output);
     const bool had_shape = !node.outputs.empty() && graph_.fact(node.output()).shape;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "graph/analysis.hpp"
 #include "graph/evaluate.hpp"
 
@@ -131,6 +132,13 @@ std::vector<Slot> slots_of(Graph& graph, const std::vector<ValueId>& ids) {
   return slots;
 }
 
+void check_ranks(const std::vector<Slot>& slots) {
+  for (const Slot& slot : slots) {
+    if (slot.fact != nullptr && slot.fact->shape)
+      check_limit(&Limits::rank, slot.fact->shape->size(), "a tensor has {} axes");
+  }
+}
+
 Error with_inputs(const Error& error, const Node& node, const std::vector<Slot>& inputs) {
   std::vector<std::string> described;
   for (const Slot& slot : inputs) {
@@ -150,6 +158,8 @@ std::vector<ValueId> infer_node(Graph& graph, NodeId id) {
   Rules rules(graph.solver, inputs, outputs, host);
   try {
     node.op->rules(rules);
+    check_ranks(inputs);
+    check_ranks(outputs);
     if (!outputs.empty()) infer_contents(node, rules);
   } catch (const Error& error) {
     throw with_inputs(error, node, inputs);

@@ -1,5 +1,6 @@
 // Sums and products in canonical form.
 #include "inference/polynomial.hpp"
+#include "core/limits.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -8,8 +9,8 @@
 namespace tinfer {
 namespace {
 
-/// The most atoms in an expression. Past it nobody can read the result, and a model could make it grow without end.
-constexpr int kMaxAtoms = 512;
+/// Nobody can read a longer expression, and a model could make one grow without end.
+bool is_too_long(size_t atoms) { return atoms > value_of(&Limits::expression_size); }
 
 /// Graded lexicographic order, which multiplication keeps: polynomial division relies on that.
 std::strong_ordering compare_factors(const Summand& a, const Summand& b) {
@@ -54,7 +55,7 @@ Dim DimAlgebra::sum(std::vector<Summand> terms) {
     }
     body.interval = add_intervals(body.interval, range);
   }
-  if (body.size > kMaxAtoms) return {};
+  if (is_too_long(body.size)) return {};
   result.terms_ = std::make_shared<const Dim::Terms>(std::move(body));
   return result;
 }
@@ -143,7 +144,7 @@ Dim operator*(const Dim& a, const Dim& b) {
     int64_t total = 0;
     return __builtin_mul_overflow(*a.constant(), *b.constant(), &total) ? Dim() : total;
   }
-  if (DimAlgebra::terms(a).size() * DimAlgebra::terms(b).size() > kMaxAtoms) return {};
+  if (is_too_long(DimAlgebra::terms(a).size() * DimAlgebra::terms(b).size())) return {};
   const std::vector<Summand> right_terms = all_terms(b);
   std::vector<Summand> terms;
   for (const Summand& left : all_terms(a)) {

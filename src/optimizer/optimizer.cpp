@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/error.hpp"
+#include "core/watch.hpp"
 #include "graph/assumptions.hpp"
 #include "optimizer/passes.hpp"
 
@@ -96,6 +97,7 @@ void check_pass_names(std::span<const std::string> names) {
 void run_passes(Graph& graph, std::span<const Pass> passes, std::span<const std::string> skipped) {
   for (const Pass& pass : passes) {
     if (std::ranges::find(skipped, pass.name) != skipped.end()) continue;
+    Watch::current().check();
     try {
       pass.run(graph);
     } catch (const Error& error) {

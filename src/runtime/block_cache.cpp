@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/memory_budget.hpp"
 
@@ -16,7 +17,8 @@ constexpr size_t kMaxBlocks = 512;
 
 Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
   const size_t bytes = Tensor::view(dtype, shape, nullptr).bytes();
-  if (bytes < kMinCachedBytes || bytes > kMaxAllocation || dtype == DType::string || MemoryBudget::is_capped()) {
+  if (bytes < kMinCachedBytes || bytes > value_of(&Limits::tensor_bytes) || dtype == DType::string ||
+      MemoryBudget::is_capped()) {
     return {dtype, shape};
   }
 

@@ -8,7 +8,9 @@
 
 #include "core/arithmetic.hpp"
 #include "core/memory.hpp"
+#include "core/watch.hpp"
 #include "graph/evaluate.hpp"
+#include "runtime/folding_cost.hpp"
 
 namespace tinfer {
 namespace {
@@ -64,12 +66,6 @@ class TemporaryBlocks {
   std::map<std::thread::id, std::multimap<size_t, std::shared_ptr<std::byte>>> blocks_;  // By thread and size.
 };
 
-size_t static_bytes(const Fact& fact) {
-  const auto shape = fact.static_shape();
-  if (!shape || !fact.is_tensor() || fact.dtype == DType::string) return 0;
-  return Tensor::view(fact.dtype, *shape, nullptr).bytes();
-}
-
 class ConstantEvaluator {
  public:
   ConstantEvaluator(const Graph& graph, const std::vector<NodeId>& order)
@@ -81,6 +77,7 @@ class ConstantEvaluator {
   }
 
   std::vector<Value> run(ThreadPool& pool) && {
+    check_folding_cost(graph_, nodes_, kept_);
     place_kept_values();
     const std::vector<ConstantGroup> groups = form_groups();
     size_t total = 0;
@@ -183,6 +180,7 @@ class ConstantEvaluator {
   }
 
   void evaluate_node(const Node& node, ThreadPool& pool) {
+    watch_.check();
     try {
       if (!node.op->is_view()) place_temporary(node.output());
       Environment environment(pool);
@@ -196,6 +194,7 @@ class ConstantEvaluator {
   }
 
   const Graph& graph_;
+  Watch& watch_ = Watch::current();
   std::vector<NodeId> nodes_;
   std::vector<Value> values_;
   std::vector<bool> kept_;

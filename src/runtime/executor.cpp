@@ -63,7 +63,7 @@ void Executor::bind_arena() {
 }
 
 void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, const RunRequest& request) {
-  stop_ = request.stop;
+  watch_ = request.watch;
   caches_ = request.caches;
   heap_.start_run();
   check_stop();
@@ -105,7 +105,7 @@ size_t Executor::cached_bytes() const {
 }
 
 void Executor::check_stop() const {
-  if (stop_ != nullptr && stop_->stop_requested()) fail(ErrorCode::cancelled, "the run was cancelled");
+  if (watch_ != nullptr) watch_->check();
 }
 
 void Executor::run_steps(StepObserver* observer) {
@@ -187,7 +187,7 @@ void Executor::run_subgraph(int index, std::span<const Value> inputs, std::vecto
   if (subprogram.failure) throw Error(*subprogram.failure);
   std::unique_ptr<Executor>& executor = subgraphs_[{current_step_, index}];
   if (!executor) executor = std::make_unique<Executor>(subprogram.program, pool());
-  executor->run(inputs, outputs, {.stop = stop_, .caches = step.reader != nullptr ? caches_ : nullptr});
+  executor->run(inputs, outputs, {.watch = watch_, .caches = step.reader != nullptr ? caches_ : nullptr});
 }
 
 }  // namespace tinfer

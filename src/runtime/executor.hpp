@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <stop_token>
 #include <utility>
 #include <vector>
 
+#include "core/watch.hpp"
 #include "runtime/block_cache.hpp"
 #include "runtime/plan.hpp"
 
@@ -26,7 +26,7 @@ class StepObserver {
 struct RunRequest {
   /// For each output, a tensor to put it in, or none.
   std::optional<std::span<const Value>> buffers;
-  const std::stop_token* stop = nullptr;
+  Watch* watch = nullptr;
   StepObserver* observer = nullptr;
   /// If given, the inputs may be among these caches, and so may the outputs.
   Caches* caches = nullptr;
@@ -72,7 +72,7 @@ class Executor final : public Environment {
   BlockCache heap_;
   int64_t plans_made_ = 0;
   size_t current_step_ = 0;
-  const std::stop_token* stop_ = nullptr;                                  // Of the run in progress.
+  Watch* watch_ = nullptr;                                                 // Of the run in progress.
   Caches* caches_ = nullptr;                                               // Likewise.
   std::map<std::pair<size_t, int>, std::unique_ptr<Executor>> subgraphs_;  // By step and index.
 };

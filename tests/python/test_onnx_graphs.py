@@ -109,13 +109,13 @@ def test_a_function_has_its_own_opset_and_optional_inputs():
 
 def test_recursion_is_refused():
     model = with_functions(call("F", "x"), function("F", "x", "y", [call("F", "x")]))
-    assert "nested more than" in error(model, {"x": X}, status=5)
+    assert "over the limit nesting=64" in error(model, {"x": X}, status=5)
 
 
 def test_exponential_expansion_is_refused():
     doubling = [function(f"F{n + 1}", "x", "y", [call(f"F{n}", "x", "a"), call(f"F{n}", "a")]) for n in range(40)]
     model = with_functions(call("F40", "x"), function("F0", "x", "y", [node("Neg", "x")]), *doubling)
-    assert "expand to more than" in error(model, {"x": X}, status=5)
+    assert "over the limit expanded_nodes=500000" in error(model, {"x": X}, status=5)
 
 
 @pytest.mark.parametrize("bias", [None, (), (4,), (2, 1), (2, 4)])

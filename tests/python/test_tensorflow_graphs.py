@@ -136,7 +136,7 @@ RECURSIVE = function_def("F", node_def("again", "F", "a"), result="again:b:0")
         (graph_def(node_def("y", "Relu", "z")), 3, "'z' is read, but is not in the graph"),
         (graph_def(node_def("x", "Relu", "x")), 3, "two nodes are named 'x'"),
         (graph_def(node_def("y", "PartitionedCall", "x", f=field(10, field(1, "G")))), 3, "'G' is not in the graph's"),
-        (graph_def(node_def("y", "F", "x"), functions=[RECURSIVE]), 5, "nested more than"),
+        (graph_def(node_def("y", "F", "x"), functions=[RECURSIVE]), 5, "over the limit nesting=64"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

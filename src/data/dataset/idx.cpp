@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/limits.hpp"
 #include "data/dataset/gzip.hpp"
 #include "data/dataset/source.hpp"
 #include "loaders/elements.hpp"
@@ -51,6 +52,7 @@ class IdxStream {
     const uint64_t needed = header_bytes() + checked_count(dtype_, shape_) * size_of(dtype_);
     require(needed / (compressed() ? GzipReader::kMaxRatio : 1) <= file_->size(),
             "the file is truncated: {}{} takes {} bytes, but it has {}", dtype_, shape_, needed, file_->size());
+    if (compressed()) check_limit(&Limits::decompressed_bytes, needed, "it decompresses to {} bytes");
     require(compressed() || needed == file_->size(), "{}{} takes {} bytes, but the file has {}", dtype_, shape_, needed,
             file_->size());
   }

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace tinfer {
 namespace {
@@ -30,6 +31,7 @@ ByteStream::ByteStream(StoredBytes source) : source_(std::move(source)) {
   expect_sound_zip(source_.stored_size <= source_.file->size());
   expect_sound_zip(source_.size / (source_.deflated ? kMaxDeflateRatio : 1) <= source_.stored_size);
   if (!source_.deflated) return;
+  check_limit(&Limits::decompressed_bytes, source_.size, "it decompresses to {} bytes");
   inflater_.reset(new z_stream{});
   if (inflateInit2(inflater_.get(), -MAX_WBITS) != Z_OK) throw std::bad_alloc();
 }

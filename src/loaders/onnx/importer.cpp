@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "loaders/elements.hpp"
 #include "loaders/onnx/declarations.hpp"
 #include "loaders/onnx/node_order.hpp"
@@ -23,8 +24,6 @@ using onnx::FunctionProto;
 using onnx::GraphProto;
 using onnx::NodeProto;
 
-constexpr int kMaxNesting = 64;  // Of subgraphs and function calls together.
-constexpr int kMaxInlinedNodes = 500'000;
 constexpr int kMaxAttributes = 1000;
 
 using Opsets = std::map<std::string_view, int64_t>;
@@ -40,8 +39,8 @@ struct Surroundings {
   int depth = 0;
 
   int deeper() const {
-    if (depth < kMaxNesting) return depth + 1;
-    fail(ErrorCode::limit, "subgraphs and functions are nested more than {} deep", kMaxNesting);
+    check_limit(&Limits::nesting, depth + 1, "subgraphs and functions are nested {} deep");
+    return depth + 1;
   }
 };
 
@@ -149,8 +148,8 @@ class Importer {
   }
 
   void import_node(const NodeProto& node, const Surroundings& around) try {
-    if (around.arguments != nullptr && ++inlined_nodes_ > kMaxInlinedNodes) {
-      fail(ErrorCode::limit, "the model's functions expand to more than {} nodes", kMaxInlinedNodes);
+    if (around.arguments != nullptr) {
+      check_limit(&Limits::expanded_nodes, ++inlined_nodes_, "the model's functions expand to {} nodes or more");
     }
     ValueIds inputs;
     for (const std::string& name : node.input()) inputs.push_back(name.empty() ? kNoValue : around.scope.resolve(name));

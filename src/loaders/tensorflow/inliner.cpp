@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "loaders/tensorflow/tensors.hpp"
 #include "loaders/tensorflow/translation.hpp"
 
 namespace tinfer {
 namespace {
 
-constexpr int kMaxCallDepth = 64;           // Of functions, branches and loops together.
-constexpr size_t kMaxInlining = 2'000'000;  // Nodes, and their inputs and outputs.
-constexpr size_t kBytesPerNode = 128;       // So many bytes of names and attributes count as one more.
+constexpr size_t kWorkPerNode = 4;     // A node counts as one, and so does each of its inputs and outputs.
+constexpr size_t kBytesPerNode = 128;  // So many bytes of names and attributes count as one more.
 
 bool is_among(std::string_view op, std::initializer_list<std::string_view> ops) {
   return std::ranges::find(ops, op) != ops.end();
@@ -102,9 +102,7 @@ ValueIds translate_node_def(Builder& b, const tf::NodeDef& definition, const Val
 ValueIds TfInliner::call(Graph& graph, const TfCallee& callee, const ValueIds& arguments) {
   const auto& [parameters, results] = callee.region;
   require(arguments.size() == parameters.size(), "expected {} arguments, got {}", parameters.size(), arguments.size());
-  if (++depth_ > kMaxCallDepth) {
-    fail(ErrorCode::limit, "functions, branches and loops are nested more than {} deep", kMaxCallDepth);
-  }
+  check_limit(&Limits::nesting, ++depth_, "functions, branches and loops are nested {} deep");
   spend(1 + parameters.size() + results.size());
   std::map<TfTensor, ValueId> values;
   for (size_t index = 0; index < parameters.size(); ++index) values.emplace(parameters[index], arguments[index]);
@@ -255,7 +253,7 @@ std::vector<SourceNode>& TfInliner::sources_of(const Graph& graph) {
 
 void TfInliner::spend(size_t work) {
   work_ += work;
-  if (work_ > kMaxInlining) fail(ErrorCode::limit, "the model expands to over {} nodes and edges", kMaxInlining);
+  check_limit(&Limits::expanded_nodes, work_ / kWorkPerNode, "the model expands to {} nodes or more");
 }
 
 std::shared_ptr<Graph> TfInliner::new_subgraph() { return subgraphs_.emplace_back(std::make_shared<Graph>()); }

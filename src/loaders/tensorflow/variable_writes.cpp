@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace tinfer {
 namespace {
 
-constexpr int kMaxTraceDepth = 100;
-constexpr int64_t kMaxTraceSteps = 10'000'000;
+constexpr int64_t kTraceStepsPerNode = 20;  // A step costs far less than a node that is imported.
 
 std::string_view node_of_input(std::string_view input) {
   if (input.starts_with('^')) input.remove_prefix(1);
@@ -63,8 +63,8 @@ class WriteTracer {
   };
 
   void step() {
-    if (++steps_ > kMaxTraceSteps)
-      fail(ErrorCode::limit, "the graph has over {} nodes once its calls are followed", kMaxTraceSteps);
+    check_limit(&Limits::expanded_nodes, ++steps_ / kTraceStepsPerNode,
+                "following the calls is worth {} nodes or more");
   }
 
   Scope scope_of(const google::protobuf::RepeatedPtrField<tf::NodeDef>& nodes) {
@@ -127,7 +127,7 @@ class WriteTracer {
   }
 
   void call(const tf::FunctionDef& function, const tf::NodeDef& caller, int position, const Scope& outer, int depth) {
-    if (depth > kMaxTraceDepth) fail(ErrorCode::limit, "functions are nested more than {} deep", kMaxTraceDepth);
+    check_limit(&Limits::nesting, depth, "functions are nested {} deep");
     Scope scope = scope_of(function.node_def());
     for (const auto& argument : function.signature().input_arg()) {
       scope.arguments[argument.name()] = origin_of(caller, position++, outer);

@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "core/limits.hpp"
 #include "loaders/signatures.hpp"
 #include "loaders/tensorflow/translation.hpp"
 #include "loaders/tflite/loop.hpp"
@@ -22,9 +23,8 @@ struct TfLiteSite {
   int depth = 0;
 
   int deeper() const {
-    constexpr int kMostDepth = 64;
-    if (depth < kMostDepth) return depth + 1;
-    fail(ErrorCode::limit, "subgraphs are nested more than {} deep", kMostDepth);
+    check_limit(&Limits::nesting, depth + 1, "subgraphs are nested {} deep");
+    return depth + 1;
   }
 
   /// Tensors may have no name, or the same one.

@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "core/limits.hpp"
 #include "loaders/elements.hpp"
 #include "tinfer/op/dtypes.hpp"
 
@@ -176,9 +177,11 @@ Ints TfLiteFile::indices(const flatbuffers::Vector<int32_t>* stored) {
 }
 
 void TfLiteFile::charge(uint64_t bytes) {
-  const uint64_t most = (uint64_t{1} << 29) + 8 * file_->size();
+  constexpr uint64_t kBytesOfNodeAndEdges = 1024;
   charged_ += bytes;
-  if (charged_ > most) fail(ErrorCode::limit, "the model's graph expands to more than {} MB", most >> 20);
+  // Tables may be shared, so a small file can stand for a large graph.
+  const uint64_t expansion = charged_ - std::min(charged_, 8 * file_->size());
+  check_limit(&Limits::expanded_nodes, expansion / kBytesOfNodeAndEdges, "the model expands to {} nodes or more");
 }
 
 }  // namespace tinfer

@@ -16,6 +16,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include "core/limits.hpp"
 #include "core/vectorized.hpp"
 #include "ops/image/shared_library.hpp"
 
@@ -254,9 +255,11 @@ Tensor with_channels(const Tensor& image, int64_t channels) {
 }
 
 void check_image_size(int64_t height, int64_t width) {
-  if (std::max(height, width) > kMaxImageSide || height * width > kMaxImagePixels) {
-    fail(ErrorCode::limit, "an image of {}x{} is over the limit of {} pixels, or {} a side", height, width,
-         kMaxImagePixels, kMaxImageSide);
+  if (std::max(height, width) > kMaxImageSide) {
+    fail(ErrorCode::limit, "an image of {}x{} is over the limit of {} pixels a side", height, width, kMaxImageSide);
+  }
+  if (static_cast<uint64_t>(height * width) > value_of(&Limits::image_pixels)) {
+    refuse(&Limits::image_pixels, format("an image of {}x{} has {} pixels", height, width, height * width));
   }
 }
 

@@ -11,7 +11,6 @@
 namespace tinfer {
 
 /// A header that declares more is refused before anything is allocated.
-inline constexpr int64_t kMaxImagePixels = int64_t{1} << 28;
 inline constexpr int64_t kMaxImageSide = int64_t{1} << 20;
 
 struct DecodedImage {
