@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tinfer/inspect.hpp"
+#include "tinfer/limits.hpp"
 #include "tinfer/model.hpp"
 #include "tinfer/session.hpp"
 
@@ -13,7 +14,15 @@ namespace tinfer::fuzz {
 namespace {
 
 constexpr int64_t kMostInputElements = 1 << 15;
-constexpr size_t kMemoryLimit = size_t{8} << 20;
+constexpr double kLoadSeconds = 1;
+constexpr double kRunSeconds = 0.05;
+constexpr Limits kSmallLimits{.tensor_bytes = 1 << 18,
+                              .memory_bytes = 8 << 20,
+                              .expanded_nodes = 2000,
+                              .folded_bytes = 1 << 20,
+                              .folded_work = 1 << 24,
+                              .decompressed_bytes = 1 << 20,
+                              .image_pixels = 1 << 14};
 
 /// What one run is given.
 struct Trial {
@@ -32,6 +41,7 @@ LoadOptions small_options(bool optimize) {
   LoadOptions options;
   options.optimize = optimize;
   options.threads = 1;
+  options.timeout_seconds = kLoadSeconds;
   return options;
 }
 
@@ -64,7 +74,7 @@ void run_trial(Session& session, const Trial& trial) {
     if (!tensor) return;
     inputs.push_back(info.kind == Value::Kind::sequence ? Value::sequence({*tensor, *tensor}) : Value(*tensor));
   }
-  for (const Value& output : session.run(inputs)) read_all(output);
+  for (const Value& output : session.run(inputs, {.timeout_seconds = kRunSeconds})) read_all(output);
 }
 
 template <class Source>
@@ -72,7 +82,7 @@ void exercise(const Source& source) {
   if (!accepts([&] { inspect(source, small_options(false)); })) return;
   for (const bool optimize : {false, true}) {
     const bool loaded = accepts([&] {
-      Session session(Model::load(source, small_options(optimize)), {.threads = 1, .memory_limit = kMemoryLimit});
+      Session session(Model::load(source, small_options(optimize)), {.threads = 1});
       for (const Trial& trial : kTrials) accepts([&] { run_trial(session, trial); });
     });
     if (!loaded) return;
@@ -83,5 +93,11 @@ void exercise(const Source& source) {
 
 void exercise_model(std::span<const std::byte> bytes) { exercise(bytes); }
 void exercise_model(const std::string& path) { exercise(path); }
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer calls it, once.
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  set_limits(kSmallLimits);
+  return 0;
+}
 
 }  // namespace tinfer::fuzz
