@@ -208,6 +208,11 @@ TINFER_API void tinfer_inspection_free(tinfer_inspection* inspection);
 TINFER_API tinfer_status tinfer_inspection_values(const tinfer_inspection* inspection, const tinfer_info** values,
                                                   size_t* count);
 
+/* ---- Limits: they belong to the process, and have the names of the members of tinfer::Limits ---- */
+
+TINFER_API tinfer_status tinfer_set_limit(const char* name, uint64_t value);
+TINFER_API tinfer_status tinfer_get_limit(const char* name, uint64_t* value);
+
 /* ---- Cancellation ---- */
 
 typedef struct tinfer_stop tinfer_stop;
@@ -240,6 +245,9 @@ TINFER_API tinfer_status tinfer_session_run(tinfer_session* session, tinfer_valu
 TINFER_API tinfer_status tinfer_session_run_named(tinfer_session* session, const char* const* names,
                                                   tinfer_value* const* inputs, size_t input_count,
                                                   tinfer_value** outputs, size_t output_count, const tinfer_stop* stop);
+
+/* Each later run that takes longer fails with TINFER_ERROR_LIMIT; 0 for no timeout. */
+TINFER_API tinfer_status tinfer_session_set_timeout(tinfer_session* session, double seconds);
 
 /* ---- State: outputs that a session keeps, and gives to inputs in its next run ---- */
 

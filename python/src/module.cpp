@@ -2,11 +2,12 @@
 
 #include <variant>
 
-#include "dataset.hpp"
 #include "augment.hpp"
+#include "dataset.hpp"
 #include "describe.hpp"
 #include "images.hpp"
 #include "runner.hpp"
+#include "tinfer/limits.hpp"
 #include "without_gil.hpp"
 
 namespace tinfer::python {
@@ -65,6 +66,12 @@ void set_terminate(Stopper& stopper, bool terminate) {
   }
 }
 
+nb::dict get_limits() {
+  nb::dict values;
+  for (const LimitInfo& info : limit_table()) values[info.name] = limits().*info.member;
+  return values;
+}
+
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -80,6 +87,10 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate_error);
   module.attr("version") = TINFER_VERSION;
   module.def("inspect", inspect_source).def("read_declarations", declarations);
+  module.def("get_limits", get_limits, "The value of each limit, by name.");
+  module.def(
+      "set_limit", [](nb::handle name, nb::handle value) { set_limit(to_bytes(name), to_integer<uint64_t>(value)); },
+      "name"_a, "value"_a, "Sets one of the limits, for the whole process.");
   define_images(module);
   define_datasets(module);
   define_augmentations(module);
@@ -92,6 +103,7 @@ void define(nb::module_& module) {
 
   nb::class_<Stopper>(module, "RunOptions")
       .def(nb::init<>())
+      .def_rw("timeout_seconds", &Stopper::timeout_seconds)
       .def_prop_rw("terminate", [](const Stopper& stopper) { return stopper.source.stop_requested(); }, set_terminate);
 
   nb::class_<Runner>(module, "Runner")

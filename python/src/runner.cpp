@@ -1,5 +1,7 @@
 #include "runner.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "tinfer/error.hpp"
@@ -50,6 +52,28 @@ SessionOptions with_state(SessionOptions options, const Model& model, nb::handle
   return options;
 }
 
+/// Runs Python's signal handlers, which only the main thread does. What one raises, as Ctrl-C's does, is left pending.
+bool has_signal_handler_raised() {
+  if (gettid() != getpid()) return false;
+  const nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
+std::vector<Value> run_interruptibly(const Signature::Run& run, const std::vector<Value>& inputs,
+                                     const Stopper* stopper) {
+  RunOptions options{.should_stop = has_signal_handler_raised};
+  if (stopper != nullptr) {
+    options.stop = stopper->source.get_token();
+    options.timeout_seconds = stopper->timeout_seconds;
+  }
+  try {
+    return run(inputs, options);
+  } catch (const Error&) {
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    throw;
+  }
+}
+
 }  // namespace
 
 Signature::Signature(std::vector<ValueInfo> inputs, const std::vector<ValueInfo>& outputs)
@@ -64,8 +88,7 @@ const ValueInfo& Signature::input(nb::handle name) const {
 nb::list Signature::call(const Run& run, nb::handle output_names, nb::handle feed, const Stopper* stopper) const {
   const std::vector<size_t> wanted = find_outputs(output_names);
   std::vector<nb::object> lenders;
-  const RunOptions options{.stop = stopper != nullptr ? stopper->source.get_token() : std::stop_token()};
-  const std::vector<Value> outputs = run(read_inputs(feed, lenders), options);
+  const std::vector<Value> outputs = run_interruptibly(run, read_inputs(feed, lenders), stopper);
   nb::list results;
   for (const size_t position : wanted) results.append(to_object(outputs[position]));
   if (wanted.empty()) {

@@ -13,6 +13,7 @@ namespace tinfer::python {
 /// Python's `RunOptions`, whose `terminate` can be set and cleared.
 struct Stopper {
   std::stop_source source;
+  double timeout_seconds = 0;
 };
 
 /// Takes the inputs of a run, and chooses its outputs, by their names.

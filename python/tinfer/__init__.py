@@ -7,7 +7,7 @@ outputs = session.run(None, {"x": array})
 from tinfer import _core
 from tinfer._augment import Augmentation
 from tinfer._binding import IOBinding, OrtValue
-from tinfer._core import StatefulSession
+from tinfer._core import StatefulSession, get_limits, set_limit
 from tinfer._dataset import Batch, Batches, Dataset
 from tinfer._descriptions import GraphInfo, Inspection, ModelMetadata, NodeArg, NodeInfo, ValueInfo
 from tinfer._errors import CancelledError, Error, InvalidError, LimitError, UnsupportedError, UsageError
@@ -57,8 +57,10 @@ __all__ = [
     "disable_telemetry_events",
     "get_available_providers",
     "get_device",
+    "get_limits",
     "infer_shapes",
     "inspect",
     "load_image",
     "set_default_logger_severity",
+    "set_limit",
 ]

@@ -87,7 +87,7 @@ class SessionOptions:
 
 
 class RunOptions(_core.RunOptions):
-    """Only `terminate` has an effect."""
+    """Only `terminate` and `timeout_seconds` have an effect."""
 
     log_severity_level = -1
     log_verbosity_level = 0

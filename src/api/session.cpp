@@ -174,7 +174,8 @@ std::vector<Value> Session::order_inputs(const std::map<std::string, Value>& nam
 }
 
 std::vector<Value> Session::run(std::span<const Value> inputs, const RunOptions& options) {
-  std::vector<Value> outputs(state_->open_outputs.size());
+  std::vector<Value> outputs;
+  with_errors_in(state_->model->source, [&] { outputs.resize(state_->open_outputs.size()); });
   Watch watch(options.timeout_seconds, options.stop, &options.should_stop);
   state_->run(inputs, outputs, {.watch = &watch});
   return outputs;

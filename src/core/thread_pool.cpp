@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -65,8 +64,8 @@ class Crew {
   explicit Crew(int threads) : shares_(threads), placements_(threads), has_room_(threads <= cpus_in_affinity_mask()) {
     try {
       for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
-    } catch (const std::system_error&) {
-      // The threads that did start take over the shares of those that the system refused.
+    } catch (const std::exception&) {
+      // The threads that did start take over the shares of those for which there was no thread or no memory.
     }
   }
 

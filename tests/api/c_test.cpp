@@ -123,6 +123,18 @@ TEST_CASE_FIXTURE(CObjects, "C reports each kind of failure by its code, and the
   CHECK(tinfer_session_run(session, inputs, 2, &output, 1, nullptr) == TINFER_OK);
 }
 
+TEST_CASE_FIXTURE(CObjects, "C sets limits and timeouts") {
+  uint64_t usual = 0;
+  REQUIRE(tinfer_get_limit("tensor_bytes", &usual) == TINFER_OK);
+  REQUIRE(tinfer_set_limit("tensor_bytes", 1) == TINFER_OK);
+  CHECK(tinfer_session_run(session, inputs, 2, &output, 1, nullptr) == TINFER_ERROR_LIMIT);
+  REQUIRE(tinfer_set_limit("tensor_bytes", usual) == TINFER_OK);
+  CHECK(tinfer_set_limit("patience", 1) == TINFER_ERROR_USAGE);
+  CHECK(tinfer_session_set_timeout(session, -1) == TINFER_ERROR_USAGE);
+  CHECK(tinfer_session_set_timeout(session, 600) == TINFER_OK);
+  CHECK(tinfer_session_run(session, inputs, 2, &output, 1, nullptr) == TINFER_OK);
+}
+
 TEST_CASE_FIXTURE(CObjects, "C refuses null pointers and senseless arguments") {
   tinfer_model* no_model = nullptr;
   tinfer_session* no_session = nullptr;

@@ -2,8 +2,6 @@
 
 #include <doctest/doctest.h>
 
-#include <atomic>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -12,21 +10,10 @@
 #include "loaders/builder.hpp"
 #include "optimizer/optimizer.hpp"
 #include "runtime/executor.hpp"
+#include "support/allocations.hpp"
 #include "support/temporary_folder.hpp"
 #include "support/test_ops.hpp"
 #include "tinfer/tinfer.hpp"
-
-namespace {
-std::atomic<int64_t> allocation_count = 0;
-}
-
-void* operator new(size_t bytes) {
-  ++allocation_count;
-  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
 namespace tinfer::testing {
 namespace {

@@ -13,16 +13,19 @@ struct tinfer_stop {
 
 struct tinfer_session {
   Session session;
+  double timeout_seconds = 0;
 };
 
 namespace {
 
-void run_into_handles(Session& session, std::span<const Value> inputs, std::span<tinfer_value*> outputs,
+void run_into_handles(tinfer_session& handle, std::span<const Value> inputs, std::span<tinfer_value*> outputs,
                       const tinfer_stop* stop) {
   std::vector<Value> values;
   values.reserve(outputs.size());
   for (const tinfer_value* output : outputs) values.emplace_back(output != nullptr ? output->value.tensor() : Tensor());
-  session.run_into(inputs, values, {.stop = stop != nullptr ? stop->source.get_token() : std::stop_token()});
+  handle.session.run_into(inputs, values,
+                          {.stop = stop != nullptr ? stop->source.get_token() : std::stop_token(),
+                           .timeout_seconds = handle.timeout_seconds});
 
   // All are made before any is handed out, so that a failure leaves the caller nothing to free.
   std::vector<std::unique_ptr<tinfer_value>> made;
@@ -79,7 +82,7 @@ void tinfer_session_free(tinfer_session* session) { delete session; }
 tinfer_status tinfer_session_run(tinfer_session* session, tinfer_value* const* inputs, size_t input_count,
                                  tinfer_value** outputs, size_t output_count, const tinfer_stop* stop) {
   return guarded([&] {
-    run_into_handles(given(session, "session")->session, values_of(inputs, input_count),
+    run_into_handles(*given(session, "session"), values_of(inputs, input_count),
                      given(outputs, output_count, "outputs"), stop);
   });
 }
@@ -88,14 +91,21 @@ tinfer_status tinfer_session_run_named(tinfer_session* session, const char* cons
                                        size_t input_count, tinfer_value** outputs, size_t output_count,
                                        const tinfer_stop* stop) {
   return guarded([&] {
-    Session& runner = given(session, "session")->session;
+    const Session& runner = given(session, "session")->session;
     const std::vector<Value> values = values_of(inputs, input_count);
     std::map<std::string, Value> named;
     for (const char* name : given(names, input_count, "names")) {
       const bool is_new = named.emplace(given(name, "an input's name"), values[named.size()]).second;
       require(is_new, "input '{}' is given twice", name);
     }
-    run_into_handles(runner, runner.order_inputs(named), given(outputs, output_count, "outputs"), stop);
+    run_into_handles(*session, runner.order_inputs(named), given(outputs, output_count, "outputs"), stop);
+  });
+}
+
+tinfer_status tinfer_session_set_timeout(tinfer_session* session, double seconds) {
+  return guarded([&] {
+    if (!(seconds >= 0)) fail(ErrorCode::usage, "the timeout is {} seconds, expected 0 or more", seconds);
+    given(session, "session")->timeout_seconds = seconds;
   });
 }
 

@@ -1,0 +1,201 @@
+"""Each limit refuses what is past it, and accepts it once raised. Timeouts, and output that cannot be written."""
+
+import gzip
+import os
+import re
+import resource
+import struct
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from PIL import Image
+
+from conftest import FIXTURES, ROOT, TINFER, cli, dump, error, make_model, node, run
+from test_onnx_graphs import X, call, function, with_functions
+
+
+def saved(model, folder):
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def check_limit(arguments, name, low, high):
+    message = cli(*arguments, "--max", f"{name}={low}", status=5).stderr
+    assert f"over the limit {name}={low}; raise it with --max {name}=N" in message
+    cli(*arguments, "--max", f"{name}={high}")
+
+
+def chained_functions(depth, calls=1):
+    def level(n):
+        return [call(f"F{n}", "x", f"a{index}") for index in range(calls - 1)] + [call(f"F{n}", "x")]
+
+    levels = [function(f"F{n + 1}", "x", "y", level(n)) for n in range(depth)]
+    return with_functions(call(f"F{depth}", "x"), function("F0", "x", "y", [node("Neg", "x")]), *levels)
+
+
+def filled(shape, *nodes):
+    """A tiny model whose constant "c" has this shape."""
+    return make_model([node("ConstantOfShape", "shape", "c"), *nodes], {}, weights={"shape": np.int64(shape)})
+
+
+def expanded(count):
+    nodes = [node("Expand", "x shape", "wide"), node("Sin", "wide", "sines"), node("ReduceSum", "sines")]
+    return make_model(nodes, {"x": np.float32([1])}, weights={"shape": np.int64([count])})
+
+
+MODELS = {
+    "rank": ("rank", make_model(node("Relu", "x"), {"x": (np.float32, [1] * 5)}), 4, 5),
+    "intermediate": ("tensor_bytes", expanded(1 << 18), (1 << 20) - 1, "1M"),
+    "constant": ("tensor_bytes", filled([1 << 18]), (1 << 20) - 1, "1M"),
+    "run": ("memory_bytes", expanded(1 << 22), 8 << 20, "64M"),
+    "load": ("memory_bytes", filled([1 << 22]), 8 << 20, "64M"),
+    "nesting": ("nesting", chained_functions(70), 64, 80),
+    "expansion": ("expanded_nodes", chained_functions(8, calls=2), 500, "1K"),
+    "folded bytes": ("folded_bytes", filled([1 << 20], node("ReduceSum", "c")), 1 << 20, "8M"),
+    "folded work": ("folded_work", filled([256, 256], node("MatMul", "c c")), 1 << 24, "1G"),
+}
+
+
+@pytest.mark.parametrize(("name", "model", "low", "high"), MODELS.values(), ids=MODELS)
+def test_limits_on_models(tmp_path, name, model, low, high):
+    check_limit(["run", saved(model, tmp_path), "--random"], name, low, high)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        ("graph_functional.pb", "nesting"),
+        ("graph_functional.pb", "expanded_nodes"),
+        ("tflite_control_flow.tflite", "nesting"),
+    ],
+)
+def test_limits_on_tensorflow_models(model, name):
+    check_limit(["dump", FIXTURES / model], name, 0, 256 if name == "nesting" else "1M")
+
+
+def test_limits_on_files(tmp_path):
+    model = saved(make_model(node("Flatten", "x"), {"x": (np.float32, ["N", 1, 32, 32])}), tmp_path)
+    np.savez_compressed(tmp_path / "x.npz", x=np.zeros((4, 1, 32, 32), np.float32))
+    check_limit(["run", model, tmp_path / "x.npz"], "decompressed_bytes", 16384, "17K")
+    Image.new("L", (32, 32)).save(tmp_path / "x.png")
+    check_limit(["run", model, tmp_path / "x.png", "--scale", "1"], "image_pixels", 1023, 1024)
+    for name, shape in (("images-idx3", (4, 32, 32)), ("labels-idx1", (4,))):
+        content = struct.pack(f">4B{len(shape)}I", 0, 0, 8, len(shape), *shape) + bytes(int(np.prod(shape)))
+        (tmp_path / f"t10k-{name}-ubyte.gz").write_bytes(gzip.compress(content))
+    check_limit(["eval", model, tmp_path, "--scale", "1"], "decompressed_bytes", 4096, "5K")
+
+
+def test_a_size_with_a_longer_expression_is_left_to_the_run():
+    model = make_model(node("Concat", "a b c", axis=0), {name: (np.float32, [name.upper()]) for name in "abc"})
+    assert dump(model)["tensors"]["y"]["shape"] == ["A+B+C"]
+    assert dump(model, "--max", "expression_size=2")["tensors"]["y"]["shape"] != ["A+B+C"]
+    assert run(model, dict.fromkeys("abc", X[0]), "--max", "expression_size=2")["y"].shape == (9,)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (filled([1 << 30], node("ReduceSum", "c")), "folded_bytes"),
+        (filled([8192, 8192], node("MatMul", "c c")), "folded_work"),
+        (expanded(1 << 40), "tensor_bytes"),
+    ],
+    ids=["bytes", "work", "tensor"],
+)
+def test_the_defaults_refuse_a_tiny_file_that_asks_for_much(model, name):
+    assert f"over the limit {name}=" in error(model, {}, "--random", status=5)
+    dump(model, "--optimized", "--max", "memory_bytes=1M")
+
+
+@pytest.mark.parametrize("setting", ["rank", "rank=", "rank=-1", "rank=17", "rank=1X", "nesting=99999999999T", "a=1"])
+def test_bad_settings(setting):
+    error(expanded(1), {}, "--max", setting, status=2)
+
+
+def test_the_docs_list_each_limit():
+    names = cli("dump", "model", "--max", "a=1", status=2).stderr.partition("the limits are ")[2].strip().split(", ")
+    assert re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE) == names
+
+
+def endless_loop(start="x"):
+    """With `start="w"`, all that the loop reads is constant."""
+    inputs = [helper.make_empty_tensor_value_info(name) for name in ("trip", "go", "old")]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in ("go", "new")]
+    body = helper.make_graph([node("Sin", "old", "new")], "body", inputs, outputs)
+    nodes = [node("Loop", ["", "yes", start], "last", body=body), node("Add", "last x")]
+    return make_model(nodes, {"x": (np.float32, ["N", 3])}, weights={"yes": np.array(True), "w": X})
+
+
+def command_lines(model, folder):
+    """Each subcommand that runs a model, on this one."""
+    path = saved(model, folder)
+    np.savez(folder / "data.npz", x=X, y=np.arange(2))
+    (folder / "test_data_set_0").mkdir()
+    for name in ("input_0.pb", "output_0.pb"):
+        onnx.save_tensor(numpy_helper.from_array(X), folder / "test_data_set_0" / name)
+    return {
+        "run": ["run", path, "--random"],
+        "bench": ["bench", path, "--random", "--runs", 1],
+        "compare": ["compare", path, "--random"],
+        "eval": ["eval", path, folder / "data.npz"],
+        "verify": ["verify", folder],
+    }
+
+
+@pytest.mark.parametrize("start", ["x", "w"])
+def test_a_timeout_stops_an_endless_loop(tmp_path, start):
+    for arguments in command_lines(endless_loop(start), tmp_path).values():
+        assert "timeout of 0.1 seconds" in cli(*arguments, "--timeout", 0.1, status=5).stderr
+    cli("dump", tmp_path / "model.onnx", "--optimized", "--timeout", 100)
+
+
+@pytest.fixture
+def commands(tmp_path):
+    lines = command_lines(make_model(node("Identity", "x"), {"x": (np.float32, ["N", 3])}), tmp_path)
+    return lines | {"dump": ["dump", tmp_path / "model.onnx"], "ops": ["ops"]}
+
+
+def closed_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    return os.fdopen(writer, "w")
+
+
+@pytest.mark.parametrize("open_sink", [lambda: open("/dev/full", "w"), closed_pipe], ids=["full", "closed"])  # noqa: SIM115
+def test_stdout_that_cannot_be_written_is_an_error(commands, open_sink):
+    lines = [[*line, *flags] for line in commands.values() for flags in ([], ["--json"])]
+    for line in [
+        *lines,
+        [*commands["dump"], "--dot"],
+        [*commands["dump"], "--explain", "y"],
+        ["--help"],
+        ["--version"],
+    ]:
+        with open_sink() as sink:
+            process = subprocess.run([TINFER, *map(str, line)], stdout=sink, stderr=subprocess.PIPE, text=True)
+        assert process.returncode == 3 and "cannot write" in process.stderr, (line, process.stderr)
+
+
+@pytest.mark.parametrize(
+    ("command", "flag", "name"),
+    [
+        ("run", "-o", "y.npy"),
+        ("run", "-o", "y.npz"),
+        ("eval", "-o", "y.npy"),
+        ("eval", "-o", "y.npz"),
+        ("dump", "--save", "copy.onnx"),
+        ("bench", "--trace", "trace.json"),
+    ],
+)
+def test_a_file_that_cannot_be_written_whole_is_an_error(tmp_path, commands, command, flag, name):
+    path = tmp_path / "results" / name
+    path.parent.mkdir()
+    path.write_text("earlier")
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
+
+    assert name in cli(*commands[command], flag, path, status=3, preexec_fn=limit_file_size).stderr
+    assert list(path.parent.iterdir()) == [path] and path.read_text() == "earlier"
