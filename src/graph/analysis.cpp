@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/watch.hpp"
+#include "graph/assumptions.hpp"
 #include "graph/infer_node.hpp"
 #include "inference/requirements.hpp"
 
@@ -101,6 +102,8 @@ class Analysis {
   }
 
   std::vector<Error> problems;
+  /// Whether the symbols are those of an enclosing graph, which then answers for the assumptions.
+  bool is_enclosed = false;
 
  private:
   enum class State : uint8_t { stale, current, failed };
@@ -178,7 +181,7 @@ class Analysis {
     for (const ValueId output : node.outputs) resolve(output);
     const bool had_shape = !node.outputs.empty() && graph_.fact(node.output()).shape;
     try {
-      const std::vector<ValueId> changed = infer_node(graph_, id);
+      const std::vector<ValueId> changed = is_enclosed ? infer_node(graph_, id) : infer_checkably(graph_, id);
       for (const ValueId value : changed) touch(value);
       // An unsettled rule may be waiting for what a later rule of the same node has just found.
       states_[id] = changed.empty() || node.settled || !node.subgraphs.empty() ? State::current : State::stale;
@@ -306,6 +309,7 @@ std::vector<Error> analyze_within(Graph& graph, const Facts& inputs, const Graph
   graph.solver = Solver(enclosing.solver.end_id());
   graph.subgraph_memo = enclosing.subgraph_memo;
   Analysis analysis(graph);
+  analysis.is_enclosed = true;
   for (size_t index = 0; index < inputs.size(); ++index) analysis.adopt(index, inputs[index]);
   analysis.reach_fixed_point();
   return analysis.problems;

@@ -48,7 +48,72 @@ bool confirms(const std::optional<Dims>& exact, const std::optional<Dims>& state
   return exact && std::ranges::equal(*exact, *stated, agree);
 }
 
+std::vector<Edge> inputs_of(const Graph& graph, const Node& node) {
+  std::vector<Edge> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) {
+    inputs.push_back({.name = input == kNoValue ? "" : graph.edge(input).name, .fact = graph.fact(input)});
+  }
+  return inputs;
+}
+
+/// Rules make assumptions on elements, which a subgraph can read from shapes too.
+void for_each_assumable(Graph& graph, const Node& node, FunctionRef<void(Dim&)> visit) {
+  for (const ValueId input : node.inputs) {
+    if (input == kNoValue) continue;
+    Fact& fact = graph.edge(input).fact;
+    if (fact.elements) std::ranges::for_each(*fact.elements, visit);
+    if (fact.shape && !node.subgraphs.empty()) std::ranges::for_each(*fact.shape, visit);
+  }
+}
+
+bool depends_on_data(const Graph& graph, const Dim& dim) { return dim.known() && !graph.solver.is_plannable(dim); }
+
+bool assumes_of_data(Graph& graph, const Node& node) try {
+  bool sees_data = false;
+  for_each_assumable(graph, node, [&](const Dim& dim) { sees_data = sees_data || depends_on_data(graph, dim); });
+  if (!sees_data) return false;
+  const Graph alone = infer_alone(node, inputs_of(graph, node), graph.solver.end_id());
+  return std::ranges::any_of(alone.solver.requirements(), [&](const Requirement& item) {
+    return item.assumed && !graph.solver.is_plannable(Dims{item.condition.left, item.condition.right});
+  });
+} catch (const Error&) {
+  return false;  // The rules will fail again, where that is reported.
+}
+
+/// Makes a node's sizes that depend on data unknown, until the end of the scope.
+class HiddenDataSizes {
+ public:
+  HiddenDataSizes(Graph& graph, const Node& node) : graph_(graph), ids_(node.inputs), facts_(graph.facts(ids_)) {
+    for_each_assumable(graph, node, [&](Dim& dim) {
+      if (depends_on_data(graph, dim)) dim = Dim();
+    });
+  }
+  HiddenDataSizes(const HiddenDataSizes&) = delete;
+  HiddenDataSizes& operator=(const HiddenDataSizes&) = delete;
+  ~HiddenDataSizes() {
+    for (size_t index = 0; index < ids_.size(); ++index) {
+      if (ids_[index] != kNoValue) graph_.edge(ids_[index]).fact = std::move(facts_[index]);
+    }
+  }
+
+ private:
+  Graph& graph_;
+  std::vector<ValueId> ids_;
+  Facts facts_;
+};
+
 }  // namespace
+
+std::vector<ValueId> infer_checkably(Graph& graph, NodeId id) {
+  Node& node = graph.node(id);
+  if (!assumes_of_data(graph, node)) return infer_node(graph, id);
+  const HiddenDataSizes hidden(graph, node);
+  std::vector<ValueId> changed = infer_node(graph, id);
+  std::erase_if(changed, [&](ValueId value) { return graph.edge(value).producer != id; });
+  node.settled = false;
+  return changed;
+}
 
 Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id()) {
   if (std::ranges::none_of(graph.solver.requirements(), &Requirement::assumed)) return;
@@ -61,10 +126,7 @@ Assumptions::Assumptions(const Graph& graph) : symbol_count_(graph.solver.end_id
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.node(id);
     if (!node.op || graph.is_fixed(node.output())) continue;
-    Item item{.id = id, .node = node};
-    for (const ValueId input : node.inputs) {
-      item.inputs.push_back({.name = input == kNoValue ? "" : graph.edge(input).name, .fact = graph.fact(input)});
-    }
+    Item item{.id = id, .node = node, .inputs = inputs_of(graph, node)};
     const Graph alone = infer_alone(node, item.inputs, symbol_count_);
     for (const Requirement& requirement : alone.solver.requirements()) {
       const Condition& condition = requirement.condition;

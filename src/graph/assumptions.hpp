@@ -9,6 +9,10 @@
 
 namespace tinfer {
 
+/// As `infer_node`, but for a node that would assume something of a size that depends on data. No run could check that
+/// before it relied on it, so the rules do not get to see such sizes.
+std::vector<ValueId> infer_checkably(Graph& graph, NodeId id);
+
 class Assumptions {
  public:
   /// Finds them in an analysed graph that has not been rewritten.
