@@ -1,5 +1,7 @@
 #include "describe.hpp"
 
+#include "tinfer/text.hpp"
+
 namespace tinfer::python {
 namespace {
 
@@ -64,7 +66,8 @@ nb::object node_arg(const DeclaredValue& value) {
 }  // namespace
 
 nb::object describe(const Error& error) {
-  return nb::module_::import_("tinfer._errors").attr("from_code")(static_cast<int>(error.code()), to_str(error.what()));
+  const nb::object from_code = nb::module_::import_("tinfer._errors").attr("from_code");
+  return from_code(static_cast<int>(error.code()), to_str(printable_message(error.what())));
 }
 
 nb::object describe(const std::vector<ValueInfo>& values) { return list_of(values, value_info); }

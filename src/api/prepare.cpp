@@ -12,6 +12,7 @@
 #include "graph/assumptions.hpp"
 #include "inference/symbol_name.hpp"
 #include "optimizer/optimizer.hpp"
+#include "tinfer/text.hpp"
 
 namespace tinfer {
 namespace {
@@ -160,11 +161,16 @@ std::string to_string(const ValueInfo& info) {
 }
 
 void with_errors_in(const std::string& place, FunctionRef<void()> body) {
-  const auto placed = [&](const Error& error) { return place.empty() ? error : error.within(place); };
+  const auto placed = [&](const Error& error) {
+    const Error quoted(error.code(), printable_message(error.what()));
+    return place.empty() || std::string_view(quoted.what()).starts_with(printable(place) + ":")
+               ? quoted
+               : quoted.within(printable(place));
+  };
   try {
     body();
   } catch (const Error& error) {
-    throw std::string_view(error.what()).starts_with(place + ":") ? error : placed(error);
+    throw placed(error);
   } catch (const std::bad_alloc&) {
     throw placed({ErrorCode::limit, "out of memory"});
   } catch (const std::length_error&) {

@@ -19,15 +19,6 @@ void enable_info_logs() { spdlog::set_level(spdlog::level::info); }
 
 void log_info(std::string_view message) { spdlog::info(printable(message)); }
 void log_warning(std::string_view message) { spdlog::warn(printable(message)); }
-
-// Only the indented lines of an explanation keep their breaks, so a name in a model cannot pass for another message.
-void log_error(std::string_view message) {
-  std::string text;
-  for (size_t end = message.find("\n  "); end != std::string_view::npos; end = message.find("\n  ")) {
-    text += printable(message.substr(0, end)) + "\n";
-    message.remove_prefix(end + 1);
-  }
-  spdlog::error(text + printable(message));
-}
+void log_error(std::string_view message) { spdlog::error(printable_message(message)); }
 
 }  // namespace tinfer::cli

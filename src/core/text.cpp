@@ -13,7 +13,8 @@ int utf8_length(char32_t code) { return code < 0x80 ? 1 : code < 0x800 ? 2 : cod
 
 // The second control block, the line separators and the marks that reorder the text around them.
 bool is_unicode_control(char32_t code) {
-  return (code >= 0x80 && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  return (code >= 0x80 && code <= 0x9F) || code == 0x061C || code == 0x200E || code == 0x200F ||
+         (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
 }
 
 std::string escape_byte(char byte) {
@@ -63,6 +64,15 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::string printable_message(std::string_view message) {
+  std::string text;
+  for (size_t end = message.find("\n  "); end != std::string_view::npos; end = message.find("\n  ")) {
+    text += printable(message.substr(0, end)) + "\n";
+    message.remove_prefix(end + 1);
+  }
+  return text + printable(message);
 }
 
 }  // namespace tinfer

@@ -83,7 +83,9 @@ using ZipArchive = std::unique_ptr<void, int (*)(void*)>;
 // Names come from models. They keep their slashes, as keys must, but cannot lead out of a folder on extraction.
 std::string npz_member_name(std::string_view name) {
   std::string text = printable(name).append(kNpySuffix);
-  for (size_t at = text.find("../"); at != std::string::npos; at = text.find("../", at)) text[at + 2] = '_';
+  for (size_t at = text.find(".."); at != std::string::npos; at = text.find("..", at + 1)) {
+    if (text[at + 2] == '/' || text[at + 2] == '\\') text[at + 2] = '_';
+  }
   require(text.size() <= kMaxZipName, "a name of {} bytes is too long for an .npz file", name.size());
   return text;
 }
