@@ -174,6 +174,18 @@ def test_external_data_that_is_refused(tmp_path, location, entries, message):
     os.symlink("../model_other/weights", "model/link")
     os.mkfifo("model/pipe")
     assert message in error(model, {})
+    assert message in cli("dump", model, "--save", "copy.onnx", status=3).stderr
+    assert not list(Path().glob("copy*"))
+
+
+def test_saved_external_data_does_not_follow_a_link():
+    model = save_external("model/m.onnx", "weights")
+    WEIGHT.tofile("model/weights")
+    Path("other").write_text("kept")
+    os.mkdir("saved")
+    os.symlink("../other", "saved/m.onnx.data")
+    assert "is a link" in cli("dump", model, "--save", "saved/m.onnx", status=3).stderr
+    assert Path("other").read_text() == "kept"
 
 
 def saved(save):
@@ -220,3 +232,14 @@ def test_newer_stamps_and_unknown_fields_load():
     model.ir_version = 99
     unknown_field = b"\xda\x06\x03new"
     check(model.SerializeToString() + unknown_field, {"x": x}, {"y": np.maximum(x, 0)})
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [(TensorProto.INT64, ["N", 3]), (1, [7, 3]), (1, [3]), (1, ["M", "N"])])
+def test_wrong_annotations_are_only_hints(dtype, shape):
+    x = random(2, 3)
+    model = make_model([node("Relu", "x", "r"), node("Neg", "r")], {"x": (np.float32, ["N", 3])})
+    model.graph.value_info.append(helper.make_tensor_value_info("r", dtype, shape))
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", dtype, shape))
+    tensors = dump(model)["tensors"]
+    assert tensors["r"] == tensors["y"] == {"dtype": "float32", "shape": ["N", 3]}
+    check(model, {"x": x}, -np.maximum(x, 0))

@@ -92,3 +92,16 @@ def test_other_folders(copy):
     assert "no saved_model.pb" in cli("dump", copy.parent, status=3).stderr
     with pytest.raises(tinfer.Error, match="as bytes"):
         tinfer.InferenceSession((copy / "saved_model.pb").read_bytes())
+
+
+@pytest.mark.parametrize("name", [SHARD, INDEX, "variables"])
+def test_a_link_out_of_the_folder_is_refused(copy, tmp_path, name):
+    (copy / name).symlink_to((copy / name).rename(tmp_path / "elsewhere"))
+    assert "outside the model's folder" in error(copy, INPUTS)
+
+
+def test_a_hugging_face_cache(copy, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    for index, path in enumerate([path for path in copy.rglob("*") if path.is_file()]):
+        path.symlink_to(path.rename(tmp_path / "blobs" / str(index)))
+    check(copy, INPUTS, OUTPUTS)

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "loaders/onnx/external_data.hpp"
+#include "loaders/model_folder.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/onnx/stored_tensors.hpp"
 
@@ -59,7 +59,8 @@ std::map<std::string, std::string> external_files(onnx::ModelProto& model, const
   }
   std::map<std::string, std::string> files;
   for (const std::string& location : locations) {
-    files.emplace(std::filesystem::path(location).lexically_normal(), resolve_external_data(path, location));
+    files.emplace(std::filesystem::path(location).lexically_normal(),
+                  resolve_in_model_folder(path, location, "external data"));
   }
   return files;
 }

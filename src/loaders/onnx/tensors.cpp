@@ -7,7 +7,7 @@
 
 #include "core/error.hpp"
 #include "loaders/elements.hpp"
-#include "loaders/onnx/external_data.hpp"
+#include "loaders/model_folder.hpp"
 #include "tinfer/op/dtypes.hpp"
 
 namespace tinfer {
@@ -143,7 +143,7 @@ ExternalBytes TensorReader::find_external(const TensorProto& proto) {
   }
   expect_stored_bytes(dtype, shape, length);
   std::string& path = external_paths_[location];
-  if (path.empty()) path = resolve_external_data(file_->path(), location);
+  if (path.empty()) path = resolve_in_model_folder(file_->path(), location, "external data");
   return {.location = location, .path = path, .offset = offset, .length = length};
 }
 

@@ -71,6 +71,9 @@ class ExternalDataMover {
     constexpr uint64_t kPageBytes = 4096;  // So that a reader can map each tensor.
     std::error_code missing;
     require(!fs::is_other(path_, missing), "its external data cannot be written beside {}", path_);
+    // The user did not name this file, and it may have come with the model.
+    require(!fs::is_symlink(data_path_, missing) && !fs::is_other(data_path_, missing),
+            "{} is a link or a special file, so its external data is not written there", data_path_);
     if (!writer_) writer_.emplace(data_path_);
     const uint64_t padding = -written_ % kPageBytes;
     writer_->write(std::string(padding, '\0'));

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "loaders/content.hpp"
+#include "loaders/model_folder.hpp"
 #include "loaders/signatures.hpp"
 #include "loaders/tensorflow/bundle.hpp"
 #include "loaders/tensorflow/importer.hpp"
@@ -28,6 +29,18 @@ std::string checkpoint_prefix(const File& file) {
   std::error_code ignored;
   const auto beside_target = std::filesystem::canonical(file.path(), ignored).replace_filename("variables");
   return (!path_exists(beside) && path_exists(beside_target) ? beside_target : beside) / "variables";
+}
+
+/// Links among its files may not lead out of the model's folder.
+Bundle open_checkpoint(const File& file) {
+  const auto check = [&](const std::filesystem::path& path) {
+    resolve_in_model_folder(file.path(), "variables" / path.filename(), "checkpoint file");
+  };
+  const std::string prefix = checkpoint_prefix(file);
+  check(prefix + ".index");
+  Bundle bundle(prefix);
+  std::ranges::for_each(bundle.files(), check);
+  return bundle;
 }
 
 /// Of several, the one to serve on a CPU has just the tag "serve".
@@ -85,7 +98,7 @@ class SavedVariables {
       fail(ErrorCode::unsupported, "the variable '{}' is not restored from the checkpoint{}", variable.name(),
            has_assets_ ? "; assets are not supported" : "");
     }
-    if (!bundle_) bundle_.emplace(checkpoint_prefix(file_));
+    if (!bundle_) bundle_ = open_checkpoint(file_);
     try {
       return bundle_->constant(place->second.key, place->second.part);
     } catch (const Error& error) {
@@ -155,7 +168,7 @@ LoadedModel load_saved_model(const std::shared_ptr<const File>& file, const Load
 std::map<std::string, std::string> checkpoint_files(const File& saved_model) {
   std::map<std::string, std::string> files;
   if (saved_model.path().empty() || !path_exists(checkpoint_prefix(saved_model) + ".index")) return files;
-  for (const std::string& path : Bundle(checkpoint_prefix(saved_model)).files()) {
+  for (const std::string& path : open_checkpoint(saved_model).files()) {
     files["variables" / std::filesystem::path(path).filename()] = path;
   }
   return files;

@@ -1,4 +1,4 @@
-#include "loaders/onnx/external_data.hpp"
+#include "loaders/model_folder.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -16,11 +16,11 @@ bool is_within(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-std::string resolve_external_data(const std::string& model_path, const std::string& location) try {
+std::string resolve_in_model_folder(const std::string& model_path, const std::string& location,
+                                    std::string_view role) try {
   require(!model_path.empty(), "its data is in '{}', which a model given as bytes has no folder to look for", location);
-  require(!location.empty() && location.find('\0') == std::string::npos, "its external data has no valid location");
-  require(fs::path(location).is_relative(), "its external data is at the absolute path '{}', which is refused",
-          location);
+  require(!location.empty() && location.find('\0') == std::string::npos, "its {} has no valid location", role);
+  require(fs::path(location).is_relative(), "its {} is at the absolute path '{}', which is refused", role, location);
 
   const fs::path folder = fs::canonical(fs::absolute(model_path).parent_path());
   const fs::path linked_folder = fs::weakly_canonical(fs::absolute(model_path)).parent_path();
@@ -29,11 +29,11 @@ std::string resolve_external_data(const std::string& model_path, const std::stri
   const bool only_beside_link_target = !fs::exists(folder / relative) && fs::exists(linked_folder / relative);
   const fs::path path = fs::weakly_canonical((only_beside_link_target ? linked_folder : folder) / relative);
   require(is_within(path, folder) || is_within(path, linked_folder),
-          "its external data '{}' is outside the model's folder, which is refused", location);
-  require(!fs::exists(path) || fs::is_regular_file(path), "its external data '{}' is not a regular file", location);
+          "its {} '{}' is outside the model's folder, which is refused", role, location);
+  require(!fs::exists(path) || fs::is_regular_file(path), "its {} '{}' is not a regular file", role, location);
   return path.string();
 } catch (const fs::filesystem_error& error) {
-  fail("cannot find its external data '{}': {}", location, error.code().message());
+  fail("cannot find its {} '{}': {}", role, location, error.code().message());
 }
 
 }  // namespace tinfer
