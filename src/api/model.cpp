@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
@@ -90,15 +91,22 @@ std::vector<Value> order_by_name(const std::vector<ValueInfo>& inputs, const std
   std::vector<Value> ordered;
   with_errors_in(source, [&] {
     std::vector<const Value*> given(inputs.size());
+    std::vector<const ValueInfo*> sorted(inputs.size());
+    std::iota(sorted.begin(), sorted.end(), inputs.data());
+    std::ranges::sort(sorted, {}, &ValueInfo::name);
+    const auto find = [&](const std::string& name) {
+      const auto found = std::ranges::lower_bound(sorted, name, {}, &ValueInfo::name);
+      return found != sorted.end() && (*found)->name == name ? *found : nullptr;
+    };
     for (const auto& [name, value] : named) {
-      auto input = std::ranges::find(inputs, name, &ValueInfo::name);
-      if (input == inputs.end()) input = std::ranges::find(inputs, other_spelling(name), &ValueInfo::name);
-      if (input == inputs.end()) {
+      const ValueInfo* input = find(name);
+      if (input == nullptr) input = find(other_spelling(name));
+      if (input == nullptr) {
         std::vector<std::string_view> names;
         for (const ValueInfo& info : inputs) names.push_back(info.name);
         fail("there is no input named '{}'; the inputs are {}", name, join(names, ", "));
       }
-      require(!std::exchange(given[input - inputs.begin()], &value), "input '{}' is given twice", input->name);
+      require(!std::exchange(given[input - inputs.data()], &value), "input '{}' is given twice", input->name);
     }
     ordered.reserve(inputs.size());
     for (const ValueInfo& info : inputs) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "cli/compare.hpp"
 #include "cli/elements.hpp"
@@ -227,8 +228,11 @@ int run(const CommonOptions& common, const RunOptions& options) {
   if (!options.save_to.empty()) save(options.save_to, outcomes);
 
   if (common.json) {
-    Json outputs = Json::object();
-    for (const Outcome& outcome : outcomes) outputs[outcome.output.name] = outcome_json(outcome);
+    Json::object_t outputs;
+    std::set<std::string_view> seen;  // The object's own look-up is linear.
+    for (const Outcome& outcome : outcomes) {
+      if (seen.insert(outcome.output.name).second) outputs.emplace_back(outcome.output.name, outcome_json(outcome));
+    }
     print_json({{"outputs", std::move(outputs)}});
   } else {
     std::ranges::for_each(outcomes, print_outcome);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <map>
 #include <random>
 #include <sstream>
 
@@ -64,7 +65,9 @@ std::vector<NamedValue> read_file_for(const std::string& path, const ValueInfo& 
 class Binder {
  public:
   Binder(const std::vector<ValueInfo>& ports, std::string role)
-      : ports_(ports), role_(std::move(role)), values_(ports.size()) {}
+      : ports_(ports), role_(std::move(role)), values_(ports.size()) {
+    for (size_t index = 0; index < ports.size(); ++index) positions_.emplace(ports[index].name, index);
+  }
 
   /// Binds `argument` and returns true if it has the form "name=file".
   bool bind_named(const std::string& argument) {
@@ -121,16 +124,16 @@ class Binder {
 
  private:
   std::optional<size_t> find(const std::string& name) const {
-    auto port = std::ranges::find(ports_, name, &ValueInfo::name);
+    auto port = positions_.find(name);
     // TensorFlow's "x" and "x:0" are one tensor.
     const std::string alias = name.ends_with(":0") ? name.substr(0, name.size() - 2) : name + ":0";
-    if (port == ports_.end()) port = std::ranges::find(ports_, alias, &ValueInfo::name);
-    return port == ports_.end() ? std::nullopt : std::optional<size_t>(port - ports_.begin());
+    if (port == positions_.end()) port = positions_.find(alias);
+    return port == positions_.end() ? std::nullopt : std::optional(port->second);
   }
 
-  std::optional<size_t> first_free() const {
-    const auto value = std::ranges::find(values_, false, &std::optional<Value>::has_value);
-    return value == values_.end() ? std::nullopt : std::optional<size_t>(value - values_.begin());
+  std::optional<size_t> first_free() {
+    while (bound_before_ < values_.size() && values_[bound_before_]) ++bound_before_;
+    return bound_before_ < values_.size() ? std::optional(bound_before_) : std::nullopt;
   }
 
   static Value choose(const std::vector<NamedValue>& arrays, const std::string& name, const std::string& path) {
@@ -154,6 +157,8 @@ class Binder {
   const std::vector<ValueInfo>& ports_;
   std::string role_;
   std::vector<std::optional<Value>> values_;
+  std::map<std::string_view, size_t> positions_;
+  size_t bound_before_ = 0;
 };
 
 /// Floats are standard normal. Integers are 0 or 1, which suits an index and a mask alike. A symbol's size is 1.

@@ -6,6 +6,28 @@
 #include "core/error.hpp"
 
 namespace tinfer {
+namespace {
+
+/// Where a value is read: an input of a node, or with kNoNode an output of the graph. Knowing the position keeps a
+/// redirection quick however many inputs or outputs there are. `Uses::readers` holds these two numbers for each use.
+struct UseSite {
+  NodeId node;
+  int position;
+};
+
+void add_site(std::vector<int>& sites, UseSite site) { sites.insert(sites.end(), {site.node, site.position}); }
+
+void for_each_site(const std::vector<int>& sites, FunctionRef<void(UseSite)> visit) {
+  for (size_t at = 0; at < sites.size(); at += 2) visit({.node = sites[at], .position = sites[at + 1]});
+}
+
+void keep_sites(std::vector<int>& sites, FunctionRef<bool(UseSite)> wanted) {
+  for_each_site(std::exchange(sites, {}), [&](UseSite site) {
+    if (wanted(site)) add_site(sites, site);
+  });
+}
+
+}  // namespace
 
 std::string to_string(const Node& node) { return format("node '{}' ({})", node.name, node.op->name()); }
 
@@ -23,10 +45,11 @@ ValueId Graph::add_input(std::string name, Declaration declared) {
 NodeId Graph::add_node(std::string name, OpPtr op, std::vector<ValueId> inputs, int output_count,
                        std::vector<Subgraph> subgraphs) {
   const NodeId id = node_count();
-  for (const ValueId input : inputs) {
-    if (input == kNoValue) continue;
-    uses_[input].readers.push_back(id);
-    ++uses_[input].count;
+  for (int position = 0; position < std::ssize(inputs); ++position) {
+    if (inputs[position] == kNoValue) continue;
+    Uses& uses = uses_[inputs[position]];
+    add_site(uses.readers, {.node = id, .position = position});
+    ++uses.count;
   }
   Node& node = nodes_.emplace_back(Node{
       .name = std::move(name), .op = std::move(op), .inputs = std::move(inputs), .subgraphs = std::move(subgraphs)});
@@ -43,6 +66,7 @@ void Graph::update_fixed(NodeId id) {
 }
 
 void Graph::add_output(std::string name, ValueId value) {
+  add_site(uses_[value].readers, {.node = kNoNode, .position = static_cast<int>(outputs_.size())});
   outputs_.push_back({.name = std::move(name), .value = value});
   ++uses_[value].count;
   ++uses_[value].as_output;
@@ -50,8 +74,9 @@ void Graph::add_output(std::string name, ValueId value) {
 
 void Graph::set_outputs(const std::vector<Output>& outputs) {
   for (const Output& output : std::exchange(outputs_, {})) {
-    --uses_[output.value].count;
-    --uses_[output.value].as_output;
+    Uses& uses = uses_[output.value];
+    --uses.count;
+    if (--uses.as_output == 0) keep_sites(uses.readers, [](UseSite site) { return site.node != kNoNode; });
   }
   for (const Output& output : outputs) add_output(output.name, output.value);
 }
@@ -73,8 +98,11 @@ Facts Graph::facts(const std::vector<ValueId>& ids) const {
 }
 
 std::vector<NodeId> Graph::consumers(ValueId id) const {
-  std::vector<NodeId> live = uses_[id].readers;
-  std::erase_if(live, [&](NodeId reader) { return !nodes_[reader].op; });
+  std::vector<NodeId> live;
+  live.reserve(uses_[id].count);
+  for_each_site(uses_[id].readers, [&](UseSite site) {
+    if (site.node != kNoNode && nodes_[site.node].op) live.push_back(site.node);
+  });
   return live;
 }
 
@@ -110,16 +138,12 @@ std::vector<NodeId> Graph::order() const {
 void Graph::redirect(ValueId old_value, ValueId new_value) {
   if (old_value == new_value) return;
   Uses& uses = uses_[new_value];
-  for (const NodeId reader : consumers(old_value)) {
-    *std::ranges::find(nodes_[reader].inputs, old_value) = new_value;
-    uses.readers.push_back(reader);
-  }
-  if (is_output(old_value)) {
-    for (Output& output : outputs_) {
-      if (output.value == old_value) output.value = new_value;
-    }
-  }
   const Uses moved = std::exchange(uses_[old_value], {});
+  for_each_site(moved.readers, [&](UseSite site) {
+    if (site.node != kNoNode && !nodes_[site.node].op) return;
+    (site.node == kNoNode ? outputs_[site.position].value : nodes_[site.node].inputs[site.position]) = new_value;
+    add_site(uses.readers, site);
+  });
   uses.count += moved.count;
   uses.as_output += moved.as_output;
 }

@@ -12,6 +12,19 @@ namespace {
 /// Nobody can read a longer expression, and a model could make one grow without end.
 bool is_too_long(size_t atoms) { return atoms > value_of(&Limits::expression_size); }
 
+/// Whatever walks an expression recurses, so this bounds the stack that it takes.
+constexpr int kMaxNesting = 24;
+
+bool nests_deeper_than(const Atom& atom, int levels) {
+  if (atom.size <= levels) return false;
+  return levels == 0 || std::ranges::any_of(atom.operands, [&](const Dim& operand) {
+           return std::ranges::any_of(DimAlgebra::terms(operand), [&](const Summand& term) {
+             return std::ranges::any_of(term.factors,
+                                        [&](const AtomPtr& f) { return nests_deeper_than(*f, levels - 1); });
+           });
+         });
+}
+
 /// Graded lexicographic order, which multiplication keeps: polynomial division relies on that.
 std::strong_ordering compare_factors(const Summand& a, const Summand& b) {
   if (a.factors.size() != b.factors.size()) return b.factors.size() <=> a.factors.size();
@@ -75,6 +88,7 @@ Dim make_atom(Atom::Kind kind, Dims operands, Range range) {
     if (!operand.known()) return {};
     atom.size += DimAlgebra::size(operand);
   }
+  if (nests_deeper_than(atom, kMaxNesting)) return {};
   return to_dim({.factors = {std::make_shared<const Atom>(std::move(atom))}});
 }
 

@@ -134,7 +134,9 @@ class ChannelsLastRewrite {
     }
     const Node* producer = graph_.producer(value);
     if (transposes_by(graph_, producer, to_channels_first(rank_))) return producer->input(0);
-    for (const NodeId id : graph_.consumers(value)) {
+    // Each reader of a wider fan would search all the others.
+    constexpr int kMostSearched = 1024;
+    for (const NodeId id : graph_.use_count(value) <= kMostSearched ? graph_.consumers(value) : std::vector<NodeId>()) {
       if (transposes_by(graph_, &graph_.node(id), to_channels_last(rank_))) return graph_.node(id).output();
     }
     return patch_.add(make_op<Transpose>(to_channels_last(rank_)), {value});

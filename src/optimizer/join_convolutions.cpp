@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "ops/shape/concat.hpp"
 #include "ops/spatial/joined_conv.hpp"
@@ -16,6 +17,7 @@ void join_convolutions(Patch& patch, const Node& node) {
   std::vector<JoinedConv::Part> parts(node.inputs.size());
   std::vector<ValueId> inputs(parts.size() * JoinedConv::kInputsPerPart, kNoValue);
   int64_t first = *whole.dim(-1).constant();
+  std::map<ValueId, std::vector<size_t>> later_readers;
   // From the end, so that it is known which of a part's readers are among the later parts.
   for (int64_t index = std::ssize(parts) - 1; index >= 0; --index) {
     const ValueId value = node.inputs[index];
@@ -24,13 +26,7 @@ void join_convolutions(Patch& patch, const Node& node) {
     first -= channels;
     parts[index] = {.first = first, .channels = channels};
 
-    std::vector<size_t> readers;
-    for (size_t later = index + 1; later < parts.size(); ++later) {
-      const auto& conv = parts[later].conv;
-      if (conv && !conv->filter.reads_planes && inputs[later * JoinedConv::kInputsPerPart] == value) {
-        readers.push_back(later);
-      }
-    }
+    const std::vector<size_t>& readers = later_readers[value];
     const Node* producer = graph.producer(value);
     const auto* conv = producer ? producer->as<PackedConv>() : nullptr;
     if (!conv || conv->geometry.format != DataFormat::nhwc || graph.use_count(value) != 1 + readers.size()) {
@@ -38,6 +34,7 @@ void join_convolutions(Patch& patch, const Node& node) {
       continue;
     }
     parts[index].conv = *conv;
+    if (!conv->filter.reads_planes) later_readers[producer->input(0)].push_back(index);
     std::ranges::copy(producer->inputs, inputs.begin() + index * JoinedConv::kInputsPerPart);
     for (const size_t reader : readers) {
       parts[reader].source = first;

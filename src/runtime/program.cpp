@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "graph/assumptions.hpp"
+#include "inference/polynomial.hpp"
 #include "inference/requirements.hpp"
 #include "runtime/constants.hpp"
 
@@ -15,6 +16,14 @@ namespace {
 ValueId register_at(const std::vector<ValueId>& ids, int index) {
   return index < std::ssize(ids) ? ids[index] : kNoValue;
 }
+
+struct FormOrder {
+  bool operator()(const Fact* a, const Fact* b) const {
+    if (a->dtype != b->dtype) return a->dtype < b->dtype;
+    return std::ranges::lexicographical_compare(a->shape.value(), b->shape.value(),
+                                                [](const Dim& x, const Dim& y) { return compare(x, y) < 0; });
+  }
+};
 
 class ProgramBuilder {
  public:
@@ -111,14 +120,16 @@ class ProgramBuilder {
   void find_half_caches() {
     std::map<ValueId, Program::Step*> widenings;  // Each by its float32 side.
     std::map<ValueId, Program::Step*> roundings;
+    const std::set<ValueId> inputs(program_.inputs.begin(), program_.inputs.end());
+    const std::set<ValueId> outputs(program_.outputs.begin(), program_.outputs.end());
     for (Program::Step& step : program_.steps) {
       if (step.mode != Program::Mode::planned || step.op->name() != "Cast") continue;
-      const auto joins = [&](ValueId half, const std::vector<ValueId>& ports, ValueId wide) {
+      const auto joins = [&](ValueId half, const std::set<ValueId>& ports, ValueId wide) {
         return kHalfFloats.contains(at(half).fact.dtype) && at(wide).fact.dtype == DType::float32 &&
-               std::ranges::count(ports, half) != 0 && std::ranges::count(program_.outputs, wide) == 0;
+               ports.contains(half) && !outputs.contains(wide);
       };
-      if (joins(step.inputs[0], program_.inputs, step.outputs[0])) widenings.emplace(step.outputs[0], &step);
-      if (joins(step.outputs[0], program_.outputs, step.inputs[0])) roundings.emplace(step.inputs[0], &step);
+      if (joins(step.inputs[0], inputs, step.outputs[0])) widenings.emplace(step.outputs[0], &step);
+      if (joins(step.outputs[0], outputs, step.inputs[0])) roundings.emplace(step.inputs[0], &step);
     }
     for (const Program::Step& step : program_.steps) {
       if (step.reader == nullptr) continue;
@@ -157,22 +168,15 @@ class ProgramBuilder {
   }
 
   void assign_forms() {
-    std::map<Ints, std::vector<int>> forms_by_constants;
+    std::map<const Fact*, int, FormOrder> forms;
     for (size_t index = 0; index < program_.steps.size(); ++index) {
       if (program_.steps[index].mode == Program::Mode::dynamic) continue;
       for (const ValueId id : program_.steps[index].outputs) {
         Program::Register& output = at(id);
-        Ints constants{static_cast<int64_t>(output.fact.dtype)};
-        for (const Dim& size : output.fact.shape.value()) constants.push_back(size.constant().value_or(-1));
-        std::vector<int>& similar = forms_by_constants[constants];
-        auto form = std::ranges::find_if(
-            similar, [&](int other) { return at(program_.forms[other].example).fact.shape == output.fact.shape; });
-        if (form == similar.end()) {
-          form = similar.insert(form, static_cast<int>(program_.forms.size()));
-          program_.forms.push_back({.example = id, .step = static_cast<int>(index)});
-        }
-        output.form = *form;
-        if (output.storage == Program::Storage::arena && output.root == id) program_.forms[*form].in_arena = true;
+        const auto [form, is_new] = forms.try_emplace(&output.fact, static_cast<int>(forms.size()));
+        if (is_new) program_.forms.push_back({.example = id, .step = static_cast<int>(index)});
+        output.form = form->second;
+        if (output.storage == Program::Storage::arena && output.root == id) program_.forms[output.form].in_arena = true;
       }
     }
   }
