@@ -102,6 +102,12 @@ void take_memory(size_t bytes) {
   }
 }
 
+void check_resident_memory(size_t more) {
+  const uint64_t most = std::max(value_of(&Limits::memory_bytes), default_memory_limit());
+  const uint64_t total = private_resident_bytes() + more;
+  if (total > most) refuse_past(&Limits::memory_bytes, most, format("the process needs {} bytes of memory", total));
+}
+
 void return_memory(size_t bytes) { memory_taken.fetch_sub(bytes, std::memory_order_relaxed); }
 
 }  // namespace tinfer

@@ -22,6 +22,9 @@ void check_limit(Limit limit, uint64_t amount, std::string_view what);
 void take_memory(size_t bytes);
 void return_memory(size_t bytes);
 
+/// A last guard for what is not counted: throws if the whole process, with `more` bytes, would fill the machine.
+void check_resident_memory(size_t more = 0);
+
 /// Counts bytes for as long as it lives.
 class MemoryCharge {
  public:

@@ -32,4 +32,12 @@ uint64_t machine_memory(const std::string& root) {
   return bytes;
 }
 
+uint64_t private_resident_bytes() {
+  uint64_t mapped = 0;
+  uint64_t resident = 0;
+  uint64_t shared = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> shared;
+  return (resident - shared) * sysconf(_SC_PAGESIZE);
+}
+
 }  // namespace tinfer

@@ -13,4 +13,7 @@ std::vector<std::string> control_group_folders(const std::string& controller, co
 /// The bytes of physical memory, or of the tightest control group's share of it.
 uint64_t machine_memory(const std::string& root = "");
 
+/// The memory that the process occupies, without the pages of files, which the system can drop.
+uint64_t private_resident_bytes();
+
 }  // namespace tinfer

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/text_size.hpp"
 #include "inference/solver.hpp"
 
 namespace tinfer {
@@ -49,6 +50,9 @@ void evaluate_in_place(const Op& op, Environment& environment, std::span<Value> 
              shape && op.is_view() && outputs.size() == 1 && context.value(0).is_tensor()) {
     context.set_output(0, context.input(0).reshaped(*shape));
   } else {
+    if (shape && facts[0].dtype == DType::string) {
+      check_room_for_text(expected_text_bytes(values, inputs, Tensor::view(DType::string, *shape, nullptr).size()));
+    }
     op.eval(context);
   }
 }

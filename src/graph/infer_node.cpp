@@ -6,12 +6,14 @@
 #include "core/limits.hpp"
 #include "graph/analysis.hpp"
 #include "graph/evaluate.hpp"
+#include "graph/text_size.hpp"
 
 namespace tinfer {
 namespace {
 
 /// Larger results are left for load time, so that analysis stays fast and a dump stays small.
 constexpr int64_t kMaxComputedElements = 4096;
+constexpr uint64_t kMaxComputedText = 4096;
 
 class NodeHost final : public Rules::Host {
  public:
@@ -64,7 +66,7 @@ void compute_from_constants(const Node& node, Rules& r) {
   std::vector<Value> inputs;
   for (int index = 0; index < r.input_count(); ++index) {
     const Term input = r.input(index);
-    if (input && !input.fact().constant.defined()) return;
+    if (input && (!input.fact().constant.defined() || text_bytes(input.fact().constant) > kMaxComputedText)) return;
     inputs.emplace_back(input.fact().constant);
   }
   const std::vector<Value> outputs = try_evaluate(node, std::move(inputs));

@@ -7,9 +7,11 @@
 #include <thread>
 
 #include "core/arithmetic.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/watch.hpp"
 #include "graph/evaluate.hpp"
+#include "graph/text_size.hpp"
 #include "runtime/folding_cost.hpp"
 
 namespace tinfer {
@@ -179,10 +181,19 @@ class ConstantEvaluator {
     values_[id] = Tensor::view(fact.dtype, fact.static_shape().value(), block.get() + offset, block);
   }
 
+  void check_folded_text(const Node& node) const {
+    const Fact& fact = graph_.fact(node.output());
+    if (fact.dtype != DType::string || !fact.static_shape()) return;
+    const int64_t count = Tensor::view(fact.dtype, fact.static_shape().value(), nullptr).size();
+    check_limit(&Limits::folded_bytes, expected_text_bytes(values_, node.inputs, count),
+                "loading would compute about {} bytes of text");
+  }
+
   void evaluate_node(const Node& node, ThreadPool& pool) {
     watch_.check();
     try {
       if (!node.op->is_view()) place_temporary(node.output());
+      check_folded_text(node);
       Environment environment(pool);
       evaluate_in_place(*node.op, environment, values_, node.inputs, node.outputs);
     } catch (const Error& error) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/memory_budget.hpp"
 #include "graph/evaluate.hpp"
+#include "graph/text_size.hpp"
 #include "runtime/output_buffers.hpp"
 
 namespace tinfer {
@@ -164,6 +166,9 @@ void Executor::run_step(const Plan& plan, const Program::Step& step) {
     idle = idle && registers_[id].tensor().size() == 0;
   }
   if (step.mode == Program::Mode::view || idle) return;
+  if (const Tensor& first = registers_[step.outputs[0]].tensor(); first.dtype() == DType::string) {
+    check_room_for_text(expected_text_bytes(registers_, step.inputs, first.size()));
+  }
   caches_ != nullptr&& step.reader != nullptr ? step.reader->eval_with(context, *caches_) : step.op->eval(context);
 }
 
@@ -185,6 +190,10 @@ void Executor::run_subgraph(int index, std::span<const Value> inputs, std::vecto
   const Program::Step& step = program_->steps[current_step_];
   const Program::Subprogram& subprogram = step.subprograms.at(index);
   if (subprogram.failure) throw Error(*subprogram.failure);
+  // What an endless loop gathers in a sequence need not be new tensors, which are counted.
+  constexpr unsigned kTripsBetweenChecks = 1 << 14;
+  thread_local unsigned trips = 0;
+  if (++trips % kTripsBetweenChecks == 0) check_resident_memory();
   std::unique_ptr<Executor>& executor = subgraphs_[{current_step_, index}];
   if (!executor) executor = std::make_unique<Executor>(subprogram.program, pool());
   executor->run(inputs, outputs, {.watch = watch_, .caches = step.reader != nullptr ? caches_ : nullptr});

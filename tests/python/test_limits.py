@@ -1,6 +1,7 @@
 """Each limit refuses what is past it, and accepts it once raised. Timeouts, and output that cannot be written."""
 
 import gzip
+import itertools
 import os
 import re
 import resource
@@ -46,7 +47,16 @@ def expanded(count):
     return make_model(nodes, {"x": np.float32([1])}, weights={"shape": np.int64([count])})
 
 
+def doubled_text(times, start="w"):
+    names = [start, *(f"text{index}" for index in range(times))]
+    nodes = [node("StringConcat", [old, old], [new]) for old, new in itertools.pairwise(names)]
+    text = np.array(["a"], object)
+    return make_model([*nodes, node("Equal", [names[-1], "x"])], {"x": text}, weights={"w": text})
+
+
 MODELS = {
+    "folded text": ("folded_bytes", doubled_text(20), 1 << 19, "1M"),
+    "text": ("tensor_bytes", doubled_text(20, "x"), 1 << 19, "1M"),
     "rank": ("rank", make_model(node("Relu", "x"), {"x": (np.float32, [1] * 5)}), 4, 5),
     "intermediate": ("tensor_bytes", expanded(1 << 18), (1 << 20) - 1, "1M"),
     "constant": ("tensor_bytes", filled([1 << 18]), (1 << 20) - 1, "1M"),
@@ -86,6 +96,10 @@ def test_limits_on_files(tmp_path):
         content = struct.pack(f">4B{len(shape)}I", 0, 0, 8, len(shape), *shape) + bytes(int(np.prod(shape)))
         (tmp_path / f"t10k-{name}-ubyte.gz").write_bytes(gzip.compress(content))
     check_limit(["eval", model, tmp_path, "--scale", "1"], "decompressed_bytes", 4096, "5K")
+
+
+def test_a_dump_does_not_compute_long_text():
+    assert dump(doubled_text(60), "--optimized")["tensors"]["y"]["shape"] == [1]
 
 
 def test_a_size_with_a_longer_expression_is_left_to_the_run():
@@ -149,6 +163,14 @@ def test_a_timeout_stops_an_endless_loop(tmp_path, start):
     for arguments in command_lines(endless_loop(start), tmp_path).values():
         assert "timeout of 0.1 seconds" in cli(*arguments, "--timeout", 0.1, status=5).stderr
     cli("dump", tmp_path / "model.onnx", "--optimized", "--timeout", 100)
+
+
+def test_a_timeout_stops_a_scan_over_nothing():
+    old, row, new = (helper.make_empty_tensor_value_info(name) for name in ("old", "row", "new"))
+    body = helper.make_graph([node("Sin", "old", "new")], "body", [old, row], [new])
+    inputs = {"x": X, "rows": (np.float32, [2**31 - 1, 0])}
+    model = make_model(node("Scan", "x rows", body=body, num_scan_inputs=1), inputs)
+    assert "timeout" in error(model, {}, "--random", "--timeout", 0.1, status=5)
 
 
 @pytest.fixture
