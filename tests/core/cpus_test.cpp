@@ -7,13 +7,16 @@
 #include <semaphore>
 #include <thread>
 
+#include "core/machine.hpp"
 #include "support/temporary_folder.hpp"
 #include "tinfer/op/thread_pool.hpp"
 
 namespace tinfer {
 namespace {
 
-double quota_under(const std::string& groups, std::map<std::string, std::string> files) {
+using GroupFiles = std::map<std::string, std::string>;
+
+auto read_under(const auto& read, const std::string& groups, GroupFiles files) {
   const InTemporaryFolder root;
   files["../../../proc/self/cgroup"] = groups;
   for (const auto& [name, content] : files) {
@@ -21,7 +24,15 @@ double quota_under(const std::string& groups, std::map<std::string, std::string>
     std::filesystem::create_directories(path.parent_path());
     write_file(path, content);
   }
-  return cpu_quota(root.folder);
+  return read(root.folder);
+}
+
+double quota_under(const std::string& groups, const GroupFiles& files) { return read_under(cpu_quota, groups, files); }
+
+TEST_CASE("the memory is that of the tightest control group") {
+  CHECK(read_under(machine_memory, "0::/a/b\n", {{"a/b/memory.max", "max\n"}, {"a/memory.max", "4096\n"}}) == 4096);
+  CHECK(read_under(machine_memory, "3:memory:/a\n", {{"memory/memory.limit_in_bytes", "8192\n"}}) == 8192);
+  CHECK(read_under(machine_memory, "0::/\n", {{"memory.max", "max\n"}}) > 1 << 24);
 }
 
 TEST_CASE("the quota is the tightest of the control group and those above it") {
