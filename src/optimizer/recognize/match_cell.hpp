@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "optimizer/counted_loop.hpp"
+#include "optimizer/recognize/counted_loop.hpp"
 
 namespace tinfer {
 

@@ -1,7 +1,7 @@
-#include "optimizer/attention_roundings.hpp"
+#include "optimizer/products/attention_roundings.hpp"
 
 #include "ops/linear/fused_attention.hpp"
-#include "optimizer/tensor_view.hpp"
+#include "optimizer/products/tensor_view.hpp"
 
 namespace tinfer {
 

@@ -1,4 +1,4 @@
-#include "optimizer/match_cell.hpp"
+#include "optimizer/recognize/match_cell.hpp"
 
 #include <algorithm>
 

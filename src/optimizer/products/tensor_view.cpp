@@ -1,4 +1,4 @@
-#include "optimizer/tensor_view.hpp"
+#include "optimizer/products/tensor_view.hpp"
 
 #include <algorithm>
 

@@ -4,8 +4,8 @@
 
 #include "ops/recurrent/recurrent.hpp"
 #include "ops/shape/transpose.hpp"
-#include "optimizer/match_cell.hpp"
 #include "optimizer/passes.hpp"
+#include "optimizer/recognize/match_cell.hpp"
 
 namespace tinfer {
 namespace {

@@ -1,4 +1,4 @@
-#include "optimizer/counted_loop.hpp"
+#include "optimizer/recognize/counted_loop.hpp"
 
 #include <algorithm>
 

@@ -7,10 +7,10 @@
 #include "ops/linear/packed_matmul.hpp"
 #include "ops/math/softmax.hpp"
 #include "ops/shape/transpose.hpp"
-#include "optimizer/attention_roundings.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
-#include "optimizer/tensor_view.hpp"
+#include "optimizer/products/attention_roundings.hpp"
+#include "optimizer/products/tensor_view.hpp"
 
 namespace tinfer {
 namespace {
