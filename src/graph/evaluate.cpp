@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/operand_name.hpp"
 #include "graph/text_size.hpp"
 #include "inference/solver.hpp"
 
@@ -17,7 +18,7 @@ Facts infer_output_facts(const Op& op, std::span<const Value> values, std::span<
     const ValueId id = is_output ? outputs[index] : inputs[index - outputs.size()];
     if (id == kNoValue) continue;
     if (!is_output) facts[index] = Fact::of(values[id]);
-    slots[index] = {.fact = &facts[index], .name = names.empty() ? "operand" : std::string_view(names[id])};
+    slots[index] = {.fact = &facts[index], .name = operand_name(names.empty() ? "" : std::string_view(names[id]))};
   }
   Solver solver;
   Rules::Host host;

@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "graph/analysis.hpp"
 #include "graph/evaluate.hpp"
+#include "graph/operand_name.hpp"
 #include "graph/text_size.hpp"
 
 namespace tinfer {
@@ -129,7 +130,7 @@ std::vector<Slot> slots_of(Graph& graph, const std::vector<ValueId>& ids) {
   for (size_t index = 0; index < ids.size(); ++index) {
     if (ids[index] == kNoValue) continue;
     Edge& edge = graph.edge(ids[index]);
-    slots[index] = {.fact = &edge.fact, .name = edge.name.empty() ? "operand" : std::string_view(edge.name)};
+    slots[index] = {.fact = &edge.fact, .name = operand_name(edge.name)};
   }
   return slots;
 }

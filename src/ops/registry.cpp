@@ -64,7 +64,6 @@ Registry make_builtin_registry() {
   register_random(registry);
   register_image_decoder(registry);
   register_conv(registry);
-  register_lrn(registry);
   register_pool(registry);
   register_conv_transpose(registry);
   register_deform_conv(registry);

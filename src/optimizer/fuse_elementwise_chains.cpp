@@ -4,7 +4,7 @@
 #include "ops/math/binary.hpp"
 #include "ops/math/elementwise_chain.hpp"
 #include "ops/math/unary.hpp"
-#include "optimizer/activation.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
@@ -27,7 +27,7 @@ std::optional<ChainLink> link_of(const Graph& graph, const Node& node) {
   using kernels::BinaryFunction;
   if (!node.op || !node.settled || node.outputs.size() != 1 || graph.is_fixed(node.output())) return std::nullopt;
   const Fact& result = graph.fact(node.output());
-  if (!result.shape || !std::ranges::all_of(*result.shape, &Dim::known)) return std::nullopt;
+  if (!has_known_sizes(result)) return std::nullopt;
   const ValueId x = node.input(0);
   if (const auto y = match_quantized(graph, node.output()); y && y->uniform) {
     return ChainLink{&node, ElementwiseChain::Quantize{*y->uniform}, {x}};

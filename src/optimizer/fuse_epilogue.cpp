@@ -6,8 +6,8 @@
 #include "ops/norm/batch_norm.hpp"
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/conv_transpose.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -58,11 +58,9 @@ class EpilogueRewrite {
 
   bool add(ValueId addend) {
     if (const auto shift = per_channel(addend)) return fold(PerChannel(channels_, 1), *shift);
-    const Fact& fact = graph_.fact(addend);
-    const auto same = [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; };
-    if (inputs[kResidual] != kNoValue || !fact.shape || !result_.shape) return false;
+    if (inputs[kResidual] != kNoValue) return false;
     inputs[kResidual] = addend;
-    return std::ranges::equal(*fact.shape, *result_.shape, same);
+    return surely_same_shape(graph_.fact(addend), result_);
   }
 
   bool multiply(ValueId factor) {
@@ -114,13 +112,6 @@ class EpilogueRewrite {
   int64_t channels_;
 };
 
-/// The producer of `value`, if it is a `PackedOp` and has no other reader.
-template <class PackedOp>
-const Node* exclusive_producer(const Graph& graph, ValueId value) {
-  const Node* node = graph.producer(value);
-  return node && node->as<PackedOp>() && graph.use_count(value) == 1 ? node : nullptr;
-}
-
 /// Reshapes the operand of a product instead of its result, which brings the product next to what follows.
 void move_view_before_product(Patch& patch, const Node& view, const Node& product) {
   const PackedMatMul::Settings& settings = product.as<PackedMatMul>()->settings();
@@ -131,7 +122,7 @@ void move_view_before_product(Patch& patch, const Node& view, const Node& produc
   shape.back() = settings.depth;
   if (!patch.graph().solver.is_plannable(shape)) return;
   std::vector<ValueId> inputs = product.inputs;
-  inputs[0] = patch.add("Reshape", {inputs[0], patch.sizes(shape)}, {{"allowzero", int64_t{1}}});
+  inputs[0] = patch.reshape(inputs[0], shape);
   patch.replace(view.output(), patch.add(product.op, inputs));
 }
 

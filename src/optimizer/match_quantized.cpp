@@ -5,6 +5,7 @@
 #include "ops/quantized/codes.hpp"
 #include "ops/quantized/linear_quantization.hpp"
 #include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
 
 namespace tinfer {
 namespace {
@@ -31,7 +32,7 @@ std::optional<QuantizedValue> describe_quantization(const Graph& graph, const No
   const bool is_fixed = graph.is_fixed(value.scale) && (value.zero == kNoValue || graph.is_fixed(value.zero));
   const bool is_float32 = graph.fact(real).dtype == DType::float32 && graph.fact(value.scale).dtype == DType::float32;
   if (!op || op->has_half_precision() || !scales || !is_fixed || !is_float32 || !node.settled) return std::nullopt;
-  if (scales->product() == 1 && graph.fact(value.scale).rank() <= 1) {
+  if (is_single_number(graph.fact(value.scale))) {
     value.uniform = uniform_scale(graph, value);
     return value;
   }
@@ -42,8 +43,7 @@ std::optional<QuantizedValue> describe_quantization(const Graph& graph, const No
 }
 
 ValueId add_quantization(Patch& patch, std::string_view op, ValueId x, const CodeScale& scale) {
-  return patch.add(op, {x, patch.constant(Tensor::scalar(scale.scale)),
-                        patch.constant(Tensor::scalar(scale.zero).cast(scale.dtype))});
+  return patch.add(op, {x, patch.constant(Tensor::scalar(scale.scale)), add_zero_point(patch, scale)});
 }
 
 }  // namespace
@@ -78,6 +78,10 @@ std::optional<RoundedValue> match_rounded(const Graph& graph, ValueId real) {
   const auto first = second && second->uniform ? match_quantized(graph, second->codes) : std::nullopt;
   if (!first || first->uniform != second->uniform) return std::nullopt;
   return RoundedValue{.source = first->real, .scale = *first->uniform};
+}
+
+ValueId add_zero_point(Patch& patch, const CodeScale& scale) {
+  return patch.constant(Tensor::scalar(scale.zero).cast(scale.dtype));
 }
 
 ValueId add_quantize(Patch& patch, ValueId real, const CodeScale& scale) {

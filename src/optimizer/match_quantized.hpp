@@ -12,6 +12,9 @@ namespace tinfer {
 /// A layer with fewer inputs or outputs than this gains too little from quantising its operand in each run.
 inline constexpr int64_t kLeastRoundedWidth = 64;
 
+/// Deeper sums could wrap in 32-bit integers, where a product of floats does not.
+inline constexpr int64_t kMaxExactDepth = 1 << 15;
+
 /// A QuantizeLinear or DequantizeLinear between float32 and any codes, whose parameters are fixed and not in blocks.
 struct QuantizedValue {
   ValueId real;
@@ -42,6 +45,8 @@ struct RoundedValue {
 /// What `real` is, if it has been quantised and dequantised again with one scale and zero point.
 std::optional<RoundedValue> match_rounded(const Graph& graph, ValueId real);
 
+/// The zero point as a scalar of the codes' dtype.
+ValueId add_zero_point(Patch& patch, const CodeScale& scale);
 ValueId add_quantize(Patch& patch, ValueId real, const CodeScale& scale);
 ValueId add_dequantize(Patch& patch, ValueId codes, const CodeScale& scale);
 

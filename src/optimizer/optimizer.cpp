@@ -115,7 +115,7 @@ std::vector<std::string> pass_names() {
   return names;
 }
 
-void rewrite_each_node(Graph& graph, Rewrite rewrite) {
+void rewrite_each_node(Graph& graph, FunctionRef<void(Patch&, const Node&)> rewrite) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     if (!node.op) continue;

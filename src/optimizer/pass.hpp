@@ -10,9 +10,10 @@ namespace tinfer {
 using Rewrite = void (*)(Patch& patch, const Node& node);
 
 /// Offers each node to `rewrite` once, producers first, so that a rewrite sees the results of earlier ones.
-void rewrite_each_node(Graph& graph, Rewrite rewrite);
+void rewrite_each_node(Graph& graph, FunctionRef<void(Patch&, const Node&)> rewrite);
 
-/// A named step of the optimizer. It keeps the answer, NaN and infinity included.
+/// A named step of the optimizer. It keeps the answer, NaN and infinity included, unless a lower precision is asked
+/// for.
 struct Pass {
   std::string_view name;
   void (*run)(Graph& graph);
@@ -20,7 +21,7 @@ struct Pass {
 
 template <Rewrite kRewrite>
 void each_node(Graph& graph) {
-  rewrite_each_node(graph, kRewrite);
+  rewrite_each_node(graph, [](Patch& patch, const Node& node) { kRewrite(patch, node); });
 }
 
 }  // namespace tinfer

@@ -54,6 +54,17 @@ ValueId Patch::sizes(const Dims& dims) {
              {});
 }
 
+ValueId Patch::reshape(ValueId x, const Dims& shape) { return add("Reshape", {x, sizes(shape)}, {{"allowzero", 1}}); }
+
+ValueId Patch::cast(ValueId x, DType dtype) {
+  return fact(x).dtype == dtype ? x : add("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
+void Patch::replace_node(const Node& node, OpPtr op, std::vector<ValueId> inputs) {
+  const Node& added = add_node(std::move(op), std::move(inputs), static_cast<int>(node.outputs.size()));
+  for (size_t index = 0; index < node.outputs.size(); ++index) replace(node.outputs[index], added.outputs[index]);
+}
+
 void Patch::replace(ValueId old_value, ValueId new_value) {
   const Edge& old_edge = graph_.edge(old_value);
   Edge& new_edge = graph_.edge(new_value);

@@ -30,9 +30,15 @@ class Patch {
   ValueId constant(const Tensor& tensor);
   /// An int64 vector, such as a shape. Each size must be plannable (`graph().solver.is_plannable`).
   ValueId sizes(const Dims& dims);
+  /// `x` in a shape whose sizes are plannable, and mean themselves.
+  ValueId reshape(ValueId x, const Dims& shape);
+  /// `x` itself, if it has that dtype.
+  ValueId cast(ValueId x, DType dtype);
 
   /// Makes all users of `old_value` use `new_value`, which must not depend on it.
   void replace(ValueId old_value, ValueId new_value);
+  /// Replaces all the outputs of `node` by those of a new one.
+  void replace_node(const Node& node, OpPtr op, std::vector<ValueId> inputs);
 
  private:
   Graph& graph_;

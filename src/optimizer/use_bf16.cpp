@@ -20,12 +20,6 @@ ValueId packed_anew(Patch& patch, ValueId weights, OpPtr pack) {
   return patch.add(std::move(pack), patch.graph().producer(weights)->inputs);
 }
 
-void replace_by_rounded(Patch& patch, const Node& node, OpPtr op, const std::vector<ValueId>& inputs) {
-  const auto count = static_cast<int>(node.outputs.size());
-  const Node& rounded = patch.add_node(std::move(op), inputs, count);
-  for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], rounded.outputs[output]);
-}
-
 bool is_plain_3x3(const Geometry& geometry) {
   return geometry.kernel == Ints{3, 3} && !geometry.has_strides() && geometry.dilation(0) == 1 &&
          geometry.dilation(1) == 1;
@@ -51,7 +45,7 @@ void recurrent_in_bf16(Patch& patch, const Node& node) {
     inputs[input] =
         packed_anew(patch, inputs[input], patch.graph().producer(inputs[input])->as<PackGates>()->in_bf16());
   }
-  replace_by_rounded(patch, node, make_op<Recurrent>(std::move(settings)), inputs);
+  patch.replace_node(node, make_op<Recurrent>(std::move(settings)), inputs);
 }
 
 void attention_in_bf16(Patch& patch, const Node& node) {
@@ -81,7 +75,7 @@ void multiply_in_bf16(Patch& patch, const Node& node) {
   if (node.as<PackedMatMul>()) matmul_in_bf16(patch, node);
   if (node.as<Recurrent>()) recurrent_in_bf16(patch, node);
   if (node.as<FusedAttention>()) attention_in_bf16(patch, node);
-  if (OpPtr op = attention_op_in_bf16(*node.op)) replace_by_rounded(patch, node, std::move(op), node.inputs);
+  if (OpPtr op = attention_op_in_bf16(*node.op)) patch.replace_node(node, std::move(op), node.inputs);
 }
 
 }  // namespace tinfer

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "graph/assumptions.hpp"
+#include "graph/operand_name.hpp"
 #include "inference/polynomial.hpp"
 #include "inference/requirements.hpp"
 #include "runtime/constants.hpp"
@@ -72,7 +73,7 @@ class ProgramBuilder {
                                   .storage = edge.fixed ? Program::Storage::constant : Program::Storage::heap,
                                   .constant = constants_[id],
                                   .root = registers_[id]});
-    program_.names.push_back(edge.name.empty() ? "operand" : edge.name);
+    program_.names.emplace_back(operand_name(edge.name));
     return registers_[id];
   }
 

@@ -14,7 +14,6 @@ class LayerNorm final : public WideningOp {
   bool centred() const { return centred_; }
   /// Negative if counted from the end.
   int64_t axis() const { return axis_; }
-  float epsilon() const { return epsilon_; }
 
   std::string_view name() const override { return centred_ ? "LayerNormalization" : "RMSNormalization"; }
   void rules(Rules& r) const override;

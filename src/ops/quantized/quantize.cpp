@@ -20,11 +20,6 @@ constexpr DTypeSet kCodes =
     kIntegerCodes | kFloat8Codes | DTypeSet{DType::float4_e2m1fn, DType::float6_e2m3fn, DType::float6_e3m2fn};
 constexpr DTypeSet kScaleTypes = kQuantizedReals | DTypeSet{DType::float8_e8m0fnu};
 
-/// An attribute that names a type, where 0 stands for none.
-std::optional<DType> optional_dtype(const Attributes& attributes, std::string_view name) {
-  return attributes.get<int64_t>(name, 0) == 0 ? std::nullopt : attributes.find<DType>(name);
-}
-
 void store_floats(const float* values, int64_t first, int64_t count, Tensor& y, const ConvertOptions& options = {}) {
   convert(DType::float32, reinterpret_cast<const std::byte*>(values), y.dtype(), y.raw() + first * size_of(y.dtype()),
           count, options);
@@ -115,8 +110,8 @@ class QuantizeLinear final : public LinearQuantization {
  public:
   explicit QuantizeLinear(const Attributes& attributes)
       : granularity_(attributes),
-        dtype_(optional_dtype(attributes, "output_dtype")),
-        precision_(optional_dtype(attributes, "precision")),
+        dtype_(attributes.find<DType>("output_dtype")),
+        precision_(attributes.find<DType>("precision")),
         saturate_(attributes.get<bool>("saturate", true)) {}
 
   std::string_view name() const override { return "QuantizeLinear"; }
@@ -187,7 +182,7 @@ class DequantizeLinear final : public LinearQuantization {
  public:
   explicit DequantizeLinear(const Attributes& attributes)
       : granularity_(attributes),
-        dtype_(optional_dtype(attributes, "output_dtype")),
+        dtype_(attributes.find<DType>("output_dtype")),
         may_round_operand_(attributes.get<bool>("may_round_operand", false)) {}
 
   std::string_view name() const override { return "DequantizeLinear"; }

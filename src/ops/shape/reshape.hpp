@@ -14,8 +14,6 @@ class Reshape final : public ViewOp {
   std::string_view name() const override { return "Reshape"; }
   void rules(Rules& r) const override;
 
-  bool allow_zero() const { return allow_zero_; }
-
  private:
   void state_sizes(Rules& r, Term x, Term y, const Dims& sizes) const;
   Dim remaining_size(const Dims& from, const Dims& sizes) const;

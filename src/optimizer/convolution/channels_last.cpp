@@ -20,13 +20,13 @@
 #include "ops/shape/arguments.hpp"
 #include "ops/shape/concat.hpp"
 #include "ops/shape/pad.hpp"
-#include "ops/shape/reshape.hpp"
 #include "ops/shape/select_channels.hpp"
 #include "ops/shape/slice.hpp"
 #include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/conv_transpose.hpp"
 #include "ops/spatial/pool.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -45,16 +45,10 @@ Ints to_channels_last(int rank) { return moving_axis(rank, 1, rank - 1); }
 /// Its entries are also where each axis of a channels-first image lies in the channels-last one.
 Ints to_channels_first(int rank) { return moving_axis(rank, rank - 1, 1); }
 
-bool transposes_by(const Graph& graph, const Node* node, const Ints& perm) {
-  const Transpose* transpose = node ? node->as<Transpose>() : nullptr;
-  return transpose && graph.fact(node->input(0)).rank() == std::ssize(perm) &&
-         transpose->perm(static_cast<int>(perm.size())) == perm;
-}
-
 /// Whether `value` is only a channels-first copy of a channels-last image that is computed in each run.
 bool leaves_channels_last(const Graph& graph, ValueId value) {
   const int rank = graph.fact(value).rank();
-  return rank >= 3 && !graph.is_fixed(value) && transposes_by(graph, graph.producer(value), to_channels_first(rank));
+  return rank >= 3 && !graph.is_fixed(value) && match_transpose(graph, value, to_channels_first(rank));
 }
 
 /// Rebuilds one node on channels-last inputs. Each method gives up, changing nothing, if it cannot.
@@ -87,7 +81,7 @@ class ChannelsLastRewrite {
   }
 
   void follow() {
-    if (node_.as<LinearQuantization>() && has_one_scale()) return rebuild(node_.op);
+    if (node_.as<LinearQuantization>() && is_single_number(graph_.fact(inputs_[1]))) return rebuild(node_.op);
     if (node_.as<Unary>() || node_.as<Clip>() || node_.op->name() == "Cast") return rebuild(node_.op);
     if (const auto* op = node_.as<BatchNorm>(); op && op->settings().spatial) return reformat(*op);
     if (const auto* op = node_.as<GlobalPool>()) return reformat(*op);
@@ -121,23 +115,18 @@ class ChannelsLastRewrite {
  private:
   int64_t moved_axis(int64_t axis) const { return to_channels_first(rank_)[normalize_axis(axis, rank_)]; }
 
-  bool has_one_scale() const {
-    const auto shape = graph_.fact(inputs_[1]).static_shape();
-    return shape && shape->rank() <= 1 && shape->product() == 1;
-  }
-
   ValueId channels_last(ValueId value) {
     const Fact& fact = graph_.fact(value);
     if (const auto shape = fact.static_shape(); shape && shape->product() == 1 && fact.rank() < rank_) return value;
     if (fact.rank() < rank_) {
       value = patch_.add("Unsqueeze", {value, patch_.constant(Tensor::of(leading_axes(rank_ - fact.rank())))});
     }
-    const Node* producer = graph_.producer(value);
-    if (transposes_by(graph_, producer, to_channels_first(rank_))) return producer->input(0);
+    if (const auto image = match_transpose(graph_, value, to_channels_first(rank_))) return *image;
     // Each reader of a wider fan would search all the others.
     constexpr int kMostSearched = 1024;
     for (const NodeId id : graph_.use_count(value) <= kMostSearched ? graph_.consumers(value) : std::vector<NodeId>()) {
-      if (transposes_by(graph_, &graph_.node(id), to_channels_last(rank_))) return graph_.node(id).output();
+      const ValueId moved = graph_.node(id).output();
+      if (match_transpose(graph_, moved, to_channels_last(rank_))) return moved;
     }
     return patch_.add(make_op<Transpose>(to_channels_last(rank_)), {value});
   }
@@ -187,8 +176,7 @@ class ChannelsLastRewrite {
   }
 
   void reduce(const Reduce& op) {
-    const auto reduced =
-        op.reduced_axes(graph_.fact(inputs_[0]), node_.input(1) == kNoValue ? nullptr : &graph_.fact(inputs_[1]));
+    const auto reduced = match_reduction(graph_, node_, op.reduction());
     if (!reduced || reduced->none()) return;
     Ints axes;
     for (int axis = 0; axis < rank_; ++axis) {
@@ -221,7 +209,7 @@ class ChannelsLastRewrite {
     }
     Dims shape;
     for (const int64_t axis : to_channels_last(to.rank())) shape.push_back(to.dim(axis));
-    const ValueId image = patch_.add(make_op<Reshape>(true), {channels_last(inputs_[0]), patch_.sizes(shape)});
+    const ValueId image = patch_.reshape(channels_last(inputs_[0]), shape);
     to.rank() == 2 ? patch_.replace(node_.output(), image) : finish(node_.output(), image);
   }
 
@@ -235,9 +223,9 @@ class ChannelsLastRewrite {
 /// The first view of a channel shuffle that `node` ends: the channels split in two axes, exchanged, and merged again.
 const Node* start_of_channel_shuffle(const Graph& graph, const Node& node) {
   const int rank = graph.fact(node.output()).rank();
-  const Node* exchange = graph.producer(node.input(0));
-  if (rank < 3 || !node.op->is_view() || !transposes_by(graph, exchange, moving_axis(rank + 1, 2, 1))) return nullptr;
-  const Node* split = graph.producer(exchange->input(0));
+  if (rank < 3 || !node.op->is_view()) return nullptr;
+  const Node* split =
+      graph.producer(match_transpose(graph, node.input(0), moving_axis(rank + 1, 2, 1)).value_or(kNoValue));
   if (!split || !split->op->is_view() || !leaves_channels_last(graph, split->input(0))) return nullptr;
 
   const Dims& image = *graph.fact(split->input(0)).shape;
@@ -245,9 +233,7 @@ const Node* start_of_channel_shuffle(const Graph& graph, const Node& node) {
   if (!merged[1].is_constant() || !merged[2].is_constant() || (merged[1] * merged[2]).is(0)) return nullptr;
   merged[1] = merged[1] * merged[2];
   merged.erase(merged.begin() + 2);
-  const auto is_image = [&](const Dims& shape) {
-    return std::ranges::equal(shape, image, [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; });
-  };
+  const auto is_image = [&](const Dims& shape) { return std::ranges::equal(shape, image, surely_equal); };
   return is_image(merged) && is_image(*graph.fact(node.output()).shape) ? split : nullptr;
 }
 

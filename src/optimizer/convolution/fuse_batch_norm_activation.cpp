@@ -1,5 +1,4 @@
 #include "ops/norm/batch_norm.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"

@@ -8,6 +8,7 @@
 #include "ops/spatial/normalized_conv.hpp"
 #include "ops/spatial/pool.hpp"
 #include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -53,8 +54,7 @@ void append_parts(const Graph& graph, ValueId image, std::vector<ValueId>& parts
   const Node* node = graph.producer(image);
   const auto* concat = node ? node->as<Concat>() : nullptr;
   const auto is_wide = [&](ValueId part) { return graph.fact(part).dim(-1).constant() >= 8; };
-  if (!concat || (concat->axis() != -1 && concat->axis() != graph.fact(image).rank() - 1) ||
-      !std::ranges::all_of(node->inputs, is_wide)) {
+  if (!concat || !is_last_axis(graph.fact(image), concat->axis()) || !std::ranges::all_of(node->inputs, is_wide)) {
     return parts.push_back(image);
   }
   parts.insert(parts.end(), node->inputs.begin(), node->inputs.end());
@@ -85,9 +85,8 @@ void fuse_convolution_prologue(Patch& patch, const Node& node) {
     if (averaged->rank() != 2 || averaged->kernel[0] > averaged->stride(0) || graph.use_count(image) > 1) return;
     image = graph.producer(image)->input(0);
   }
-  const Node* norm = graph.producer(image);
-  if (!norm || !norm->as<BatchNorm>() || graph.use_count(image) > 1 || graph.fact(image).dtype != DType::float32)
-    return;
+  const Node* norm = exclusive_producer<BatchNorm>(graph, image);
+  if (!norm || graph.fact(image).dtype != DType::float32) return;
   const BatchNorm::Settings& settings = norm->as<BatchNorm>()->settings();
   if (settings.training || !settings.spatial || settings.format != DataFormat::nhwc) return;
   const Tensor affine = affine_of(graph, *norm);

@@ -1,10 +1,10 @@
 // Squeeze-and-excitation averages an image, and multiplies it by gates made from the averages. Neither needs a pass.
 #include <algorithm>
 
-#include "ops/math/reduce.hpp"
 #include "ops/norm/global_pool.hpp"
 #include "ops/spatial/gated_conv.hpp"
 #include "ops/spatial/separable_conv.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -15,9 +15,8 @@ bool averages_pixels(const Graph& graph, const Node& node) {
   if (const auto* pool = node.as<GlobalPool>()) {
     return pool->settings().kind == GlobalPool::Kind::average && pool->settings().format == DataFormat::nhwc;
   }
-  const auto* reduce = node.as<Reduce>();
-  return reduce && reduce->reduction() == kernels::Reduction::mean && graph.fact(node.input(0)).rank() == 4 &&
-         reduce->reduced_axes(graph.fact(node.input(0)), &graph.fact(node.input(1))) == kernels::AxisSet(0b0110);
+  return graph.fact(node.input(0)).rank() == 4 &&
+         match_reduction(graph, node, kernels::Reduction::mean) == kernels::AxisSet(0b0110);
 }
 
 void average_in_depthwise(Patch& patch, const Node& average) {

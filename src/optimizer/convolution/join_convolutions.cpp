@@ -3,6 +3,7 @@
 
 #include "ops/shape/concat.hpp"
 #include "ops/spatial/joined_conv.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -12,7 +13,7 @@ void join_convolutions(Patch& patch, const Node& node) {
   const auto* concat = node.as<Concat>();
   if (!concat || !node.settled) return;
   const Fact& whole = graph.fact(node.output());
-  if (!whole.dim(-1).is_constant() || (concat->axis() != -1 && concat->axis() != whole.rank() - 1)) return;
+  if (!whole.dim(-1).is_constant() || !is_last_axis(whole, concat->axis())) return;
 
   std::vector<JoinedConv::Part> parts(node.inputs.size());
   std::vector<ValueId> inputs(parts.size() * JoinedConv::kInputsPerPart, kNoValue);

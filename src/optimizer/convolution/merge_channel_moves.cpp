@@ -6,6 +6,7 @@
 #include "ops/shape/select_channels.hpp"
 #include "ops/shape/slice.hpp"
 #include "ops/spatial/conv.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -15,8 +16,6 @@ struct ChannelOrigin {
   ValueId value;
   int64_t channel;
 };
-
-bool is_last_axis(const Fact& fact, int64_t axis) { return axis == -1 || axis == fact.rank() - 1; }
 
 /// Steps back to the value that a channel was copied from, and says whether there is one.
 bool step_back(const Graph& graph, ChannelOrigin& origin) {

@@ -8,18 +8,18 @@
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/pool.hpp"
 #include "ops/spatial/pooled_stem.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
 namespace {
 
-/// The input of `node`, if that only moves the channels of an image of one or two axes to the end, or from there.
-std::optional<ValueId> before_moving_channels(const Graph& graph, const Node* node, DataFormat result) {
-  const Transpose* transpose = node ? node->as<Transpose>() : nullptr;
-  const int rank = transpose ? graph.fact(node->output()).rank() : 0;
+/// What `value` is transposed from, if that only moves the channels of an image of one or two axes to give `result`.
+std::optional<ValueId> before_moving_channels(const Graph& graph, ValueId value, DataFormat result) {
+  const int rank = graph.fact(value).rank();
   if (rank != 3 && rank != 4) return std::nullopt;
   const Ints perm = rank == 3 ? Ints{0, 2, 1} : result == DataFormat::nhwc ? Ints{0, 2, 3, 1} : Ints{0, 3, 1, 2};
-  return transpose->perm(rank) == perm ? std::optional(node->input(0)) : std::nullopt;
+  return match_transpose(graph, value, perm);
 }
 
 /// Whether a convolution has no residual, and a padded copy of its rows is not mostly padding.
@@ -35,7 +35,7 @@ bool suits_padded_rows(const Node& node, const PackedConv& conv) {
 /// The channels-first image that such a convolution reads.
 std::optional<ValueId> planes_under(const Graph& graph, const Node& node, const PackedConv& conv) {
   if (!suits_padded_rows(node, conv)) return std::nullopt;
-  return before_moving_channels(graph, graph.producer(node.input(PackedConv::kX)), DataFormat::nhwc);
+  return before_moving_channels(graph, node.input(PackedConv::kX), DataFormat::nhwc);
 }
 
 int64_t stride_along_rows(const Geometry& geometry) { return geometry.stride(geometry.rank() - 1); }
@@ -79,8 +79,8 @@ void make_stem(Patch& patch, const Node& node, PackedConv conv) {
 void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
   constexpr int64_t kNarrowestPlane = 12;
   const Graph& graph = patch.graph();
-  const Node* node = graph.producer(image);
-  if (!node || !node->as<PackedConv>() || graph.use_count(image) != 1) return;
+  const Node* node = exclusive_producer<PackedConv>(graph, image);
+  if (!node) return;
   PackedConv conv = *node->as<PackedConv>();
   const auto planes = conv.geometry.reads_planes ? node->input(PackedConv::kX) : planes_under(graph, *node, conv);
   if (!planes || graph.fact(*planes).dim(-1).range().high < kNarrowestPlane) return;
@@ -97,8 +97,8 @@ void keep_in_planes(Patch& patch, const Node& transpose, ValueId image) {
 /// Moves a transpose ahead of a Resize, where the image is smaller. A size that is left open is taken to grow.
 void resize_planes(Patch& patch, const Node& transpose, ValueId image) {
   const Graph& graph = patch.graph();
-  const Node* node = graph.producer(image);
-  if (!node || !node->as<Resize>() || graph.use_count(image) != 1) return;
+  const Node* node = exclusive_producer<Resize>(graph, image);
+  if (!node) return;
   const int rank = graph.fact(image).rank();
   const auto before = graph.fact(node->input(Resize::kX)).dim(1).range().high;
   if (graph.fact(image).dim(1).range().high < before) return;
@@ -125,7 +125,7 @@ void pool_in_stem(Patch& patch, const Node& node, const Pool& pool) {
 void read_planes(Patch& patch, const Node& node) {
   if (const auto* conv = node.as<PackedConv>()) return make_stem(patch, node, *conv);
   if (const auto* pool = node.as<Pool>()) return pool_in_stem(patch, node, *pool);
-  const auto image = before_moving_channels(patch.graph(), &node, DataFormat::nchw);
+  const auto image = before_moving_channels(patch.graph(), node.output(), DataFormat::nchw);
   if (!image) return;
   keep_in_planes(patch, node, *image);
   resize_planes(patch, node, *image);

@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/gemm.hpp"
 #include "ops/linear/fused_attention.hpp"
 #include "ops/linear/matmul.hpp"
-#include "ops/linear/packed_matmul.hpp"
 #include "ops/math/softmax.hpp"
 #include "ops/shape/transpose.hpp"
 #include "optimizer/match.hpp"
@@ -269,10 +267,6 @@ bool has_plannable_shape(const Graph& graph, ValueId value) {
   return graph.fact(value).shape && graph.solver.is_plannable(*graph.fact(value).shape);
 }
 
-ValueId add_reshape(Patch& patch, ValueId value, const Dims& shape) {
-  return patch.add("Reshape", {value, patch.sizes(shape)}, {{"allowzero", int64_t{1}}});
-}
-
 /// Whether `node` multiplies two stacks of `count` matrices as they are, and gives matrices of `rows` rows.
 bool is_stacked_product(const Graph& graph, const Node* node, const Dim& count, const Dim& rows) {
   const auto* matmul = node ? node->as<MatMul>() : nullptr;
@@ -303,7 +297,7 @@ const Node* add_upright_attention(Patch& patch, const Node& weighted_sum) {
 
   const auto transpose = [&](ValueId value) { return patch.add(make_op<Transpose>(exchange), {value}); };
   const auto unstack = [&](ValueId value) {
-    return add_reshape(patch, value, {shape[0], shape[1], graph.fact(value).dim(1), graph.fact(value).dim(2)});
+    return patch.reshape(value, {shape[0], shape[1], graph.fact(value).dim(1), graph.fact(value).dim(2)});
   };
   ValueId upright =
       patch.add(product->op, {transpose(unstack(product->input(1))), transpose(unstack(product->input(0)))});
@@ -316,7 +310,7 @@ const Node* add_upright_attention(Patch& patch, const Node& weighted_sum) {
 /// `reshapes`.
 void replace_reshaped(Patch& patch, ValueId old_value, ValueId new_value, bool reshapes) {
   if (reshapes && !has_plannable_shape(patch.graph(), old_value)) return;
-  patch.replace(old_value, reshapes ? add_reshape(patch, new_value, Dims(*patch.fact(old_value).shape)) : new_value);
+  patch.replace(old_value, reshapes ? patch.reshape(new_value, Dims(*patch.fact(old_value).shape)) : new_value);
 }
 
 /// Has an attention write its heads side by side, in place of the transpose that follows it.
@@ -348,15 +342,6 @@ bool exchange_transposed_product(Patch& patch, const Node& node) {
   const Attributes attributes{{"transB", int64_t{!settings.transpose_a}}};
   patch.replace(node.output(), patch.add("MatMul", {left, product->input(0)}, attributes));
   return true;
-}
-
-/// The node that computes `value`, if it is a projection whose columns can be put beside those of another.
-const Node* mergeable_projection(const Graph& graph, ValueId value) {
-  const Node* node = graph.producer(value);
-  const auto* matmul = node ? node->as<PackedMatMul>() : nullptr;
-  if (!matmul || graph.use_count(value) != 1 || node->input(PackedMatMul::kResidual) != kNoValue) return nullptr;
-  const auto& settings = matmul->settings();
-  return settings.activation.is_none() && settings.columns % kernels::kPackedColumnStep == 0 ? node : nullptr;
 }
 
 ValueId add_attention(Patch& patch, AttentionMatcher& matcher) {
@@ -398,42 +383,6 @@ void fuse_quantized_attention(Patch& patch, const Node& node) {
   const bool is_rounded = reader && reader->outputs.size() == 1 && match_rounded(graph, reader->output());
   if (is_rounded) matcher.settings.coding->output = grid_of(*codes->uniform);
   patch.replace(is_rounded ? reader->output() : node.output(), add_attention(patch, matcher));
-}
-
-void merge_attention_projections(Patch& patch, const Node& node) {
-  const auto* attention = node.as<FusedAttention>();
-  if (!attention) return;
-  const Graph& graph = patch.graph();
-  const Node* values = mergeable_projection(graph, node.input(FusedAttention::kValues));
-  if (!values) return;
-  const auto packing_of = [&](const Node* matmul) { return graph.producer(matmul->input(PackedMatMul::kWeights)); };
-
-  FusedAttention::Settings settings = attention->settings();
-  PackedMatMul::Settings merged{.depth = values->as<PackedMatMul>()->settings().depth, .columns = 0};
-  std::vector<ValueId> matrices;
-  std::vector<ValueId> biases;
-  std::vector<int> members;
-  for (const int input : {FusedAttention::kQueries, FusedAttention::kKeys, FusedAttention::kValues}) {
-    const Node* projection = mergeable_projection(graph, node.input(input));
-    if (!projection || projection->input(0) != values->input(0)) continue;
-    const Node* packing = packing_of(projection);
-    if (packing->as<PackWeights>()->transposed() != packing_of(values)->as<PackWeights>()->transposed()) continue;
-    const int64_t columns = projection->as<PackedMatMul>()->settings().columns;
-    const ValueId bias = projection->input(PackedMatMul::kBias);
-    members.push_back(input);
-    matrices.insert(matrices.end(), {packing->input(0), packing->input(1)});
-    biases.push_back(bias != kNoValue ? bias : patch.constant(Tensor::zeros(DType::float32, {columns})));
-    settings.operands[input].offset += merged.columns;
-    merged.columns += columns;
-  }
-  if (members.size() < 2) return;
-
-  const ValueId weights = patch.add(packing_of(values)->op, matrices);
-  const ValueId bias = patch.add("Concat", biases, {{"axis", int64_t{0}}});
-  const ValueId projected = patch.add(make_op<PackedMatMul>(merged), {values->input(0), weights, bias});
-  std::vector<ValueId> inputs = node.inputs;
-  for (const int input : members) inputs[input] = projected;
-  patch.replace(node.output(), patch.add(make_op<FusedAttention>(settings), inputs));
 }
 
 }  // namespace tinfer

@@ -38,9 +38,7 @@ void pack_recurrent(Patch& patch, const Node& node) {
       patch.add(make_op<PackGates>(*input_shape, 0, false), {inputs[Recurrent::kInputWeights]});
   inputs[Recurrent::kStateWeights] =
       patch.add(make_op<PackGates>(*state_shape, split, true), {inputs[Recurrent::kStateWeights]});
-  const auto count = static_cast<int>(node.outputs.size());
-  const Node& packed = patch.add_node(recurrent.packed((*input_shape)[2], size), inputs, count);
-  for (int output = 0; output < count; ++output) patch.replace(node.outputs[output], packed.outputs[output]);
+  patch.replace_node(node, recurrent.packed((*input_shape)[2], size), inputs);
 }
 
 }  // namespace

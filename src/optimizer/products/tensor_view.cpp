@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "ops/shape/transpose.hpp"
+#include "optimizer/match.hpp"
 
 namespace tinfer {
 namespace {
-
-bool has_known_sizes(const Fact& fact) { return fact.shape && std::ranges::all_of(*fact.shape, &Dim::known); }
 
 std::optional<TensorView> reshape_view(const TensorView& view, const Dims& shape) {
   std::vector<TensorView::Run> runs;

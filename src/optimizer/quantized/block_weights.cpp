@@ -11,7 +11,6 @@
 #include "ops/quantized/codes.hpp"
 #include "ops/quantized/linear_quantization.hpp"
 #include "ops/quantized/narrow_codes.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
@@ -30,10 +29,6 @@ struct BlockOperand {
   int zero = 0;              ///< If there are no `zeros`.
   ValueId order = kNoValue;  ///< The steps of the depth, if the codes have them in another order than the model.
 };
-
-ValueId add_cast(Patch& patch, ValueId x, DType dtype) {
-  return patch.fact(x).dtype == dtype ? x : patch.add("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}});
-}
 
 ValueId as_rows(Patch& patch, ValueId x, int64_t rows) {
   return patch.add("Reshape", {x, patch.constant(Tensor::of(Ints{rows, -1}))});
@@ -68,7 +63,7 @@ bool sort_by_group(Patch& patch, ValueId group_indices, BlockOperand& operand) {
   const ValueId codes = patch.add(make_op<UnpackCodes>(bits, false), {operand.codes});
   const ValueId sorted = patch.add("Gather", {codes, operand.order}, {{"axis", 1}});
   const DType dtype = bits == 2 ? DType::uint2 : bits == 4 ? DType::uint4 : DType::uint8;
-  operand.codes = patch.add(make_op<PackCodes>(), {add_cast(patch, sorted, dtype)});
+  operand.codes = patch.add(make_op<PackCodes>(), {patch.cast(sorted, dtype)});
   return true;
 }
 
@@ -83,7 +78,7 @@ std::optional<BlockOperand> nbits_operand(Patch& patch, const Node& node) {
     const ValueId zeros = as_rows(patch, node.input(kZeros), settings.columns);
     operand.zeros = patch.fact(zeros).dtype == DType::uint8
                         ? patch.add(make_op<UnpackCodes>(settings.bits, false), {zeros, operand.scales})
-                        : add_cast(patch, zeros, DType::float32);
+                        : patch.cast(zeros, DType::float32);
   }
   if (node.input(kGroups) != kNoValue && !sort_by_group(patch, node.input(kGroups), operand)) return std::nullopt;
   return operand;
@@ -153,7 +148,7 @@ ValueId add_block_product(Patch& patch, ValueId x, const BlockOperand& operand) 
                            .zero_type = operand.zeros == kNoValue ? DType::undefined : patch.fact(operand.zeros).dtype,
                            .zero = operand.zero};
   const ValueId weights = patch.add(make_op<PackBlocks>(format, block),
-                                    {operand.codes, add_cast(patch, operand.scales, format.scale_type), operand.zeros});
+                                    {operand.codes, patch.cast(operand.scales, format.scale_type), operand.zeros});
   if (operand.order != kNoValue) x = patch.add("Gather", {x, operand.order}, {{"axis", -1}});
   return patch.add(make_op<BlockMatMul>(BlockMatMul::Settings{.format = format, .may_round = may_round}), {x, weights});
 }
@@ -176,17 +171,16 @@ ValueId gather_codes(Patch& patch, const Node& gather, ValueId table) {
 bool fuse_into_block_product(Patch& patch, const Node& reader, int side) {
   using enum BlockMatMul::Input;
   const Graph& graph = patch.graph();
-  const Node* product = graph.producer(reader.input(side));
-  if (!product || !product->as<BlockMatMul>() || graph.use_count(product->output()) != 1) return false;
-  if (product->input(kGate) != kNoValue) return false;
+  const Node* product = exclusive_producer<BlockMatMul>(graph, reader.input(side));
+  if (!product || product->input(kGate) != kNoValue) return false;
   BlockMatMul::Settings settings = product->as<BlockMatMul>()->settings();
   std::vector<ValueId> inputs = product->inputs;
   inputs.resize(kInputCount, kNoValue);
   const ValueId other = reader.input(1 - side);
   const Fact& result = graph.fact(product->output());
   const Fact& operand = graph.fact(other);
-  const auto same = [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; };
-  const bool is_alike = operand.shape && result.shape && std::ranges::equal(*operand.shape, *result.shape, same);
+
+  const bool is_alike = surely_same_shape(operand, result);
   const int64_t columns = settings.format.columns;
   const auto shape = operand.static_shape();
   const bool is_row = shape && shape->rank() >= 1 && shape->rank() <= result.rank() && shape->product() == columns &&
@@ -194,7 +188,7 @@ bool fuse_into_block_product(Patch& patch, const Node& reader, int side) {
   const bool is_sum = reader.op->name() == "Add" && settings.activation.is_none();
   const auto activation = side == 0 && settings.activation.is_none() ? activation_of(graph, reader) : std::nullopt;
   if (is_sum && is_row && inputs[kBias] == kNoValue) {
-    inputs[kBias] = add_cast(patch, patch.add("Reshape", {other, patch.sizes({columns})}), DType::float32);
+    inputs[kBias] = patch.cast(patch.add("Reshape", {other, patch.sizes({columns})}), DType::float32);
   } else if (is_sum && is_alike && inputs[kResidual] == kNoValue) {
     inputs[kResidual] = other;
   } else if (reader.op->name() == "Mul" && is_alike) {
@@ -246,7 +240,7 @@ void pack_half_matrix(Patch& patch, const Node& node) {
 }  // namespace
 
 void keep_weights_half(Graph& graph) {
-  if (is_decoder(graph)) rewrite_each_node(graph, pack_half_matrix);
+  if (is_decoder(graph)) each_node<pack_half_matrix>(graph);
 }
 
 void gather_before_dequantizing(Patch& patch, const Node& node) {
@@ -257,8 +251,7 @@ void gather_before_dequantizing(Patch& patch, const Node& node) {
   const auto& op = *source->as<LinearQuantization>();
   const Shape shape = patch.fact(source->output()).static_shape().value();
   const bool takes_rows = shape.rank() == 2 && normalize_axis(*gathered_axis, 2) == 0;
-  const Shape scales = patch.fact(source->input(1)).static_shape().value();
-  const bool is_uniform = scales.product() == 1 && scales.rank() <= 1;
+  const bool is_uniform = is_single_number(patch.fact(source->input(1)));
   if (!takes_rows && !is_uniform) return;
   const bool along_rows = !is_uniform && normalize_axis(op.axis(), 2) == 1;
   const bool is_blocked = !is_uniform && op.block_size() > 0;
@@ -270,8 +263,7 @@ void gather_before_dequantizing(Patch& patch, const Node& node) {
   const ValueId codes =
       takes_rows ? gather_codes(patch, node, source->input(0)) : patch.add(node.op, {source->input(0), node.input(1)});
   std::vector<ValueId> inputs{codes, parameters(source->input(1))};
-  if (source->input(2) != kNoValue)
-    inputs.push_back(parameters(add_cast(patch, source->input(2), patch.fact(codes).dtype)));
+  if (source->input(2) != kNoValue) inputs.push_back(parameters(patch.cast(source->input(2), patch.fact(codes).dtype)));
   const Attributes attributes{{"axis", -1},
                               {"block_size", is_shared    ? 0
                                              : is_blocked ? op.block_size()

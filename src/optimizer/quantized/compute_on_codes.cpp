@@ -5,14 +5,13 @@
 #include <utility>
 
 #include "ops/math/binary.hpp"
-#include "ops/math/reduce.hpp"
 #include "ops/norm/batch_norm.hpp"
 #include "ops/norm/global_pool.hpp"
 #include "ops/quantized/code_operators.hpp"
 #include "ops/quantized/codes.hpp"
 #include "ops/shape/arguments.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
@@ -67,8 +66,7 @@ class CodeArithmeticRewrite {
   }
 
   bool has_output_shape(ValueId value) const {
-    const auto& shape = graph_.fact(value).shape;
-    return shape && shape == graph_.fact(y_).shape && std::ranges::all_of(*shape, &Dim::known);
+    return has_known_sizes(graph_.fact(value)) && graph_.fact(value).shape == graph_.fact(y_).shape;
   }
 
   std::optional<ScaledCodes> whole_operand(ValueId real) const {
@@ -131,9 +129,7 @@ kernels::AxisSet averaged_axes(const Graph& graph, const Node& node) {
   if (const auto* pool = node.as<GlobalPool>(); pool && pool->settings().kind == GlobalPool::Kind::average) {
     return x.rank() < 2 ? 0 : ((uint64_t{1} << (x.rank() - 2)) - 1) << first_spatial_axis(pool->settings().format);
   }
-  const auto* reduce = node.as<Reduce>();
-  if (!reduce || reduce->reduction() != kernels::Reduction::mean) return {};
-  return reduce->reduced_axes(x, node.input(1) == kNoValue ? nullptr : &graph.fact(node.input(1))).value_or(0);
+  return match_reduction(graph, node, kernels::Reduction::mean).value_or(0);
 }
 
 void average_codes(Patch& patch, const Node& node) {

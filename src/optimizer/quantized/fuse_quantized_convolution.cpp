@@ -5,9 +5,8 @@
 #include "ops/norm/batch_norm.hpp"
 #include "ops/quantized/codes.hpp"
 #include "ops/quantized/quantized_conv.hpp"
-#include "ops/shape/transpose.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
@@ -70,14 +69,14 @@ class QuantizedEpilogueRewrite {
     const int axis = channels_axis() - result_.rank();
     if (!shape || shape->rank() > result_.rank() || shape->rank() < -axis) return kNoValue;
     if (shape->product() != (*shape)[axis] || !result_.dim(axis).is((*shape)[axis])) return kNoValue;
-    return patch_.add("Reshape", {value, patch_.sizes({shape->product()})}, {{"allowzero", int64_t{1}}});
+    return patch_.reshape(value, {shape->product()});
   }
 
   bool quantize(const Node& reader) {
     const auto y = match_quantized(graph_, reader.output());
     if (!y || !y->uniform || graph_.fact(conv.inputs[kX]).dtype == DType::float32) return false;
     conv.inputs[kYScale] = y->scale;
-    conv.inputs[kYZero] = patch_.constant(Tensor::scalar(y->uniform->zero).cast(y->uniform->dtype));
+    conv.inputs[kYZero] = add_zero_point(patch_, *y->uniform);
     return true;
   }
 
@@ -86,9 +85,7 @@ class QuantizedEpilogueRewrite {
       conv.inputs[kBias] = conv.has(kBias) ? patch_.add("Add", {conv.inputs[kBias], bias}) : bias;
       return true;
     }
-    const auto& shape = graph_.fact(addend).shape;
-    const auto same = [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; };
-    if (!shape || !std::ranges::equal(*shape, *result_.shape, same)) return false;
+    if (!surely_same_shape(graph_.fact(addend), result_)) return false;
     conv.inputs[kResidual] = addend;
     if (const auto residual = match_dequantized(graph_, addend); residual && residual->uniform) {
       conv.inputs[kResidual] = residual->codes;
@@ -140,11 +137,9 @@ bool gains_by_quantizing(const Graph& graph, const Node& node, const Conv& conv,
 void convolve_dequantized(Patch& patch, const Node& node, const Conv& conv) {
   const auto weights = match_dequantized(patch.graph(), node.input(1));
   if (!weights || weights->axis.value_or(0) != 0) return;
-  // Larger sums might not fit in 32 bits.
-  constexpr int64_t kMostDepth = 1 << 15;
   const auto shape = patch.fact(weights->codes).static_shape();
   if (!kByteCodes.contains(patch.fact(weights->codes).dtype) || !shape) return;
-  if (shape->product(1, shape->rank()) > kMostDepth) return;
+  if (shape->product(1, shape->rank()) > kMaxExactDepth) return;
   auto x = match_dequantized(patch.graph(), node.input(0));
   if (!x || !x->uniform) {
     if (!gains_by_quantizing(patch.graph(), node, conv, *shape)) return;
@@ -157,9 +152,8 @@ void convolve_dequantized(Patch& patch, const Node& node, const Conv& conv) {
 
 /// The QuantizedConv that gives `value`, if that has no other use.
 std::optional<GeneralConv> exclusive_conv(const Graph& graph, ValueId value) {
-  const Node* node = graph.producer(value);
-  return node && node->as<QuantizedConv>() && graph.use_count(value) == 1 ? std::optional(GeneralConv(*node))
-                                                                          : std::nullopt;
+  const Node* node = exclusive_producer<QuantizedConv>(graph, value);
+  return node ? std::optional(GeneralConv(*node)) : std::nullopt;
 }
 
 /// The same, if it can take on the work of `reader` on its codes.
@@ -215,13 +209,8 @@ void pack_quantized_convolution(Patch& patch, const Node& node) {
   if (!shape || shape->product() == 0 || !kByteCodes.contains(weights.dtype)) return;
   const auto filter = conv.op.packed = conv.op.filter_for(weights.dtype, *shape);
   const ValueId zeros = std::exchange(conv.inputs[kWeightZero], kNoValue);
-  const auto before_moving = [&](ValueId value, const Ints& perm) {
-    const Node* before = graph.producer(value);
-    const bool moves =
-        shape->rank() == 4 && before && before->as<Transpose>() && before->as<Transpose>()->perm(4) == perm;
-    return moves ? std::optional(before->input(0)) : std::nullopt;
-  };
-  const auto stored = filter->is_depthwise() ? std::nullopt : before_moving(conv.inputs[kWeights], {0, 3, 1, 2});
+  const auto stored =
+      filter->is_depthwise() ? std::nullopt : match_transpose(graph, conv.inputs[kWeights], {0, 3, 1, 2});
   kernels::ByteFilter source = *filter;
   source.taps_first = stored.has_value();
   conv.inputs[kWeights] = patch.add(make_op<PackByteFilter>(source), {stored.value_or(conv.inputs[kWeights]), zeros});
@@ -229,7 +218,7 @@ void pack_quantized_convolution(Patch& patch, const Node& node) {
   geometry.kernel.assign(shape->begin() + 2, shape->end());
 
   // A stem interleaves its planes while it pads them.
-  const auto planes = before_moving(conv.inputs[kX], {0, 2, 3, 1});
+  const auto planes = match_transpose(graph, conv.inputs[kX], {0, 2, 3, 1});
   if (planes && filter->groups * filter->inputs == kernels::CodeImage::kPlanes && geometry.format == DataFormat::nhwc) {
     geometry.reads_planes = true;
     conv.inputs[kX] = *planes;

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "ops/quantized/quantized_matmul.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/match_quantized.hpp"
@@ -17,8 +16,8 @@ class ProductDraft {
  public:
   /// The product that gives `value`, if nothing else reads what it gives.
   static std::optional<ProductDraft> of(Patch& patch, ValueId value) {
-    const Node* node = patch.graph().producer(value);
-    if (!node || !node->as<QuantizedMatMul>() || patch.graph().use_count(value) != 1) return std::nullopt;
+    const Node* node = exclusive_producer<QuantizedMatMul>(patch.graph(), value);
+    if (!node) return std::nullopt;
     return ProductDraft(patch, *node);
   }
 
@@ -34,9 +33,7 @@ class ProductDraft {
   bool add(ValueId addend) {
     if (!epilogue().activation.is_none() || has(kResidual)) return false;
     if (const auto shift = per_column(addend)) return epilogue().biased_grid.step == 0 && fold_in(*shift);
-    const auto& shape = graph().fact(addend).shape;
-    const auto same = [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; };
-    if (!shape || !result_->shape || !std::ranges::equal(*shape, *result_->shape, same)) return false;
+    if (!surely_same_shape(graph().fact(addend), *result_)) return false;
     inputs_[kResidual] = addend;
     if (const auto real = match_dequantized(graph(), addend); real && real->uniform) {
       inputs_[kResidual] = real->codes;
@@ -73,7 +70,7 @@ class ProductDraft {
     Dims shape = *reshaped.shape;
     if (!std::exchange(shape.back(), settings_.layout.depth).is(settings_.layout.columns)) return false;
     if (!graph().solver.is_plannable(shape)) return false;
-    inputs_[kX] = patch_->add("Reshape", {inputs_[kX], patch_->sizes(shape)}, {{"allowzero", int64_t{1}}});
+    inputs_[kX] = patch_->reshape(inputs_[kX], shape);
     return true;
   }
 

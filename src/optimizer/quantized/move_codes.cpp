@@ -53,7 +53,7 @@ void move_codes(Patch& patch, const Node& node) {
   inputs[0] = x->codes;
   if (node.as<Pad>()) {
     inputs.resize(std::max<size_t>(inputs.size(), 3));
-    inputs[2] = patch.constant(Tensor::scalar(x->uniform->zero).cast(x->uniform->dtype));
+    inputs[2] = add_zero_point(patch, *x->uniform);
   }
   const Node& moved = patch.add_node(node.op, inputs, static_cast<int>(node.outputs.size()));
   for (size_t index = 0; index < node.outputs.size(); ++index) {

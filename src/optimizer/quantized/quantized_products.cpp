@@ -4,16 +4,13 @@
 #include "ops/linear/matmul.hpp"
 #include "ops/quantized/codes.hpp"
 #include "ops/quantized/quantized_matmul.hpp"
-#include "ops/shape/transpose.hpp"
 #include "optimizer/fixed_value.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/match_quantized.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
 namespace {
-
-/// Deeper sums could wrap in integers, where a product of floats does not.
-constexpr int64_t kMaxExactDepth = 1 << 15;
 
 struct ByteWeights {
   ValueId codes;
@@ -48,11 +45,6 @@ ValueId add_quantized_matmul(Patch& patch, ValueId x, ValueId x_zero, const Byte
   return patch.add(make_op<QuantizedMatMul>(QuantizedMatMul::Settings{.layout = layout}), inputs);
 }
 
-bool has_one_element(const Graph& graph, ValueId value) {
-  const auto shape = graph.fact(value).static_shape();
-  return shape && shape->product() == 1 && shape->rank() <= 1;
-}
-
 /// Dynamic quantisation casts the sums to floats. The scales that follow are left to the epilogue's pass.
 void replace_cast_sums(Patch& patch, const Node& cast) {
   const Graph& graph = patch.graph();
@@ -62,7 +54,7 @@ void replace_cast_sums(Patch& patch, const Node& cast) {
   const auto layout = layout_of_weights(graph, weights);
   const ValueId zero = product->input(2);
   if (!layout || graph.fact(cast.output()).dtype != DType::float32) return;
-  if (zero != kNoValue && !has_one_element(graph, zero)) return;
+  if (zero != kNoValue && !is_single_number(graph.fact(zero))) return;
   const std::vector<float> ones(layout->columns, 1);
   const ValueId result = add_quantized_matmul(patch, product->input(0), zero, weights, *layout, ones);
   if (result != kNoValue) patch.replace(cast.output(), result);
@@ -77,13 +69,8 @@ bool gains_by_quantizing_rows(const Graph& graph, ValueId weights, const kernels
 /// An `x` that is not `uniform` is float32.
 ValueId add_product_with_weights(Patch& patch, const Node& matmul, const QuantizedValue& x) {
   const Graph& graph = patch.graph();
-  ValueId real = matmul.input(1);
   bool transposed = matmul.as<MatMul>()->settings().transpose_b;
-  const Node* move = graph.producer(real);
-  if (move && move->as<Transpose>() && graph.fact(real).rank() == 2 && move->as<Transpose>()->perm(2) == Ints{1, 0}) {
-    real = move->input(0);
-    transposed = !transposed;
-  }
+  const ValueId real = absorb_matrix_transpose(graph, matmul.input(1), transposed);
   const auto found = match_dequantized(graph, real);
   if (!found || (found->axis && *found->axis != (transposed ? 0 : 1))) return kNoValue;
   const ByteWeights weights{.codes = found->codes, .zeros = found->zero, .transposed = transposed};
@@ -109,9 +96,7 @@ void replace_dequantized_product(Patch& patch, const Node& matmul) {
   const auto y = match_sole_quantizer(graph, matmul.output());
   if (!x->uniform || !other || !other->uniform || !y || !y->uniform || settings.transpose_b) return;
   if (graph.fact(x->real).dim(-1).constant().value_or(0) > kMaxExactDepth) return;
-  const auto zero = [&](const QuantizedValue& value) {
-    return patch.constant(Tensor::scalar(value.uniform->zero).cast(value.uniform->dtype));
-  };
+  const auto zero = [&](const QuantizedValue& value) { return add_zero_point(patch, *value.uniform); };
   patch.replace(y->codes, patch.add("QLinearMatMul", {x->codes, x->scale, zero(*x), other->codes, other->scale,
                                                       zero(*other), y->scale, zero(*y)}));
 }
@@ -126,10 +111,10 @@ void expand_qlinear_matmul(Patch& patch, const Node& node) {
     const ValueId parameter = node.input(input);
     const bool is_per_column = layout && (input == 4 || input == 5) && layout->depth <= kMaxExactDepth &&
                                graph.fact(parameter).static_shape() == Shape{layout->columns};
-    if (!graph.is_fixed(parameter) || !(is_per_column || has_one_element(graph, parameter))) return;
+    if (!graph.is_fixed(parameter) || !(is_per_column || is_single_number(graph.fact(parameter)))) return;
     if (!(kByteCodes | DTypeSet{DType::float32}).contains(graph.fact(parameter).dtype)) return;
   }
-  if (has_one_element(graph, node.input(4)) != has_one_element(graph, node.input(5))) return;
+  if (is_single_number(graph.fact(node.input(4))) != is_single_number(graph.fact(node.input(5)))) return;
   const ValueId a = patch.add("DequantizeLinear", {node.input(0), node.input(1), node.input(2)});
   const ValueId b = patch.add("DequantizeLinear", {node.input(3), node.input(4), node.input(5)});
   patch.replace(node.output(),

@@ -16,8 +16,6 @@ Dim sole_element(const Fact& fact) {
   return fact.elements && fact.elements->size() == 1 ? fact.elements->front() : Dim();
 }
 
-bool surely_equal(const Dim& a, const Dim& b) { return decide_equal(a, b) == true; }
-
 const Node* producer_named(const Graph& graph, ValueId value, std::string_view op) {
   const Node* node = graph.producer(value);
   return node != nullptr && node->op->name() == op ? node : nullptr;
@@ -41,8 +39,8 @@ ValueId skip_views(const Graph& graph, ValueId value, bool any_shape) {
   while (const Node* node = graph.producer(value)) {
     const Fact& from = graph.fact(node->input(0));
     const Fact& to = graph.fact(value);
-    const bool same_shape = from.shape && to.shape && std::ranges::equal(*from.shape, *to.shape, surely_equal);
-    const bool is_view = node->op->is_view() && from.dtype == to.dtype && (any_shape || same_shape);
+
+    const bool is_view = node->op->is_view() && from.dtype == to.dtype && (any_shape || surely_same_shape(from, to));
     if (!is_view && node->op->name() != "Identity") break;
     value = node->input(0);
   }
@@ -164,8 +162,7 @@ std::optional<bool> CountedLoop::collects(int carried, ValueId item) const {
 
   // TFLite has a tensor for the list, and joins the item to the slices before and after it.
   const auto has_items = [&](const Fact& fact, const Dim& count) {
-    const Fact stack = stack_fact(body_.fact(item), 0, count);
-    return fact.is_tensor() && fact.shape && std::ranges::equal(*fact.shape, *stack.shape, surely_equal);
+    return fact.is_tensor() && surely_same_shape(fact, stack_fact(body_.fact(item), 0, count));
   };
   if (is_item(next(carried)) && has_items(first, 1) && has_items(body_.fact(next(carried)), 1)) return false;
   const Node* join = producer_named(body_, skip_views(body_, next(carried), true), "Concat");

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "optimizer/activation.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 

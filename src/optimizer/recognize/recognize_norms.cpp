@@ -7,8 +7,6 @@
 #include "ops/norm/global_pool.hpp"
 #include "ops/norm/group_norm.hpp"
 #include "ops/norm/layer_norm.hpp"
-#include "ops/shape/transpose.hpp"
-#include "optimizer/activation.hpp"
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
@@ -34,12 +32,9 @@ std::optional<TrailingMean> match_trailing_mean(const Graph& graph, ValueId valu
     if (!trails || pool->settings().kind != GlobalPool::Kind::average) return std::nullopt;
     return TrailingMean{node->input(0), 2};
   }
-  const auto* reduce = node ? node->as<Reduce>() : nullptr;
-  if (!reduce || reduce->reduction() != kernels::Reduction::mean || !reduce->keeps_dims()) return std::nullopt;
-  const Fact& x = graph.fact(node->input(0));
-  const auto axes = reduce->reduced_axes(x, node->input(1) == kNoValue ? nullptr : &graph.fact(node->input(1)));
-  if (!axes || axes->none()) return std::nullopt;
-  const int axis = x.rank() - static_cast<int>(axes->count());
+  const auto axes = node ? match_reduction(graph, *node, kernels::Reduction::mean) : std::nullopt;
+  if (!axes || axes->none() || !node->as<Reduce>()->keeps_dims()) return std::nullopt;
+  const int axis = graph.fact(node->input(0)).rank() - static_cast<int>(axes->count());
   if ((*axes >> axis).count() != axes->count()) return std::nullopt;
   return TrailingMean{node->input(0), axis};
 }
@@ -269,11 +264,9 @@ void absorb_channel_scale_or_shift(Patch& patch, ValueId y) {
 /// The image of which `value` is that reduction over all but the channels, or kNoValue.
 ValueId match_channel_statistic(const Graph& graph, ValueId value, kernels::Reduction reduction, int channels = 1) {
   const Node* node = graph.producer(value);
-  const auto* reduce = node ? node->as<Reduce>() : nullptr;
-  if (!reduce || reduce->reduction() != reduction || graph.fact(node->input(0)).rank() != 4) return kNoValue;
-  const Fact* axes = node->input(1) == kNoValue ? nullptr : &graph.fact(node->input(1));
-  const auto others = kernels::AxisSet(0b1111).reset(channels);
-  return reduce->reduced_axes(graph.fact(node->input(0)), axes) == others ? node->input(0) : kNoValue;
+  if (!node || graph.fact(node->input(0)).rank() != 4) return kNoValue;
+  return match_reduction(graph, *node, reduction) == kernels::AxisSet(0b1111).reset(channels) ? node->input(0)
+                                                                                              : kNoValue;
 }
 
 /// Whether a batch normalisation is given the statistics of its own input, whose channels have `count` elements.
@@ -304,26 +297,19 @@ std::optional<StandardisedImage> match_plain_batch_norm(const Graph& graph, Valu
   return matches ? std::optional(StandardisedImage{norm->input(0), settings.epsilon}) : std::nullopt;
 }
 
-ValueId match_transposed_image(const Graph& graph, ValueId value, const Ints& perm) {
-  const Node* node = graph.producer(value);
-  const bool matches =
-      node && node->as<Transpose>() && graph.fact(value).rank() == 4 && node->as<Transpose>()->perm(4) == perm;
-  return matches ? node->input(0) : kNoValue;
-}
-
 /// The same as TFLite has it: spelled out, between two transposes.
 std::optional<StandardisedImage> match_spelled_batch_norm(const Graph& graph, ValueId value) {
-  const ValueId result = match_transposed_image(graph, value, {0, 3, 1, 2});
-  const auto form = result == kNoValue ? std::nullopt : match_multiply_add(graph, result);
+  const auto result = match_transpose(graph, value, {0, 3, 1, 2});
+  const auto form = result ? match_multiply_add(graph, *result) : std::nullopt;
   const auto padded = form ? match_with_scalar(graph, form->radicand, BinaryFunction::add) : std::nullopt;
   if (!padded || !is_filled_with(graph, form->scale, 1) || !is_filled_with(graph, form->bias, 0)) return std::nullopt;
   const auto averaged = [&](ValueId mean) { return match_channel_statistic(graph, mean, kernels::Reduction::mean, 3); };
   const ValueId square = averaged(padded->operand);
   const auto centred = square == kNoValue ? std::nullopt : match_square(graph, square);
-  const ValueId image = match_transposed_image(graph, form->x, {0, 2, 3, 1});
-  const bool matches = centred && image != kNoValue && averaged(form->mean) == form->x &&
+  const auto image = match_transpose(graph, form->x, {0, 2, 3, 1});
+  const bool matches = centred && image && averaged(form->mean) == form->x &&
                        match_binary(graph, *centred, BinaryFunction::sub) == std::array{form->x, form->mean};
-  return matches ? std::optional(StandardisedImage{image, static_cast<float>(padded->scalar)}) : std::nullopt;
+  return matches ? std::optional(StandardisedImage{*image, static_cast<float>(padded->scalar)}) : std::nullopt;
 }
 
 /// Keras 2's usual form: each row becomes a channel of one image, goes through a batch normalisation, and is put back.

@@ -116,8 +116,7 @@ struct RecognizedLayer {
   ValueId y;
 };
 
-std::optional<RecognizedLayer> replace_loop(Graph& graph, const Node& node) {
-  Patch patch(graph, node.name);
+std::optional<RecognizedLayer> replace_loop(Graph& graph, Patch& patch, const Node& node) {
   const std::optional<CountedLoop> loop = CountedLoop::of(graph, patch, node);
   for (int hidden = 0; loop && hidden < loop->carried_count(); ++hidden) {
     const std::optional<MatchedCell> cell = match_cell(graph, *loop, hidden);
@@ -180,14 +179,11 @@ void join_directions(Graph& graph, const RecognizedLayer& first, const Recognize
 
 void recognize_recurrent(Graph& graph) {
   std::vector<RecognizedLayer> layers;
-  for (const NodeId id : graph.order()) {
-    const Node& node = graph.node(id);
-    if (!node.op) continue;
-    graph.update_fixed(id);
-    if (auto layer = replace_loop(graph, node)) layers.push_back(std::move(*layer));
-  }
+  rewrite_each_node(graph, [&](Patch& patch, const Node& node) {
+    if (auto layer = replace_loop(graph, patch, node)) layers.push_back(std::move(*layer));
+  });
   if (layers.empty()) return;
-  rewrite_each_node(graph, remove_list_round_trip);
+  each_node<remove_list_round_trip>(graph);
   for (const RecognizedLayer& first : layers) {
     for (const RecognizedLayer& second : layers) join_directions(graph, first, second);
   }

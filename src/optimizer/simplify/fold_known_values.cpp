@@ -9,7 +9,7 @@ void fold_known_values(Patch& patch, const Node& node) {
   const DType dtype = patch.fact(node.output()).dtype;
   // A Cast reads nothing but its operand, so that of a constant is a constant.
   if (node.op->name() == "CastLike" && kFloats.contains(dtype) && patch.graph().is_fixed(node.input(0))) {
-    return patch.replace(node.output(), patch.add("Cast", {node.input(0)}, {{"to", static_cast<int64_t>(dtype)}}));
+    return patch.replace(node.output(), patch.cast(node.input(0), dtype));
   }
   if (node.op->name() == "TransposeBy" && !patch.fact(node.output()).elements) {
     const std::optional<Ints> perm = patch.fact(node.input(1)).ints();

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/spatial/implicit_conv.hpp"
+#include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -22,8 +23,7 @@ bool has_unit_axis_more(const Fact& wide, const Fact& narrow, int axis) {
   if (wide.rank() <= axis || !narrow.shape || !wide.dim(axis).is(1)) return false;
   Dims shape = *wide.shape;
   shape.erase(shape.begin() + axis);
-  return std::ranges::equal(shape, *narrow.shape,
-                            [](const Dim& a, const Dim& b) { return decide_equal(a, b) == true; });
+  return std::ranges::equal(shape, *narrow.shape, surely_equal);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // Rewrites that leave less data to move.
 #include <algorithm>
 
-#include "ops/shape/reshape.hpp"
 #include "ops/shape/transpose.hpp"
 #include "optimizer/passes.hpp"
 
@@ -45,7 +44,7 @@ void replace_by_view_of(Patch& patch, const Node& node, ValueId source) {
   const std::optional<Dims>& shape = patch.fact(node.output()).shape;
   if (!node.settled || !shape || !patch.graph().solver.is_plannable(*shape)) return;
   if (shape == patch.fact(source).shape) return patch.replace(node.output(), source);
-  patch.replace(node.output(), patch.add(make_op<Reshape>(/*allow_zero=*/true), {source, patch.sizes(*shape)}));
+  patch.replace(node.output(), patch.reshape(source, *shape));
 }
 
 }  // namespace

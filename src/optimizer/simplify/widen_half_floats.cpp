@@ -92,7 +92,7 @@ class HalfWidener {
     const DType dtype = graph_.fact(old_value).dtype;
     if (graph_.fact(new_value).dtype == DType::float32) from_half_.insert(new_value);
     if (dtype == graph_.fact(new_value).dtype) return patch.replace(old_value, new_value);
-    const ValueId rounded = cast(patch, new_value, dtype);
+    const ValueId rounded = patch.cast(new_value, dtype);
     if (graph_.edge(new_value).name.empty()) graph_.edge(new_value).name = graph_.edge(old_value).name;
     unrounded_.emplace(rounded, new_value);
     patch.replace(old_value, rounded);
@@ -101,12 +101,8 @@ class HalfWidener {
   ValueId wide(Patch& patch, ValueId half) {
     if (unrounded_.contains(half)) return unrounded_.at(half);
     ValueId& widened = widened_.try_emplace(half, kNoValue).first->second;
-    if (widened == kNoValue || !graph_.producer(widened)->op) widened = cast(patch, half, DType::float32);
+    if (widened == kNoValue || !graph_.producer(widened)->op) widened = patch.cast(half, DType::float32);
     return widened;
-  }
-
-  static ValueId cast(Patch& patch, ValueId x, DType to) {
-    return patch.add("Cast", {x}, {{"to", static_cast<int64_t>(to)}});
   }
 
   Graph& graph_;
@@ -119,13 +115,7 @@ class HalfWidener {
 
 void widen_half_floats(Graph& graph) {
   HalfWidener widener(graph);
-  for (const NodeId id : graph.order()) {
-    const Node& node = graph.node(id);
-    if (!node.op) continue;
-    graph.update_fixed(id);
-    Patch patch(graph, node.name);
-    widener.visit(patch, node);
-  }
+  rewrite_each_node(graph, [&](Patch& patch, const Node& node) { widener.visit(patch, node); });
 }
 
 }  // namespace tinfer
