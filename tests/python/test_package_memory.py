@@ -12,7 +12,7 @@ from onnx import helper
 import tinfer
 from conftest import make_model, node
 
-RUNS = int(os.environ.get("TINFER_MEMORY_RUNS", 4000))
+RUNS = int(os.environ.get("TINFER_MEMORY_RUNS", 20_000))
 ROWS = {"x": (np.float32, ["N", "M"])}
 
 
@@ -97,4 +97,5 @@ def test_memory_stays_flat(prepare):
     before = usage_after(0, 1000)
     growth = usage_after(1000, RUNS) - before
     print(prepare.__name__, growth)
-    assert (growth < [32 << 10, 100, 8 << 20]).all(), growth
+    # The allocators' own caches fill slowly. The smallest leak in each run would be over twice this.
+    assert (growth < [256 << 10, 100, 8 << 20]).all(), growth

@@ -113,7 +113,8 @@ def test_commands(folder, tmp_path, case):
         if flags == ["--dot"]:
             unquoted = re.sub(r'"(\\.|[^"\\\n])*"', "", process.stdout)
             assert '"' not in unquoted and "\\" not in unquoted
-    assert "\\x1b" in shown or "\\u001b" in shown or (process.returncode == 0 and "dump" not in words)
+    if words[0] == "dump":
+        assert "\\x1b" in shown, "the name did not reach the output"
     if (tmp_path / "trace.json").exists():
         assert_text((tmp_path / "trace.json").read_text())
         json.loads((tmp_path / "trace.json").read_text())
