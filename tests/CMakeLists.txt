@@ -59,4 +59,10 @@ if(TARGET tinfer_cli)
     add_test(NAME ${name} COMMAND Python3::Interpreter -m pytest ${file} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT TINFER=$<TARGET_FILE:tinfer_cli>)
   endforeach()
+
+  if(TARGET tinfer_python)
+    add_test(NAME differential COMMAND Python3::Interpreter -m differential --count 2500 --trace 0)
+    set_tests_properties(differential PROPERTIES
+      ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
 endif()

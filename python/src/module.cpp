@@ -35,6 +35,7 @@ LoadOptions to_load_options(nb::handle given) {
   options.signature = to_bytes(given.attr("signature"));
   for (const nb::handle name : given.attr("inputs")) options.inputs.push_back(to_bytes(name));
   for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_bytes(name));
+  for (const nb::handle name : given.attr("skip_passes")) options.skip_passes.push_back(to_bytes(name));
   for (const auto& [name, shape] : nb::dict(given.attr("shapes"))) {
     std::vector<std::string>& sizes = options.shapes[to_bytes(name)];
     for (const nb::handle size : shape) sizes.push_back(to_bytes(nb::str(size)));
@@ -56,6 +57,12 @@ nb::object inspect_source(nb::handle source, nb::handle given) {
 
 nb::object declarations(nb::handle source) {
   return describe(read_source(source, [](const auto& model) { return read_declarations(model); }));
+}
+
+nb::list list_passes() {
+  nb::list names;
+  for (const std::string& name : optimizer_passes()) names.append(to_str(name));
+  return names;
 }
 
 void set_terminate(Stopper& stopper, bool terminate) {
@@ -86,7 +93,7 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // A session that a daemon thread still holds at exit is no fault.
   nb::register_exception_translator(translate_error);
   module.attr("version") = TINFER_VERSION;
-  module.def("inspect", inspect_source).def("read_declarations", declarations);
+  module.def("inspect", inspect_source).def("read_declarations", declarations).def("optimizer_passes", list_passes);
   module.def("get_limits", get_limits, "The value of each limit, by name.");
   module.def(
       "set_limit", [](nb::handle name, nb::handle value) { set_limit(to_bytes(name), to_integer<uint64_t>(value)); },

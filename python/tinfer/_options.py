@@ -24,6 +24,7 @@ class LoadOptions:
     bf16: bool = False
     signature: str = ""
     inputs: Sequence[str] = ()
+    skip_passes: Sequence[str] = ()
 
 
 class GraphOptimizationLevel(enum.IntEnum):

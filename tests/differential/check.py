@@ -1,0 +1,163 @@
+"""The comparisons that one case goes through."""
+
+import bisect
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import tinfer
+from differential import engines, excuses
+from differential.engines import OnnxRuntime, Refusal, Tinfer
+from differential.graph import Arrays, Case, Node, alone
+from differential.tolerance import difference, is_close
+
+
+class Finding(Exception):
+    """Its arguments are a kind, which is the same for failures with one cause, and the details."""
+
+
+@dataclass
+class Verdict:
+    is_valid: bool = False
+    notes: list[str] = field(default_factory=list)
+    """What was compared, and what was left out or excused."""
+    kind: str = ""
+    """Empty unless there is a finding."""
+    details: str = ""
+
+
+def check(case: Case) -> Verdict:
+    comparison = _Comparison(case)
+    try:
+        for feed in case.feeds:
+            if not comparison.run(feed):
+                break
+    except Finding as finding:
+        return Verdict(True, comparison.verdict.notes, *finding.args)
+    return comparison.verdict
+
+
+def _gist(error: Exception) -> str:
+    """A message without its names and numbers."""
+    return re.sub(r"'[^']*'|\(inputs.*|\[[^]]*]|-?\d+", "", str(error).splitlines()[0])[:100]
+
+
+class _Comparison:
+    """Each engine is loaded once and used for every run, so what it keeps from one size to the next is tested too."""
+
+    def __init__(self, case: Case) -> None:
+        self.verdict = Verdict()
+        self._case = case
+        self._plain: Tinfer | None = None
+        self._optimised: Tinfer | None = None
+        self._peer: OnnxRuntime | None = None
+
+    def run(self, feed: Arrays) -> bool:
+        """Says whether the graph is valid for these inputs."""
+        case = self._case
+        try:
+            self._plain = self._plain or Tinfer(case, case.values)
+            values = case.weights | feed | self._plain.run(feed)
+        except tinfer.Error as error:
+            return self._refused(feed, error)
+        self.verdict.notes.append("runs at a second size" if self.verdict.is_valid else "runs at a first size")
+        self.verdict.is_valid = True
+        _check_facts(case, self._plain, values)
+        self._compare_optimised(feed, values)
+        self._compare_peer(feed, values)
+        return True
+
+    def _refused(self, feed: Arrays, error: Exception) -> bool:
+        if engines.is_valid(self._case, feed):
+            if not (reason := excuses.for_refusal(str(error))):
+                raise Finding(f"refusal: {_gist(error)}", str(error))
+            self.verdict.notes.append(f"refused, though others run it: {reason}")
+        return False
+
+    def _compare_optimised(self, feed: Arrays, values: Arrays) -> None:
+        case = self._case
+        try:
+            self._optimised = self._optimised or Tinfer(case, case.outputs, optimize=True)
+            outputs = self._optimised.run(feed)
+        except tinfer.Error as error:
+            raise Finding(f"optimised refusal: {_gist(error)}", str(error)) from error
+        if not (details := difference(case, values, outputs)):
+            return
+        if reason := excuses.for_optimizer(case, values):
+            self.verdict.notes.append(f"optimised differs as documented: {reason}")
+            return
+
+        def differs_after(passes: int) -> bool:
+            return bool(difference(case, values, Tinfer(case, case.outputs, True, passes).run(feed)))
+
+        passes = bisect.bisect_left(range(len(engines.PASSES) + 1), True, key=differs_after)
+        culprit = ["no pass", *engines.PASSES, "an earlier run"][passes]
+        raise Finding(f"optimised {details.partition(':')[0]} after {culprit}", details)
+
+    def _compare_peer(self, feed: Arrays, values: Arrays) -> None:
+        case = self._case
+        try:
+            self._peer = self._peer or OnnxRuntime(case, case.values)
+            theirs = case.weights | feed | self._peer.run(feed)
+        except Refusal:
+            self.verdict.notes.append("runs that ONNX Runtime refuses, or has no kernel for")
+            return
+        if all(is_close(theirs[name], values[name]) for name in case.outputs):
+            return
+        for node in case.nodes:
+            if not all(is_close(theirs[name], values[name]) for name in node.outputs) and self._blame(node, theirs):
+                return
+
+    def _blame(self, node: Node, theirs: Arrays) -> bool:
+        """Runs one node on ONNX Runtime's own operands. Says whether that is at fault, and raises if tinfer is."""
+        case = alone([node], theirs, self._case.weights)
+        feed = case.feeds[0]
+        try:
+            ours = case.weights | feed | Tinfer(case, case.outputs).run(feed)
+        except tinfer.Error:  # Such as an integer division by what has been rounded to zero only there.
+            self.verdict.notes.append("ONNX Runtime's own operands of a node are not valid")
+            return True
+        if not (details := difference(case, ours, theirs)):
+            return False
+        if reason := excuses.for_peer(node, ours):
+            self.verdict.notes.append(f"ONNX Runtime differs: {reason}")
+            return True
+        try:
+            opinion = difference(case, ours, engines.reference(case, feed))
+        except Refusal as refusal:
+            opinion = f"fails: {refusal}"
+        if opinion:
+            kind = f"ONNX Runtime's {details.partition(':')[0]} of {node.op}"
+            raise Finding(kind, f"{details}; the reference's {opinion}")
+        self.verdict.notes.append(f"ONNX Runtime differs, and the reference agrees with tinfer: {node.op}")
+        return True
+
+
+def _check_facts(case: Case, plain: Tinfer, values: Arrays) -> None:
+    """Compares the inferred dtype and shape of every value with the real ones."""
+    symbols: dict[str, int] = {}
+    for info in (*plain.model.inputs(), *plain.model.outputs()):
+        array = values[info.name]
+        if info.dtype not in (None, array.dtype.name) or not _fits(info.shape, array.shape, symbols):
+            op = next((node.op for node in case.nodes if info.name in node.outputs), "an input")
+            inferred = f"{info.dtype}{info.shape} with {symbols}"
+            raise Finding(f"facts of {op}", f"{info.name} is {array.dtype}{list(array.shape)}, not {inferred}")
+
+
+def _fits(inferred: list[int | str | None] | None, shape: tuple[int, ...], symbols: dict[str, int]) -> bool:
+    """A symbol gets its value where it is first seen."""
+    if inferred is None or tuple(inferred) == shape:
+        return True
+    for size, real in zip(inferred, shape, strict=False):
+        if isinstance(size, str):
+            size = symbols.setdefault(size, real) if size.isidentifier() else _evaluate(size, symbols)
+        if size not in (None, real):
+            return False
+    return len(inferred) == len(shape)
+
+
+def _evaluate(expression: str, symbols: Mapping[str, int]) -> int | None:
+    try:
+        return int(eval(expression, {}, symbols))
+    except NameError:  # A size that depends on data, and is no axis of any value.
+        return None
