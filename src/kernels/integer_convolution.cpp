@@ -69,7 +69,8 @@ void multiply_band(const IntegerConvolution& conv, BandRange range, const Intege
     rows.starts = band.window_starts(scratch);
     rows.offsets = band.tap_offsets(conv.window.rank - (filter.segment_taps() > 1 ? 1 : 0), scratch);
     rows.segments = filter.taps / filter.segment_taps();
-    if (rows.zero == 0 && rows.segments > 1)
+    // A line that is read past its end may reach pixels, which the sums of the rows count.
+    if (rows.zero == 0 && rows.segments > 1 && !reads_further)
       mark_blank_lines(conv.window.axes[0], range, whole.rows / range.count, rows);
   }
   for (int64_t first = 0; first < filter.output_channels(); first += matrix.columns) {

@@ -16,6 +16,13 @@ bool is_one_row(const Tensor& parameter, const Tensor& x, int axes) {
          parameter.shape().product(std::max(parameter.rank() - axes, 0), parameter.rank()) == length;
 }
 
+/// Infinities of both signs make the mean NaN, but not the mean of the squares.
+template <class T>
+double mean_square_of(std::span<const T> row, const kernels::Moments& moments) {
+  if (std::isfinite(moments.mean)) return moments.variance + moments.mean * moments.mean;
+  return std::ranges::any_of(row, [](T x) { return std::isnan(x); }) ? NAN : INFINITY;
+}
+
 }  // namespace
 
 LayerNorm::LayerNorm(bool centred, const Attributes& attributes)
@@ -75,7 +82,7 @@ void LayerNorm::compute_in_steps(Context& c, int axis) const {
     const kernels::ChannelAffine<T> affine(scratch, rows);
     for (int64_t i = 0; i < rows; ++i) {
       kernels::Moments& row = moments[i];
-      if (!centred_) row = {.variance = std::isinf(row.mean) ? INFINITY : row.variance + row.mean * row.mean};
+      if (!centred_) row = {.variance = mean_square_of(std::span(x.data<T>() + i * length, length), row)};
       affine.set(i, row.mean, row.inverse_deviation(epsilon_), 0);
     }
     kernels::apply_affine(c.pool(), x.data<T>(), {.length = rows, .inner = length}, affine, y.data<T>());

@@ -177,11 +177,11 @@ class Sweep {
     return state;
   }
 
-  /// An empty sequence ends in a state of zeros.
+  /// A stated length of 0 ends in a state of zeros, as in ONNX Runtime. Otherwise no steps leave the state as it was.
   void write_state(int output, const T* state) const {
     for (int64_t row = 0; row < count_ && c_.has_output(output); ++row) {
       T* to = c_.output(output).template data<T>() + state_offset(row);
-      length_of(row) > 0 ? std::copy_n(state + row * size_, size_, to) : std::fill_n(to, size_, T{0});
+      !lengths_ || length_of(row) > 0 ? std::copy_n(state + row * size_, size_, to) : std::fill_n(to, size_, T{0});
     }
   }
 
