@@ -48,6 +48,7 @@ _PEER: list[tuple[str, Test, str]] = [
     ("ArgMax ArgMin Hardmax TopK Unique", _reads_nan, "the standard does not say where NaN sorts"),
     ("MaxPool GlobalMaxPool", _reads_non_finite, "its maximum starts at the lowest finite number, and drops NaN"),
     ("QuantizeLinear DynamicQuantizeLinear", _reads_non_finite, "the standard has no code for NaN"),
+    ("DynamicQuantizeLinear", lambda node, values: not values[node.inputs[0]].any(), "a range of 0 has no scale"),
     ("GRU LSTM RNN", _reads_non_finite, "it clips the argument of a gate, which drops NaN"),
     ("Resize", _reads_non_finite, "the standard does not say whether a neighbour with no weight can give NaN"),
     ("If Loop", _meets_non_finite, "some of its operators drop NaN, and inside a subgraph they cannot be told apart"),
