@@ -4,14 +4,8 @@ namespace tinfer {
 namespace {
 
 TensorFlowExpansion find_tensorflow_expansion(std::string_view op) {
-  const TensorFlowTable tables[] = {
-      tensorflow_arrays_table(),                                      //
-      tensorflow_indexing_table(),                                    //
-      tensorflow_lists_table(),    tensorflow_tensor_arrays_table(),  //
-      tensorflow_math_table(),                                        //
-      tensorflow_nn_table(),                                          //
-  };
-  for (const TensorFlowTable table : tables) {
+  for (const TensorFlowTable table : {tensorflow_arrays_table(), tensorflow_indexing_table(), tensorflow_lists_table(),
+                                      tensorflow_math_table(), tensorflow_nn_table()}) {
     for (const auto& [name, expansion] : table) {
       if (name == op) return expansion;
     }
@@ -24,8 +18,6 @@ ValueId cast_to_dtype(Builder& b, ValueId value, DType dtype) {
 }
 
 }  // namespace
-
-bool can_translate_tensorflow(std::string_view op) { return find_tensorflow_expansion(op) != nullptr; }
 
 ValueIds translate_tensorflow(Builder& b, TensorFlowNode& node) {
   const TensorFlowExpansion expansion = find_tensorflow_expansion(node.op);

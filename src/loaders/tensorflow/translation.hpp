@@ -14,8 +14,6 @@ namespace tinfer {
 /// nothing reads are ignored: most only repeat the dtypes of the inputs.
 using TensorFlowNode = ForeignNode;
 
-bool can_translate_tensorflow(std::string_view op);
-
 /// Adds what computes the node, and returns its outputs. They may be more than `output_count`, which only an operator
 /// with no fixed number of outputs needs. An unknown operator becomes an unsupported node with that many.
 ValueIds translate_tensorflow(Builder& b, TensorFlowNode& node);
@@ -31,7 +29,6 @@ TensorFlowTable tensorflow_math_table();
 TensorFlowTable tensorflow_arrays_table();
 TensorFlowTable tensorflow_indexing_table();
 TensorFlowTable tensorflow_lists_table();
-TensorFlowTable tensorflow_tensor_arrays_table();
 
 /// TensorFlow's sizes and indices are often int32, and those of tinfer's operators are int64.
 ValueId as_int64(Builder& b, ValueId value);

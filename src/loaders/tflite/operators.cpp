@@ -279,7 +279,7 @@ constexpr BuiltinRow kMovingBuiltins[] = {
 
 const BuiltinRow* find_builtin_row(std::span<const BuiltinRow> rows, tflite::Builtin builtin) {
   const auto row = std::ranges::find(rows, builtin, &BuiltinRow::builtin);
-  return row != rows.end() && can_translate_tensorflow(row->op) ? &*row : nullptr;
+  return row != rows.end() ? &*row : nullptr;
 }
 
 ValueIds translate_row(const BuiltinRow& row, const TfLiteNode& from, bool as_stored) {
