@@ -24,10 +24,6 @@ struct Excerpt {
   ValueId first_value = 0;  ///< Earlier values are outside it.
 };
 
-bool is_weight(const Graph& graph, ValueId id) {
-  return graph.is_fixed(id) && graph.producer(id)->inputs.empty() && graph.producer(id)->outputs.size() == 1;
-}
-
 std::set<ValueId> read_from_outside(const Graph& graph, const Excerpt& excerpt) {
   std::set<ValueId> values(excerpt.outputs.begin(), excerpt.outputs.end());
   for (const NodeId id : excerpt.nodes) values.insert(graph.node(id).inputs.begin(), graph.node(id).inputs.end());
@@ -133,7 +129,7 @@ struct GraphBuilder::State {
     for (const std::string_view name : names) {
       outside.merge(read_from_outside(graph, excerpts.emplace_back(build_body(*named(name)))));
     }
-    std::erase_if(outside, [&](ValueId id) { return is_weight(graph, id); });
+    std::erase_if(outside, [&](ValueId id) { return is_repeatable(graph, id); });
     const ValueIds captures(outside.begin(), outside.end());
     for (const Excerpt& excerpt : excerpts) {
       const Strings unnamed(excerpt.outputs.size());

@@ -63,8 +63,16 @@ ValueId Builder::number(double value, ValueId like) {
   return (*this)("CastLike", {constant(Tensor::scalar(value)), like});
 }
 
+ValueId Builder::cast(ValueId value, DType dtype) {
+  return (*this)("Cast", {value}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
 ValueId Builder::reshape_like(ValueId value, ValueId like) {
   return (*this)("Reshape", {value, (*this)("Shape", {like})}, {{"allowzero", 1}});
+}
+
+bool is_repeatable(const Graph& graph, ValueId value) {
+  return graph.is_fixed(value) && graph.producer(value)->inputs.empty() && graph.producer(value)->outputs.size() == 1;
 }
 
 void expect_all_read(const Attributes& attributes) {

@@ -39,6 +39,7 @@ class Builder {
   ValueId ints(const Ints& values) { return constant(Tensor::of(values)); }
   /// A scalar with the dtype of `like`.
   ValueId number(double value, ValueId like);
+  ValueId cast(ValueId value, DType dtype);
   /// `value` under the shape of `like`.
   ValueId reshape_like(ValueId value, ValueId like);
 
@@ -47,6 +48,9 @@ class Builder {
   std::string name_;
   bool has_unsupported_ = false;
 };
+
+/// Whether a value is a constant with a node of its own, which a subgraph can repeat rather than capture.
+bool is_repeatable(const Graph& graph, ValueId value);
 
 /// Throws if any of the attributes was not read: to ignore it could change the answer.
 void expect_all_read(const Attributes& attributes);

@@ -96,7 +96,7 @@ ValueIds group_norm_by_group(Builder& b, OnnxNode& node) {
 
 // A negative index was out of range, and did not count from the end.
 ValueIds one_hot_from_zero(Builder& b, OnnxNode& node) {
-  const ValueId indices = b("Cast", {node.input(0)}, {{"to", static_cast<int64_t>(DType::int64)}});
+  const ValueId indices = b.cast(node.input(0), DType::int64);
   const ValueId beyond = b.constant(Tensor::scalar<int64_t>(INT64_MAX));
   node.set_input(0, b("Where", {b("Less", {indices, b.number(0, indices)}), beyond, indices}));
   return add_as_it_is(b, node);
@@ -104,9 +104,7 @@ ValueIds one_hot_from_zero(Builder& b, OnnxNode& node) {
 
 // It repeated along one axis. The count and the axis were inputs of any dtype.
 ValueIds tile_one_axis(Builder& b, OnnxNode& node) {
-  const auto as_list = [&](ValueId x) {
-    return b("Reshape", {b("Cast", {x}, {{"to", static_cast<int64_t>(DType::int64)}}), b.ints({1})});
-  };
+  const auto as_list = [&](ValueId x) { return b("Reshape", {b.cast(x, DType::int64), b.ints({1})}); };
   const ValueId ones = b("Expand", {b.ints({1}), b("Shape", {b("Shape", {node.input(0)})})});
   return {b("Tile", {node.input(0), b("ScatterElements", {ones, as_list(node.input(2)), as_list(node.input(1))})})};
 }

@@ -37,7 +37,6 @@ Attributes attention_attributes(const OnnxNode& node, int64_t query_heads, int64
   return attributes;
 }
 
-ValueId as_int64(Builder& b, ValueId x) { return b("Cast", {x}, {{"to", static_cast<int64_t>(DType::int64)}}); }
 ValueId split_heads(Builder& b, ValueId x, int64_t heads) { return b("Reshape", {x, b.ints({0, 0, heads, -1})}); }
 ValueId join_heads(Builder& b, ValueId x) { return b("Reshape", {x, b.ints({0, 0, -1})}); }
 
@@ -207,7 +206,7 @@ class GroupQueryExpansion {
                  .mask = node_.optional_input(kBias),
                  .past_keys = node_.optional_input(kPastKeys),
                  .past_values = node_.optional_input(kPastValues),
-                 .lengths = b_("Add", {as_int64(b_, last_positions), b_.ints({1})}),
+                 .lengths = b_("Add", {b_.cast(last_positions, DType::int64), b_.ints({1})}),
                  .total = node_.input(kTotal),
                  .sinks = node_.optional_input(kSinks)};
     // The default is -1, which also means no.

@@ -8,16 +8,15 @@ namespace tinfer {
 namespace {
 
 ValueIds expand_matmul_nbits(Builder& b, OnnxNode& node) {
-  require(node.inputs.size() <= 6, "expected at most 6 inputs, got {}", node.inputs.size());
-  node.inputs.resize(6, kNoValue);
-  const ValueId weights =
-      b(make_op<DequantizeNBits>(node.attributes), {node.input(1), node.input(2), node.inputs[3], node.inputs[4]});
+  node.expect_inputs(6);
+  const ValueId weights = b(make_op<DequantizeNBits>(node.attributes),
+                            {node.input(1), node.input(2), node.optional_input(3), node.optional_input(4)});
   const ValueId y = b("MatMul", {node.input(0), weights}, {{"transB", 1}});
   return {plus_input(b, y, node, 5)};
 }
 
 ValueIds expand_gather_block_quantized(Builder& b, OnnxNode& node) {
-  require(node.inputs.size() <= 4, "expected at most 4 inputs, got {}", node.inputs.size());
+  node.expect_inputs(4);
   const Attributes& attributes = node.attributes;
   const OpPtr unpack = make_op<UnpackCodes>(attributes.get<int64_t>("bits", 4), !node.has_input(3));
   ValueIds inputs{b(unpack, {node.input(0)}), node.input(2)};

@@ -7,7 +7,7 @@ namespace {
 
 constexpr DTypeSet kMicrosoftBytes{DType::int8, DType::uint8};
 
-ValueId as_float32(Builder& b, ValueId x) { return b("Cast", {x}, {{"to", static_cast<int64_t>(DType::float32)}}); }
+ValueId as_float32(Builder& b, ValueId x) { return b.cast(x, DType::float32); }
 
 ValueIds expand_dynamic_quantize_matmul(Builder& b, OnnxNode& node) {
   node.expect_inputs(5);

@@ -7,13 +7,9 @@
 namespace tinfer {
 namespace {
 
-ValueId optional_input(const OnnxNode& node, size_t index) {
-  return node.has_input(index) ? node.input(index) : kNoValue;
-}
-
 /// The numbers of the codes at input `index`, whose scale and zero point follow them.
 ValueId real_input(Builder& b, const OnnxNode& node, size_t index) {
-  return b("DequantizeLinear", {node.input(index), node.input(index + 1), optional_input(node, index + 2)});
+  return b("DequantizeLinear", {node.input(index), node.input(index + 1), node.optional_input(index + 2)});
 }
 
 /// Quantises by the scale at input `index` and the zero point after it. Without that, the codes are like the first

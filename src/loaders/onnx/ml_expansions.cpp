@@ -16,8 +16,7 @@ namespace {
 
 enum class ScoreTransform : uint8_t { none, softmax, logistic, softmax_zero, probit };
 
-ValueId cast_to(Builder& b, ValueId x, DType dtype) { return b("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}}); }
-ValueId as_floats(Builder& b, ValueId x) { return cast_to(b, x, DType::float32); }
+ValueId as_floats(Builder& b, ValueId x) { return b.cast(x, DType::float32); }
 ValueId float_list(Builder& b, const Floats& values) { return b.constant(Tensor::of(values)); }
 
 /// A list of features is one row.
@@ -39,7 +38,7 @@ ValueIds expand_array_feature_extractor(Builder& b, OnnxNode& node) {
 
 ValueIds expand_binarizer(Builder& b, OnnxNode& node) {
   const ValueId x = only_input(node);
-  const ValueId wide = cast_to(b, x, DType::float64);  // The threshold may lie between two integers.
+  const ValueId wide = b.cast(x, DType::float64);  // The threshold may lie between two integers.
   return {b("CastLike", {b("Greater", {wide, b.number(node.attributes.get<float>("threshold", 0), wide)}), x})};
 }
 

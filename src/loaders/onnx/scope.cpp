@@ -24,9 +24,8 @@ ValueId Scope::capture(ValueId outer_value) {
   if (outer_value == kNoValue) return kNoValue;  // An input that the caller of a function left out.
   const Graph& outer_graph = outer_->graph();
   // A constant is repeated instead, so that the subgraph's own rules and rewrites can see it.
-  if (const Node* producer = outer_graph.producer(outer_value); producer != nullptr && producer->inputs.empty() &&
-                                                                producer->outputs.size() == 1 &&
-                                                                outer_graph.is_fixed(outer_value)) {
+  if (is_repeatable(outer_graph, outer_value)) {
+    const Node* producer = outer_graph.producer(outer_value);
     const ValueId copy = Builder(graph_, producer->name)(producer->op);
     graph_.edge(copy).name = outer_graph.edge(outer_value).name;
     return copy;

@@ -19,9 +19,7 @@ ValueIds pass_all_through(Builder& b, TensorFlowNode& n) {
 
 ValueIds no_outputs(Builder& /*b*/, TensorFlowNode& /*n*/) { return {}; }
 
-ValueIds cast_elements(Builder& b, TensorFlowNode& n) {
-  return {b("Cast", {n.input(0)}, {{"to", static_cast<int64_t>(n.attributes.get<DType>("DstT"))}})};
-}
+ValueIds cast_elements(Builder& b, TensorFlowNode& n) { return {b.cast(n.input(0), n.attributes.get<DType>("DstT"))}; }
 
 ValueIds cast_bits(Builder& b, TensorFlowNode& n) {
   return {b("BitCast", {n.input(0)}, {{"to", static_cast<int64_t>(n.attributes.get<DType>("type"))}})};

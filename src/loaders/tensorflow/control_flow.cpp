@@ -49,10 +49,6 @@ void finish_with(TfInliner& inliner, Graph& graph, const ValueIds& results) {
   inliner.finish(graph, outputs);
 }
 
-ValueId as_condition(Builder& b, ValueId value) {
-  return b("Cast", {value}, {{"to", static_cast<int64_t>(DType::boolean)}});
-}
-
 /// The value of a constant that selects a branch.
 std::optional<int64_t> known_selector(const Builder& b, ValueId value) {
   const Tensor* tensor = b.find_constant(value);
@@ -143,7 +139,7 @@ class WhileBuilder {
 
   ValueId test(Graph& graph, const ValueIds& variables) {
     Builder b(graph, name_);
-    return as_condition(b, inliner_.call(graph, condition_, variables)[0]);
+    return b.cast(inliner_.call(graph, condition_, variables)[0], DType::boolean);
   }
 
   std::shared_ptr<Graph> build_body(bool is_counted) {
@@ -230,7 +226,7 @@ ValueIds add_tensorflow_if(TfInliner& inliner, Graph& graph, const std::string& 
   };
   Builder b(graph, name);
   if (const auto known = known_selector(b, inputs[0])) return build(*known != 0, graph, arguments);
-  return add_two_branches(inliner, graph, name, as_condition(b, inputs[0]), arguments, build);
+  return add_two_branches(inliner, graph, name, b.cast(inputs[0], DType::boolean), arguments, build);
 }
 
 ValueIds add_tensorflow_case(TfInliner& inliner, Graph& graph, const std::string& name,

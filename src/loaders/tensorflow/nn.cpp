@@ -162,8 +162,7 @@ ValueIds expand_resize_image(Builder& b, TensorFlowNode& node) {
                             {"cubic_coeff_a", centres ? -0.5F : -0.75F},
                             {"exclude_outside", int64_t{cubic && centres}},
                             {"coarse_coordinates", 1}};
-  const ValueId x =
-      nearest ? node.input(0) : b("Cast", {node.input(0)}, {{"to", static_cast<int64_t>(DType::float32)}});
+  const ValueId x = nearest ? node.input(0) : b.cast(node.input(0), DType::float32);
   return {b("Resize", {x, kNoValue, kNoValue, as_int64(b, node.input(1))}, settings)};
 }
 
@@ -179,14 +178,14 @@ ValueIds expand_suppression(Builder& b, TensorFlowNode& node) {
                          {b("Unsqueeze", {node.input(0), b.ints({0})}), b("Unsqueeze", {node.input(1), b.ints({0, 1})}),
                           most, node.input(3), node.optional_input(4)});
   const ValueId indices = b("Gather", {rows, b.constant(Tensor::scalar(int64_t{2}))}, {{"axis", 1}});
-  const auto as_int32 = [&](ValueId value) { return b("Cast", {value}, {{"to", static_cast<int64_t>(DType::int32)}}); };
+
   const auto padded = [&](ValueId list) {
     if (!node.attributes.get<bool>("pad_to_max_output_size", false)) return list;
     return b("Pad", {list, b("Concat", {b.ints({0}), b("Sub", {most, b("Shape", {list})})}, {{"axis", 0}})});
   };
-  ValueIds outputs{padded(as_int32(indices))};
+  ValueIds outputs{padded(b.cast(indices, DType::int32))};
   if (has_scores) outputs.push_back(padded(b("Gather", {node.input(1), indices})));
-  outputs.push_back(as_int32(b("Size", {indices})));
+  outputs.push_back(b.cast(b("Size", {indices}), DType::int32));
   return outputs;
 }
 

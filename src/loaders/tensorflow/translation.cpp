@@ -13,10 +13,6 @@ TensorFlowExpansion find_tensorflow_expansion(std::string_view op) {
   return nullptr;
 }
 
-ValueId cast_to_dtype(Builder& b, ValueId value, DType dtype) {
-  return b("Cast", {value}, {{"to", static_cast<int64_t>(dtype)}});
-}
-
 }  // namespace
 
 ValueIds translate_tensorflow(Builder& b, TensorFlowNode& node) {
@@ -24,13 +20,13 @@ ValueIds translate_tensorflow(Builder& b, TensorFlowNode& node) {
   return expansion != nullptr ? expansion(b, node) : b.add_unsupported(node.op, node.inputs, node.output_count, {});
 }
 
-ValueId as_int64(Builder& b, ValueId value) { return cast_to_dtype(b, value, DType::int64); }
+ValueId as_int64(Builder& b, ValueId value) { return b.cast(value, DType::int64); }
 
 ValueId as_int64_list(Builder& b, ValueId value) { return b("Reshape", {as_int64(b, value), b.ints({-1})}); }
 
 ValueId cast_to_attribute(Builder& b, const TensorFlowNode& node, ValueId value, std::string_view name,
                           DType fallback) {
-  return cast_to_dtype(b, value, node.attributes.get<DType>(name, fallback));
+  return b.cast(value, node.attributes.get<DType>(name, fallback));
 }
 
 Ints constant_ints(const Builder& b, const TensorFlowNode& node, size_t index) {

@@ -75,7 +75,7 @@ ValueId gelu_layer(const TfLiteNode& node) {
 
 ValueId dequantize_layer(const TfLiteNode& node) {
   if (is_quantized(node.tensor(0))) return node.real(0);
-  return node.b("Cast", {node.stored(0)}, {{"to", static_cast<int64_t>(dtype_of_tensor(node.result()))}});
+  return node.b.cast(node.stored(0), dtype_of_tensor(node.result()));
 }
 
 /// The update is moved inside the tensor if it would stick out.
