@@ -7,6 +7,7 @@
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
 #include "core/error.hpp"
+#include "core/place.hpp"
 #include "graph/analysis.hpp"
 #include "loaders/onnx/translation.hpp"
 
@@ -143,7 +144,7 @@ struct GraphBuilder::State {
     Draft::Attempt attempt(draft);
     const std::string name = format("{}_{}", node.op, ++operators);
     ValueIds outputs;
-    with_errors_in(format("node '{}' ({})", name, node.op), [&] {
+    with_errors_in(node_place(name, node.op), [&] {
       require(node.output_count > 0, "it has no outputs");
       outputs = add_nodes(graph, name, node, options.operators);
       require(node.output_count <= outputs.size(), "expected at most {} outputs, got {}", outputs.size(),

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/place.hpp"
 
 namespace tinfer {
 namespace {
@@ -119,6 +120,10 @@ std::string File::read(uint64_t offset, size_t count) const {
 }
 
 std::string File::head(size_t count) const { return read(0, std::min<uint64_t>(count, size_)); }
+
+std::shared_ptr<const File> open_named_file(const std::string& path) {
+  return at_place(path, [&] { return File::open(path); });
+}
 
 AtomicWriter::AtomicWriter(std::string path) : path_(std::move(path)), destination_(follow_links(path_)) {
   struct stat existing{};

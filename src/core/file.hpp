@@ -46,6 +46,9 @@ class File {
   std::string streamed_;
 };
 
+/// As `File::open`, with the path in front of its error.
+std::shared_ptr<const File> open_named_file(const std::string& path);
+
 /// Writes a file under a temporary name, and puts it in place only once it is complete.
 /// A pipe or device is written directly. Errors name the path.
 class AtomicWriter {

@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/file.hpp"
+#include "core/place.hpp"
 #include "data/pixels.hpp"
 #include "ops/image/codecs.hpp"
 
@@ -125,13 +126,11 @@ Tensor decode_image(std::span<const std::byte> bytes) {
 }
 
 Tensor load_image(const std::string& path) {
-  try {
+  return at_place(path, [&] {
     const auto file = File::open(path);
     const std::string content = file->read(0, file->size());
     return decode_image(std::as_bytes(std::span(content)));
-  } catch (const Error& error) {
-    throw error.within(path);
-  }
+  });
 }
 
 Preprocessing Preprocessing::imagenet() {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/place.hpp"
 
 namespace tinfer {
 namespace {
@@ -29,7 +30,7 @@ void keep_sites(std::vector<int>& sites, FunctionRef<bool(UseSite)> wanted) {
 
 }  // namespace
 
-std::string to_string(const Node& node) { return format("node '{}' ({})", node.name, node.op->name()); }
+std::string to_string(const Node& node) { return node_place(node.name, node.op->name()); }
 
 ValueId Graph::add_edge(Edge edge) {
   edges_.push_back(std::move(edge));

@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/memory_budget.hpp"
+#include "core/place.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/text_size.hpp"
 #include "runtime/output_buffers.hpp"
@@ -119,7 +120,7 @@ void Executor::run_steps(StepObserver* observer) {
     try {
       run_step(plan, step);
     } catch (const Error& error) {
-      throw error.within(format("node '{}' ({})", step.name, step.op->name()));
+      throw error.within(node_place(step.name, step.op->name()));
     }
     if (observer != nullptr) observer->after_step(step, registers_);
     for (const ValueId id : step.expiring) registers_[id] = {};
@@ -169,7 +170,8 @@ void Executor::run_step(const Plan& plan, const Program::Step& step) {
   if (const Tensor& first = registers_[step.outputs[0]].tensor(); first.dtype() == DType::string) {
     check_room_for_text(expected_text_bytes(registers_, step.inputs, first.size()));
   }
-  caches_ != nullptr&& step.reader != nullptr ? step.reader->eval_with(context, *caches_) : step.op->eval(context);
+  if (caches_ != nullptr && step.reader != nullptr) return step.reader->eval_with(context, *caches_);
+  step.op->eval(context);
 }
 
 void Executor::run_dynamic_step(const Plan& plan, const Program::Step& step) {

@@ -50,10 +50,6 @@ Tensor read_records(const Records& records, std::span<const int64_t> rows) {
 
 }  // namespace
 
-std::shared_ptr<const File> open_named_file(const std::string& path) {
-  return at_place(path, [&] { return File::open(path); });
-}
-
 Shape with_rows(Shape shape, int64_t rows) {
   shape[0] = rows;
   return shape;

@@ -10,6 +10,7 @@
 
 #include "core/error.hpp"
 #include "core/file.hpp"
+#include "core/place.hpp"
 #include "tinfer/tensor.hpp"
 
 namespace tinfer {
@@ -28,17 +29,6 @@ struct Column {
   /// Starts a pass. One that is not shuffled asks for each row in turn.
   std::function<ReadRows(bool shuffled)> open;
 };
-
-/// Calls `work`, and puts `place` in front of its errors.
-auto at_place(const std::string& place, const auto& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw error.within(place);
-  }
-}
-
-std::shared_ptr<const File> open_named_file(const std::string& path);
 
 Shape with_rows(Shape shape, int64_t rows);
 

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/file.hpp"
+#include "core/place.hpp"
 #include "loaders/arrays/npy.hpp"
 #include "loaders/arrays/npz.hpp"
 #include "loaders/content.hpp"
@@ -13,20 +14,10 @@
 namespace tinfer {
 namespace {
 
-// Calls `work`, and puts `place` in front of any error.
-template <class Work>
-auto naming_errors(const std::string& place, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw error.within(place);
-  }
-}
-
 // Calls `read` with the file and what it seems to be.
 template <class Read>
 auto read_array_file(const std::string& path, const Read& read) {
-  return naming_errors(path, [&] {
+  return at_place(path, [&] {
     const std::shared_ptr<const File> file = File::open(path);
     return read(file, identify(*file));
   });
@@ -40,7 +31,7 @@ std::vector<NamedValue> read_npz(const std::shared_ptr<const File>& file, DType 
   std::vector<NamedValue> arrays;
   for (const ZipMember& member : list_npz(file)) {
     const auto read = [&] { return NpyReader(member.bytes, expected).read_all(); };
-    arrays.push_back({member.name, naming_errors(format("array '{}'", member.name), read)});
+    arrays.push_back({member.name, at_place(format("array '{}'", member.name), read)});
   }
   return arrays;
 }
@@ -62,13 +53,13 @@ const Shape& ArrayReader::shape() const { return state_->reader.shape(); }
 int64_t ArrayReader::rows_left() const { return state_->reader.rows_left(); }
 
 Tensor ArrayReader::read(int64_t rows) {
-  return naming_errors(state_->place, [&] { return state_->reader.read(rows); });
+  return at_place(state_->place, [&] { return state_->reader.read(rows); });
 }
 
 bool ArrayReader::seekable() const { return state_->reader.seekable(); }
 
 void ArrayReader::seek(int64_t row) {
-  naming_errors(state_->place, [&] { state_->reader.seek(row); });
+  at_place(state_->place, [&] { state_->reader.seek(row); });
 }
 
 struct ArrayFile::State {
@@ -96,7 +87,7 @@ ArrayReader ArrayFile::open(const std::string& name, DType expected) const {
   const auto member = std::ranges::find(state_->members, name, &ZipMember::name);
   if (member == state_->members.end()) fail("{}: no array is named '{}'; it has {}", state_->path, name, names());
   const std::string place = name.empty() ? state_->path : format("{}: array '{}'", state_->path, name);
-  NpyReader reader = naming_errors(place, [&] { return NpyReader(member->bytes, expected); });
+  NpyReader reader = at_place(place, [&] { return NpyReader(member->bytes, expected); });
   return ArrayReader(std::make_unique<ArrayReader::State>(ArrayReader::State{place, std::move(reader)}));
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
+#include "core/place.hpp"
 #include "loaders/elements.hpp"
 #include "loaders/onnx/declarations.hpp"
 #include "loaders/onnx/node_order.hpp"
@@ -168,7 +169,7 @@ class Importer {
   } catch (const Error& error) {
     // The whole path to a limit on nesting would bury the message.
     if (error.code() == ErrorCode::limit && around.depth > 0) throw;
-    throw error.within(format("node '{}' ({})", name_of(node), node.op_type()));
+    throw error.within(node_place(name_of(node), node.op_type()));
   }
 
   ValueIds add_nodes(const NodeProto& node, ValueIds inputs, AttributeProtos attributes, const Surroundings& around) {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/place.hpp"
 #include "loaders/elements.hpp"
 #include "loaders/model_folder.hpp"
 #include "tinfer/op/dtypes.hpp"
@@ -151,11 +152,7 @@ UnreadTensor::Reader TensorReader::locate_external(const TensorProto& proto) {
   const ExternalBytes bytes = find_external(proto);
   // Opened only to be read: a dump does without the file, and a model may have more files than can be open at once.
   return [path = bytes.path, offset = bytes.offset](Tensor& tensor, ThreadPool& pool) {
-    try {
-      read_elements(*File::open(path), offset, tensor, pool);
-    } catch (const Error& error) {
-      throw error.within(path);
-    }
+    at_place(path, [&] { read_elements(*File::open(path), offset, tensor, pool); });
   };
 }
 

@@ -35,7 +35,7 @@ class ExternalDataMover {
     const bool small = bytes.length < kMinSkippedBytes;
     if (!small && is_in_reach(bytes)) return;
     tensor.clear_external_data();
-    if (!data_ || data_->path() != bytes.path) data_ = open_data(bytes.path);
+    if (!data_ || data_->path() != bytes.path) data_ = open_named_file(bytes.path);
     if (small) {
       tensor.clear_data_location();
       tensor.set_raw_data(data_->read(bytes.offset, bytes.length));
@@ -53,12 +53,6 @@ class ExternalDataMover {
   }
 
  private:
-  static std::shared_ptr<const File> open_data(const std::string& path) try {
-    return File::open(path);
-  } catch (const Error& error) {
-    throw error.within(path);
-  }
-
   // ONNX's own loader follows no links.
   bool is_in_reach(const ExternalBytes& bytes) const {
     std::error_code missing;

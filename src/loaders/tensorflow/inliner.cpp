@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
+#include "core/place.hpp"
 #include "loaders/tensorflow/tensors.hpp"
 #include "loaders/tensorflow/translation.hpp"
 
@@ -150,7 +151,7 @@ ValueIds TfInliner::add_node(Graph& graph, const TfCallee& around, int id, const
 } catch (const Error& error) {
   // The whole path to a limit on nesting would bury the message.
   if (error.code() == ErrorCode::limit) throw;
-  throw error.within(format("node '{}' ({})", around.body->nodes[id].name, around.body->nodes[id].op));
+  throw error.within(node_place(around.body->nodes[id].name, around.body->nodes[id].op));
 }
 
 ValueIds TfInliner::expand(Graph& graph, const TfCallee& around, const TfNode& node, const ValueIds& inputs) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/limits.hpp"
+#include "core/place.hpp"
 #include "loaders/signatures.hpp"
 #include "loaders/tensorflow/translation.hpp"
 #include "loaders/tflite/loop.hpp"
@@ -150,7 +151,7 @@ class TfLiteImporter {
       } catch (const Error& error) {
         // The whole path to a limit on nesting would bury the message.
         if (error.code() == ErrorCode::limit && site.depth > 0) throw;
-        throw error.within(format("node '{}' ({})", source.name, source.op));
+        throw error.within(node_place(source.name, source.op));
       }
       if (site.names == nullptr || source.outputs.empty()) continue;
       loaded_.source_nodes[site.depth == 0 ? nullptr : &site.graph].push_back(std::move(source));
