@@ -48,6 +48,13 @@ void append_utf8(std::string& text, char32_t code) {
   while (following-- > 0) text += static_cast<char>(0x80 | (code >> (6 * following) & 0x3F));
 }
 
+std::string ascii_lower_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return text;
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   result.reserve(text.size());

@@ -17,4 +17,7 @@ std::optional<char32_t> take_utf8(std::string_view& text);
 
 void append_utf8(std::string& text, char32_t code);
 
+/// The same in every locale.
+std::string ascii_lower_case(std::string text);
+
 }  // namespace tinfer

@@ -1,10 +1,10 @@
 #include "loaders/content.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <optional>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "loaders/tensorflow/string_table.hpp"
 
 namespace tinfer {
@@ -45,8 +45,8 @@ constexpr Signature kSignatures[] = {
 };
 
 bool is_web_page(std::string_view head) {
-  std::string text(head.substr(std::min(head.size(), head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"))));
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const size_t start = std::min(head.size(), head.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
+  const std::string text = ascii_lower_case(std::string(head.substr(start)));
   return text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml");
 }
 

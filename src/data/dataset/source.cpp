@@ -63,11 +63,4 @@ FolderListing list_folder(const fs::path& folder) {
   return listing;
 }
 
-std::string ascii_lower_case(std::string text) {
-  for (char& letter : text) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return text;
-}
-
 }  // namespace tinfer

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text.hpp"
 #include "data/dataset/column.hpp"
 #include "tinfer/dataset.hpp"
 
@@ -57,7 +58,5 @@ struct FolderListing {
   std::vector<std::string> folders;
 };
 FolderListing list_folder(const std::filesystem::path& folder);
-
-std::string ascii_lower_case(std::string text);
 
 }  // namespace tinfer

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "loaders/model_folder.hpp"
 #include "loaders/onnx/model.hpp"
 #include "loaders/onnx/stored_tensors.hpp"
@@ -14,9 +15,8 @@ namespace {
 
 std::string spell_element_type(int type) {
   if (type == onnx::TensorProto::UNDEFINED || !onnx::TensorProto::DataType_IsValid(type)) return "";
-  std::string name(onnx::TensorProto::DataType_Name(static_cast<onnx::TensorProto::DataType>(type)));
-  std::ranges::transform(name, name.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
-  return name;
+  return ascii_lower_case(
+      std::string(onnx::TensorProto::DataType_Name(static_cast<onnx::TensorProto::DataType>(type))));
 }
 
 std::string spell_type(const onnx::TypeProto& type) {

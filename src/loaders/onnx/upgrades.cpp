@@ -1,9 +1,9 @@
 // Old opsets that differ from the latest only in how a node is spelt.
 
-#include <cctype>
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "loaders/onnx/translation.hpp"
 
 namespace tinfer {
@@ -93,8 +93,7 @@ void number_cast_target(Builder& /*b*/, OnnxNode& node) {
   const std::optional<Attribute> target = node.attributes.remove("to");
   if (!target) return;
   if (!std::holds_alternative<std::string>(*target)) return node.attributes.set("to", *target);
-  std::string name = std::get<std::string>(*target);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string name = ascii_lower_case(std::get<std::string>(*target));
   const std::optional<DType> dtype = parse_dtype(name == "float" ? "float32" : name == "double" ? "float64" : name);
   require(dtype.has_value(), "the attribute 'to' names the unknown type '{}'", name);
   node.attributes.set("to", static_cast<int64_t>(*dtype));
