@@ -167,22 +167,6 @@ TINFER_API void tinfer_model_free(tinfer_model* model);
 typedef int tinfer_precision;
 enum { TINFER_PRECISION_F32 = 0, TINFER_PRECISION_BF16 = 1 };
 
-TINFER_API tinfer_status tinfer_model_load_with_precision(const char* path, const tinfer_load_options* options,
-                                                          tinfer_precision precision, tinfer_model** model);
-TINFER_API tinfer_status tinfer_model_load_bytes_with_precision(const void* bytes, size_t size,
-                                                                const tinfer_load_options* options,
-                                                                tinfer_precision precision, tinfer_model** model);
-/* For one signature of a TensorFlow model. A null or empty name means the default one. */
-TINFER_API tinfer_status tinfer_model_load_signature(const char* path, const char* signature,
-                                                     const tinfer_load_options* options, tinfer_precision precision,
-                                                     tinfer_model** model);
-TINFER_API tinfer_status tinfer_model_load_bytes_signature(const void* bytes, size_t size, const char* signature,
-                                                           const tinfer_load_options* options,
-                                                           tinfer_precision precision, tinfer_model** model);
-/* Cuts a TensorFlow graph at the named tensors, which become its inputs. */
-TINFER_API tinfer_status tinfer_model_load_from_inputs(const char* path, const char* const* inputs, size_t input_count,
-                                                       const tinfer_load_options* options, tinfer_precision precision,
-                                                       tinfer_model** model);
 /* The precision that is in effect. */
 TINFER_API tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision);
 
@@ -198,8 +182,6 @@ typedef struct tinfer_inspection tinfer_inspection;
 /* These read no large weights. They fail on a contradiction, but go on past an unsupported operator. */
 TINFER_API tinfer_status tinfer_inspect(const char* path, const tinfer_load_options* options,
                                         tinfer_inspection** inspection);
-TINFER_API tinfer_status tinfer_inspect_signature(const char* path, const char* signature,
-                                                  const tinfer_load_options* options, tinfer_inspection** inspection);
 TINFER_API tinfer_status tinfer_inspect_bytes(const void* bytes, size_t size, const tinfer_load_options* options,
                                               tinfer_inspection** inspection);
 TINFER_API void tinfer_inspection_free(tinfer_inspection* inspection);
@@ -212,6 +194,29 @@ TINFER_API tinfer_status tinfer_inspection_values(const tinfer_inspection* inspe
 
 TINFER_API tinfer_status tinfer_set_limit(const char* name, uint64_t value);
 TINFER_API tinfer_status tinfer_get_limit(const char* name, uint64_t* value);
+
+/* ---- Loaders: the options that `tinfer_load_options` lacks, in any combination ---- */
+
+typedef struct tinfer_loader tinfer_loader;
+
+/* It keeps a copy of the options, and of all that is set later. Threads may share it while none sets anything. */
+TINFER_API tinfer_status tinfer_loader_create(const tinfer_load_options* options, tinfer_loader** loader);
+TINFER_API void tinfer_loader_free(tinfer_loader* loader);
+
+TINFER_API tinfer_status tinfer_loader_set_precision(tinfer_loader* loader, tinfer_precision precision);
+/* One signature of a TensorFlow model. An empty name means the default one. */
+TINFER_API tinfer_status tinfer_loader_set_signature(tinfer_loader* loader, const char* signature);
+/* Cuts a TensorFlow graph at the named tensors, which become its inputs. */
+TINFER_API tinfer_status tinfer_loader_set_inputs(tinfer_loader* loader, const char* const* names, size_t count);
+
+/* As `tinfer_model_load`, `tinfer_inspect` and their forms for bytes. */
+TINFER_API tinfer_status tinfer_loader_load(const tinfer_loader* loader, const char* path, tinfer_model** model);
+TINFER_API tinfer_status tinfer_loader_load_bytes(const tinfer_loader* loader, const void* bytes, size_t size,
+                                                  tinfer_model** model);
+TINFER_API tinfer_status tinfer_loader_inspect(const tinfer_loader* loader, const char* path,
+                                               tinfer_inspection** inspection);
+TINFER_API tinfer_status tinfer_loader_inspect_bytes(const tinfer_loader* loader, const void* bytes, size_t size,
+                                                     tinfer_inspection** inspection);
 
 /* ---- Cancellation ---- */
 

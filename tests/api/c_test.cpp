@@ -187,9 +187,15 @@ TEST_CASE_FIXTURE(CObjects, "a model says which precision is in effect") {
   CHECK(precision == TINFER_PRECISION_F32);
 
   tinfer_model* other = nullptr;
-  CHECK(tinfer_model_load_bytes_with_precision(bytes.data(), bytes.size(), nullptr, 7, &other) == TINFER_ERROR_USAGE);
-  REQUIRE(tinfer_model_load_bytes_with_precision(bytes.data(), bytes.size(), nullptr, TINFER_PRECISION_BF16, &other) ==
-          TINFER_OK);
+  tinfer_loader* loader = nullptr;
+  REQUIRE(tinfer_loader_create(nullptr, &loader) == TINFER_OK);
+  CHECK(tinfer_loader_set_precision(loader, 7) == TINFER_ERROR_USAGE);
+  REQUIRE(tinfer_loader_set_precision(loader, TINFER_PRECISION_BF16) == TINFER_OK);
+  REQUIRE(tinfer_loader_load_bytes(loader, bytes.data(), bytes.size(), &other) == TINFER_OK);
+  tinfer_inspection* inspection = nullptr;
+  CHECK(tinfer_loader_inspect_bytes(loader, bytes.data(), bytes.size(), &inspection) == TINFER_OK);
+  tinfer_inspection_free(inspection);
+  tinfer_loader_free(loader);
   REQUIRE(tinfer_model_precision(other, &precision) == TINFER_OK);
   CHECK(precision == static_cast<int>(available_precision(Precision::bf16)));
   tinfer_model_free(other);
@@ -203,15 +209,26 @@ TEST_CASE("C chooses a TensorFlow model's signature, and its inputs") {
   };
   const char* const folder = "tests/fixtures/tensorflow/saved_module";
   tinfer_model* model = nullptr;
-  CHECK(tinfer_model_load_signature(folder, "absent", nullptr, TINFER_PRECISION_F32, &model) == TINFER_ERROR_USAGE);
-  REQUIRE(tinfer_model_load_signature(folder, "twice", nullptr, TINFER_PRECISION_F32, &model) == TINFER_OK);
+  CHECK(tinfer_loader_load(nullptr, folder, &model) == TINFER_ERROR_USAGE);
+  tinfer_loader* loader = nullptr;
+  REQUIRE(tinfer_loader_create(nullptr, &loader) == TINFER_OK);
+  REQUIRE(tinfer_loader_set_signature(loader, "absent") == TINFER_OK);
+  CHECK(tinfer_loader_load(loader, folder, &model) == TINFER_ERROR_USAGE);
+  tinfer_inspection* inspection = nullptr;
+  CHECK(tinfer_loader_inspect(loader, folder, &inspection) == TINFER_ERROR_USAGE);
+  REQUIRE(tinfer_loader_set_signature(loader, "twice") == TINFER_OK);
+  CHECK(tinfer_loader_inspect(loader, folder, &inspection) == TINFER_OK);
+  tinfer_inspection_free(inspection);
+  REQUIRE(tinfer_loader_load(loader, folder, &model) == TINFER_OK);
   REQUIRE(describe(model).output_count == 1);
   CHECK(describe(model).outputs[0].name == std::string("y"));
   tinfer_model_free(model);
 
   const char* const cut = "hidden";
-  REQUIRE(tinfer_model_load_from_inputs("tests/fixtures/tensorflow/graph_v1.pb", &cut, 1, nullptr, TINFER_PRECISION_F32,
-                                        &model) == TINFER_OK);
+  REQUIRE(tinfer_loader_set_signature(loader, "") == TINFER_OK);
+  REQUIRE(tinfer_loader_set_inputs(loader, &cut, 1) == TINFER_OK);
+  REQUIRE(tinfer_loader_load(loader, "tests/fixtures/tensorflow/graph_v1.pb", &model) == TINFER_OK);
+  tinfer_loader_free(loader);
   CHECK(describe(model).inputs[0].name == std::string(cut));
   tinfer_model_free(model);
 }

@@ -15,6 +15,10 @@ struct tinfer_value {
   tinfer::Value value;
 };
 
+struct tinfer_loader {
+  tinfer::LoadOptions options;
+};
+
 namespace tinfer::c {
 
 /// Keeps the message of the exception that is being handled, and gives its status.
@@ -53,6 +57,7 @@ tinfer_status create(Object** result, const Make& make) noexcept {
 
 std::vector<Value> values_of(tinfer_value* const* values, size_t count);
 std::function<void(const std::string&)> sink_of(const tinfer_log& log);
+LoadOptions load_options_of(const tinfer_load_options* source);
 const Model& model_of(const tinfer_model* model);
 
 }  // namespace tinfer::c

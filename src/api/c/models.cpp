@@ -59,29 +59,6 @@ struct DescribedModel {
   std::vector<const char*> requirements;
 };
 
-LoadOptions load_options_of(const tinfer_load_options* source) {
-  if (source == nullptr) return {};
-  LoadOptions options{.optimize = source->no_optimize == 0, .threads = source->threads};
-  options.log = sink_of(source->log);
-  for (const char* name : given(source->outputs, source->output_count, "outputs")) {
-    options.outputs.emplace_back(given(name, "an output's name"));
-  }
-  for (const auto& [symbol, value] : given(source->sizes, source->size_count, "sizes")) {
-    options.sizes[given(symbol, "a size's symbol")] = value;
-  }
-  return options;
-}
-
-LoadOptions load_options_of(const tinfer_load_options* source, tinfer_precision precision, const char* signature) {
-  if (precision != TINFER_PRECISION_F32 && precision != TINFER_PRECISION_BF16) {
-    fail(ErrorCode::usage, "the precision is {}, expected TINFER_PRECISION_F32 or TINFER_PRECISION_BF16", precision);
-  }
-  LoadOptions options = load_options_of(source);
-  options.precision = static_cast<Precision>(precision);
-  if (signature != nullptr) options.signature = signature;
-  return options;
-}
-
 std::span<const std::byte> bytes_at(const void* bytes, size_t size) {
   return given(static_cast<const std::byte*>(bytes), size, "bytes");
 }
@@ -114,49 +91,23 @@ struct tinfer_inspection {
 const Model& tinfer::c::model_of(const tinfer_model* model) { return given(model, "model")->described.model; }
 
 tinfer_status tinfer_model_load(const char* path, const tinfer_load_options* options, tinfer_model** model) {
-  return tinfer_model_load_with_precision(path, options, TINFER_PRECISION_F32, model);
+  return create(model, [&] { return DescribedModel(Model::load(given(path, "path"), load_options_of(options))); });
+}
+
+tinfer_status tinfer_loader_load(const tinfer_loader* loader, const char* path, tinfer_model** model) {
+  return create(model,
+                [&] { return DescribedModel(Model::load(given(path, "path"), given(loader, "loader")->options)); });
 }
 
 tinfer_status tinfer_model_load_bytes(const void* bytes, size_t size, const tinfer_load_options* options,
                                       tinfer_model** model) {
-  return tinfer_model_load_bytes_with_precision(bytes, size, options, TINFER_PRECISION_F32, model);
+  return create(model, [&] { return DescribedModel(Model::load(bytes_at(bytes, size), load_options_of(options))); });
 }
 
-tinfer_status tinfer_model_load_with_precision(const char* path, const tinfer_load_options* options,
-                                               tinfer_precision precision, tinfer_model** model) {
-  return tinfer_model_load_signature(path, nullptr, options, precision, model);
-}
-
-tinfer_status tinfer_model_load_bytes_with_precision(const void* bytes, size_t size, const tinfer_load_options* options,
-                                                     tinfer_precision precision, tinfer_model** model) {
-  return tinfer_model_load_bytes_signature(bytes, size, nullptr, options, precision, model);
-}
-
-tinfer_status tinfer_model_load_signature(const char* path, const char* signature, const tinfer_load_options* options,
-                                          tinfer_precision precision, tinfer_model** model) {
-  return create(model, [&] {
-    return DescribedModel(Model::load(given(path, "path"), load_options_of(options, precision, signature)));
-  });
-}
-
-tinfer_status tinfer_model_load_bytes_signature(const void* bytes, size_t size, const char* signature,
-                                                const tinfer_load_options* options, tinfer_precision precision,
-                                                tinfer_model** model) {
-  return create(model, [&] {
-    return DescribedModel(Model::load(bytes_at(bytes, size), load_options_of(options, precision, signature)));
-  });
-}
-
-tinfer_status tinfer_model_load_from_inputs(const char* path, const char* const* inputs, size_t input_count,
-                                            const tinfer_load_options* options, tinfer_precision precision,
-                                            tinfer_model** model) {
-  return create(model, [&] {
-    LoadOptions loading = load_options_of(options, precision, nullptr);
-    for (const char* name : given(inputs, input_count, "inputs")) {
-      loading.inputs.emplace_back(given(name, "an input's name"));
-    }
-    return DescribedModel(Model::load(given(path, "path"), loading));
-  });
+tinfer_status tinfer_loader_load_bytes(const tinfer_loader* loader, const void* bytes, size_t size,
+                                       tinfer_model** model) {
+  return create(model,
+                [&] { return DescribedModel(Model::load(bytes_at(bytes, size), given(loader, "loader")->options)); });
 }
 
 tinfer_status tinfer_model_precision(const tinfer_model* model, tinfer_precision* precision) {
@@ -193,19 +144,21 @@ tinfer_status tinfer_model_output_shapes(const tinfer_model* model, tinfer_value
 }
 
 tinfer_status tinfer_inspect(const char* path, const tinfer_load_options* options, tinfer_inspection** inspection) {
-  return tinfer_inspect_signature(path, nullptr, options, inspection);
+  return create(inspection, [&] { return infer_values(given(path, "path"), load_options_of(options)); });
 }
 
-tinfer_status tinfer_inspect_signature(const char* path, const char* signature, const tinfer_load_options* options,
-                                       tinfer_inspection** inspection) {
-  return create(inspection, [&] {
-    return infer_values(given(path, "path"), load_options_of(options, TINFER_PRECISION_F32, signature));
-  });
+tinfer_status tinfer_loader_inspect(const tinfer_loader* loader, const char* path, tinfer_inspection** inspection) {
+  return create(inspection, [&] { return infer_values(given(path, "path"), given(loader, "loader")->options); });
 }
 
 tinfer_status tinfer_inspect_bytes(const void* bytes, size_t size, const tinfer_load_options* options,
                                    tinfer_inspection** inspection) {
   return create(inspection, [&] { return infer_values(bytes_at(bytes, size), load_options_of(options)); });
+}
+
+tinfer_status tinfer_loader_inspect_bytes(const tinfer_loader* loader, const void* bytes, size_t size,
+                                          tinfer_inspection** inspection) {
+  return create(inspection, [&] { return infer_values(bytes_at(bytes, size), given(loader, "loader")->options); });
 }
 
 void tinfer_inspection_free(tinfer_inspection* inspection) { delete inspection; }
