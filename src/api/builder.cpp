@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/describe_graph.hpp"
 #include "api/draft.hpp"
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"

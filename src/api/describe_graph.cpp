@@ -5,7 +5,7 @@
 #include <set>
 
 #include "api/peak_memory.hpp"
-#include "api/prepare.hpp"
+#include "core/error.hpp"
 #include "graph/analysis.hpp"
 
 namespace tinfer {
@@ -130,6 +130,45 @@ class GraphDescriber {
 };
 
 }  // namespace
+
+Dimension describe(const Dim& dim) { return {.value = dim.constant(), .text = to_string(dim)}; }
+
+ValueInfo describe(std::string name, const Fact& fact) {
+  ValueInfo info{.name = std::move(name), .kind = fact.kind, .optional = fact.optional, .dtype = fact.dtype};
+  if (fact.shape) {
+    info.shape.emplace();
+    for (const Dim& dim : *fact.shape) info.shape->push_back(describe(dim));
+  }
+  return info;
+}
+
+std::vector<std::string> describe(const std::vector<Requirement>& requirements) {
+  std::vector<std::string> conditions;
+  conditions.reserve(requirements.size());
+  for (const Requirement& requirement : requirements) conditions.push_back(to_string(requirement.condition));
+  return conditions;
+}
+
+std::vector<ValueInfo> describe_inputs(const Graph& graph) {
+  std::vector<ValueInfo> inputs;
+  for (const ValueId id : graph.inputs()) inputs.push_back(describe(graph.edge(id).name, graph.fact(id)));
+  return inputs;
+}
+
+std::vector<ValueInfo> describe_outputs(const Graph& graph) {
+  std::vector<ValueInfo> outputs;
+  for (const auto& [name, id] : graph.outputs()) outputs.push_back(describe(name, graph.fact(id)));
+  return outputs;
+}
+
+std::string to_string(const ValueInfo& info) {
+  std::optional<std::vector<std::string>> sizes;
+  if (info.shape) {
+    sizes.emplace();
+    for (const Dimension& size : *info.shape) sizes->push_back(size.text);
+  }
+  return describe_type(info.kind, info.optional, info.dtype, sizes ? std::optional(to_string(*sizes)) : std::nullopt);
+}
 
 void describe_graph(const Graph& graph, const SourceNodes* sources, Inspection& inspection) {
   GraphDescriber describer(sources);

@@ -1,5 +1,6 @@
 #include "tinfer/explain.hpp"
 
+#include "api/describe_graph.hpp"
 #include "api/prepare.hpp"
 #include "graph/provenance.hpp"
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <numeric>
 
+#include "api/describe_graph.hpp"
 #include "api/model_state.hpp"
 #include "api/prepare.hpp"
 #include "core/error.hpp"

@@ -121,45 +121,6 @@ void finish_graph(Graph& graph, const LoadOptions& options) {
 
 std::vector<std::string> optimizer_passes() { return pass_names(); }
 
-Dimension describe(const Dim& dim) { return {.value = dim.constant(), .text = to_string(dim)}; }
-
-ValueInfo describe(std::string name, const Fact& fact) {
-  ValueInfo info{.name = std::move(name), .kind = fact.kind, .optional = fact.optional, .dtype = fact.dtype};
-  if (fact.shape) {
-    info.shape.emplace();
-    for (const Dim& dim : *fact.shape) info.shape->push_back(describe(dim));
-  }
-  return info;
-}
-
-std::vector<std::string> describe(const std::vector<Requirement>& requirements) {
-  std::vector<std::string> conditions;
-  conditions.reserve(requirements.size());
-  for (const Requirement& requirement : requirements) conditions.push_back(to_string(requirement.condition));
-  return conditions;
-}
-
-std::vector<ValueInfo> describe_inputs(const Graph& graph) {
-  std::vector<ValueInfo> inputs;
-  for (const ValueId id : graph.inputs()) inputs.push_back(describe(graph.edge(id).name, graph.fact(id)));
-  return inputs;
-}
-
-std::vector<ValueInfo> describe_outputs(const Graph& graph) {
-  std::vector<ValueInfo> outputs;
-  for (const auto& [name, id] : graph.outputs()) outputs.push_back(describe(name, graph.fact(id)));
-  return outputs;
-}
-
-std::string to_string(const ValueInfo& info) {
-  std::optional<std::vector<std::string>> sizes;
-  if (info.shape) {
-    sizes.emplace();
-    for (const Dimension& size : *info.shape) sizes->push_back(size.text);
-  }
-  return describe_type(info.kind, info.optional, info.dtype, sizes ? std::optional(to_string(*sizes)) : std::nullopt);
-}
-
 void with_errors_in(const std::string& place, FunctionRef<void()> body) {
   const auto placed = [&](const Error& error) {
     const Error quoted(error.code(), printable_message(error.what()));

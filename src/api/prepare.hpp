@@ -25,12 +25,6 @@ Error unsupported_error(const LoadedModel& model);
 /// Optimises an analysed graph if the options ask for it, and analyses and optimises its subgraphs.
 void finish_graph(Graph& graph, const LoadOptions& options);
 
-Dimension describe(const Dim& dim);
-ValueInfo describe(std::string name, const Fact& fact);
-std::vector<std::string> describe(const std::vector<Requirement>& requirements);
-std::vector<ValueInfo> describe_inputs(const Graph& graph);
-std::vector<ValueInfo> describe_outputs(const Graph& graph);
-
 /// Calls `body`, turning whatever it throws into an Error that starts with `place`, unless that is empty.
 void with_errors_in(const std::string& place, FunctionRef<void()> body);
 
