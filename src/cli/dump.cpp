@@ -3,7 +3,6 @@
 #include "cli/dump.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "cli/log.hpp"
 #include "cli/options.hpp"
@@ -61,10 +60,7 @@ int dump(const CommonOptions& common, const DumpOptions& options) {
   } else {
     print_dump_table(model, constants);
   }
-  // What could be inferred is shown even for a model that cannot run, and the reasons come last.
-  std::fflush(stdout);
-  for (const Error& problem : model.problems) log_error(problem.what());
-  return model.problems.empty() ? 0 : static_cast<int>(model.problems.front().code());
+  return report_problems(model.problems);
 }
 
 }  // namespace tinfer::cli

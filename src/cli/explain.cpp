@@ -47,9 +47,7 @@ int explain_tensor(const CommonOptions& common, const std::string& tensor) {
   } else {
     print_explanation(explanation);
   }
-  std::fflush(stdout);
-  for (const Error& problem : explanation.problems) log_error(problem.what());
-  return explanation.problems.empty() ? 0 : static_cast<int>(explanation.problems.front().code());
+  return report_problems(explanation.problems);
 }
 
 }  // namespace tinfer::cli

@@ -21,4 +21,10 @@ void log_info(std::string_view message) { spdlog::info(printable(message)); }
 void log_warning(std::string_view message) { spdlog::warn(printable(message)); }
 void log_error(std::string_view message) { spdlog::error(printable_message(message)); }
 
+int report_problems(const std::vector<Error>& problems) {
+  std::fflush(stdout);
+  for (const Error& problem : problems) log_error(problem.what());
+  return problems.empty() ? 0 : static_cast<int>(problems.front().code());
+}
+
 }  // namespace tinfer::cli

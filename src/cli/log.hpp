@@ -2,6 +2,9 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
+
+#include "tinfer/error.hpp"
 
 namespace tinfer::cli {
 
@@ -12,5 +15,8 @@ void enable_info_logs();
 void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
+
+/// Logs what keeps a model from running, after all that was printed of it, and returns the exit status.
+int report_problems(const std::vector<Error>& problems);
 
 }  // namespace tinfer::cli

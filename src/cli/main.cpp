@@ -44,17 +44,6 @@ void add_list(CLI::App& app, const char* name, std::vector<std::string>& values,
   app.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
-/// An option with one value that tinfer implements, and one that is valid but unsupported.
-void add_choice(CLI::App& app, const std::string& name, const std::string& supported, const std::string& unsupported,
-                const std::string& help) {
-  const auto accept = [=](const std::string& value) {
-    if (value == supported) return;
-    throw Error(value == unsupported ? ErrorCode::unsupported : ErrorCode::usage,
-                name + " " + value + " is not supported: expected " + supported);
-  };
-  app.add_option_function<std::string>(name, accept, help)->type_name(supported);
-}
-
 void add_engine_options(CLI::App& app, CommandLine& line) {
   CommonOptions& options = line.common;
   app.add_option("--threads", options.threads, "Default: as many as the process may use")->check(within(1, 1024));
@@ -65,7 +54,12 @@ void add_engine_options(CLI::App& app, CommandLine& line) {
   };
   app.add_option_function<std::string>("--precision", set_precision, "The arithmetic of products")
       ->type_name("f32|bf16");
-  add_choice(app, "--device", "cpu", "cuda", "Where to run");
+  const auto check_device = [](const std::string& name) {
+    if (name == "cpu") return;
+    throw Error(name == "cuda" ? ErrorCode::unsupported : ErrorCode::usage,
+                "--device " + name + " is not supported: expected cpu");
+  };
+  app.add_option_function<std::string>("--device", check_device, "Where to run")->type_name("cpu");
   app.add_flag("--no-optimize", options.no_optimize, "Keep the graph as written, on the plain operators");
   add_list(app, "--skip-pass", options.skip_passes, "NAME", "Leave out one pass of the optimizer");
   add_list(app, "--plugin", options.plugins, "FILE", "Use the operators and backends of a shared library");
@@ -81,7 +75,9 @@ void add_engine_options(CLI::App& app, CommandLine& line) {
 CLI::App& add_subcommand(CLI::App& parent, const char* name, const char* help, CommandLine& line) {
   CLI::App& app = *parent.add_subcommand(name, help);
   CommonOptions& options = line.common;
-  app.add_option("model", options.model, "An ONNX file")->type_name("FILE")->required();
+  app.add_option("model", options.model, "An ONNX or TFLite file, a frozen graph, or a SavedModel folder")
+      ->type_name("FILE")
+      ->required();
   app.add_option("--signature", options.signature, "Default: serving_default, or the only one")->type_name("NAME");
   add_list(app, "--input", options.inputs, "NAME", "Make this tensor of a TensorFlow graph an input");
   add_list(app, "--set", options.symbols, "N=4", "Give a symbolic dimension a size");
@@ -208,7 +204,7 @@ void settle_precision(CommandLine& line, const CLI::App& run_app, const CLI::App
 
 int execute(int argc, char** argv) {
   CommandLine line;
-  CLI::App app("Runs, inspects and times ONNX models.", "tinfer");
+  CLI::App app("Runs, inspects and times ONNX and TensorFlow models.", "tinfer");
   app.set_version_flag("--version", "tinfer " TINFER_VERSION);
   app.footer(
       "Exit status: 0 done, 1 a comparison failed, 2 usage, 3 bad model or input, 4 unsupported, 5 over a limit");
