@@ -14,7 +14,7 @@ struct OperatorInfo {
   std::vector<DType> dtypes;  ///< Of its data: the operand that allows the most.
 };
 
-/// The standard's operators that a model may use, by domain and name.
+/// The operators that an ONNX model may use, by domain and name: the standard's, then ONNX Runtime's.
 TINFER_API std::vector<OperatorInfo> supported_operators();
 
 }  // namespace tinfer

@@ -1,4 +1,4 @@
-"""An inference runtime for ONNX models, with the interface of ONNX Runtime.
+"""An inference runtime for ONNX and TensorFlow models, with the interface of ONNX Runtime.
 
 session = tinfer.InferenceSession("model.onnx", threads=2)
 outputs = session.run(None, {"x": array})

@@ -71,9 +71,6 @@ class InferenceSession(_core.Runner):
     Any number of threads may call `run` at once. They share one copy of the weights.
     """
 
-    _signature = ""
-    _chosen_inputs: tuple[str, ...] = ()
-
     def __init__(
         self,
         path_or_bytes: ModelSource,
@@ -140,7 +137,7 @@ class InferenceSession(_core.Runner):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         with restored(*state["_held"]) as source:
-            self._load(source, self._options, self._chosen_outputs, state.get("_requested_precision", "f32"))
+            self._load(source, self._options, self._chosen_outputs, self._requested_precision)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)

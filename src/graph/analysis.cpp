@@ -17,6 +17,8 @@ namespace {
 /// Real graphs settle in a few sweeps. Stopping early loses detail, never truth, and keeps the time linear.
 constexpr int kMaxSweeps = 32;
 
+/// The stem of a symbol that the model does not name, as in `x_2` or `nonzero_1`. Unlike `to_symbol_name` it lowers the
+/// case, and need not avoid keywords, since a number follows.
 std::string identifier_from(std::string_view text) {
   std::string name;
   for (const unsigned char letter : text) {

@@ -1,4 +1,5 @@
-// The directory of a zip archive. Debian's minizip ignores its 64-bit fields, which NumPy uses from 2 GB on.
+// The directory of a zip archive. NumPy uses its 64-bit fields from 2 GB on. Debian 12's minizip reads each of those as
+// 0xFFFFFFFF, and libzip, which brings in OpenSSL, would add over a millisecond to the start of every process.
 #pragma once
 
 #include <memory>
