@@ -46,7 +46,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  # These, and the libpng and libjpeg that Leptonica brings, are loaded only to decode an image, so no binary names them.
+  # They, and the libpng and libjpeg that Leptonica brings, are loaded only for an image, so no binary names them.
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "liblept5 | libleptonica6, libexif12")
   if(NOT BUILD_SHARED_LIBS)
     set(CPACK_DEBIAN_PACKAGE_DEPENDS
