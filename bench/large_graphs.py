@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 from onnx import TensorProto, helper, numpy_helper
 
 IMAGE: list[int | str] = ["N", 4, 2, 2]
-WEIGHTS = {
+WEIGHTS: dict[str, npt.NDArray[Any]] = {
     "one": np.ones(1, np.float32),
     "channels": np.ones(4, np.float32),
     "matrix": np.eye(2, dtype=np.float32),
