@@ -1,5 +1,6 @@
 #include "optimizer/fixed_value.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/evaluate.hpp"
@@ -38,6 +39,19 @@ std::optional<std::vector<float>> fixed_per_column(const Graph& graph, ValueId v
 
 bool can_scale_weights_by(double factor) {
   return factor == 0 || (std::abs(factor) >= 0x1p-40 && std::abs(factor) <= 0x1p20);
+}
+
+bool is_fixed_and_finite(const Graph& graph, ValueId value) {
+  const Tensor tensor = compute_fixed_value(graph, value);
+  if (!tensor.defined()) return false;
+  const Tensor floats = tensor.dtype() == DType::float32 ? tensor : tensor.cast(DType::float32);
+  return std::ranges::all_of(floats.values<float>(), [](float x) { return std::isfinite(x); });
+}
+
+bool has_finite_factors(const Graph& graph, const Node& norm, double epsilon) {
+  const Tensor variances = compute_fixed_value(graph, norm.input(4));
+  return variances.defined() && is_fixed_and_finite(graph, norm.input(1)) &&
+         std::ranges::all_of(variances.to_vector<double>(), [&](double variance) { return variance + epsilon > 0; });
 }
 
 }  // namespace tinfer

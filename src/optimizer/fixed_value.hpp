@@ -14,4 +14,10 @@ std::optional<std::vector<float>> fixed_per_column(const Graph& graph, ValueId v
 /// Whether multiplying the weights by `factor`, rather than the sums, leaves NaN and infinity where they were.
 bool can_scale_weights_by(double factor);
 
+/// Whether `value` is fixed, and has no NaN or infinity. Only then may a product with it be multiplied out.
+bool is_fixed_and_finite(const Graph& graph, ValueId value);
+
+/// The same for the factors of a batch normalisation.
+bool has_finite_factors(const Graph& graph, const Node& norm, double epsilon);
+
 }  // namespace tinfer

@@ -69,7 +69,7 @@ class _Comparison:
 
     def _refused(self, feed: Arrays, error: Exception) -> bool:
         if engines.is_valid(self._case, feed):
-            if not (reason := excuses.for_refusal(str(error))):
+            if not (reason := excuses.for_refusal(str(error), feed)):
                 raise Finding(f"refusal: {_gist(error)}", str(error))
             self.verdict.notes.append(f"refused, though others run it: {reason}")
         return False

@@ -22,6 +22,10 @@ def _meets_non_finite(node: Node, values: Arrays) -> bool:
     return not all(_is_finite(values[name]) for name in (*node.reads, *node.outputs))
 
 
+def _masks_non_finite(node: Node, values: Arrays) -> bool:
+    return bool(node.attributes.get("is_causal")) and _reads_non_finite(node, values)
+
+
 def _reads_nan(node: Node, values: Arrays) -> bool:
     return any(values[name].dtype in FLOATS and np.isnan(values[name]).any() for name in node.reads)
 
@@ -49,6 +53,11 @@ _PEER: list[tuple[str, Test, str]] = [
     ("MaxPool GlobalMaxPool", _reads_non_finite, "its maximum starts at the lowest finite number, and drops NaN"),
     ("QuantizeLinear DynamicQuantizeLinear", _reads_non_finite, "the standard has no code for NaN"),
     ("DynamicQuantizeLinear", lambda node, values: not values[node.inputs[0]].any(), "a range of 0 has no scale"),
+    (
+        "Attention",
+        _masks_non_finite,
+        "it multiplies by the keys and values that a causal mask hides, and tinfer does not",
+    ),
     ("GRU LSTM RNN", _reads_non_finite, "it clips the argument of a gate, which drops NaN"),
     ("Resize", _reads_non_finite, "the standard does not say whether a neighbour with no weight can give NaN"),
     ("If Loop", _meets_non_finite, "some of its operators drop NaN, and inside a subgraph they cannot be told apart"),
@@ -62,7 +71,6 @@ _PEER: list[tuple[str, Test, str]] = [
 
 # Patterns of tinfer's messages about graphs that have no defined answer, though other engines run them.
 _REFUSALS = {
-    r"Normalization\).* requires \w+ ==": "a normalisation has other parameters than its empty input has channels",
     r"\(PRelu\).* (requires|broadcast)": "the slopes of a PRelu must not broadcast its input",
     r"Pool\).* requires \w+ >=|Pool\).*window": "a window is larger than the padded input",
 }
@@ -72,7 +80,9 @@ def for_peer(node: Node, values: Arrays) -> str | None:
     return next((why for ops, applies, why in _PEER if node.op in ops.split() and applies(node, values)), None)
 
 
-def for_refusal(message: str) -> str | None:
+def for_refusal(message: str, feed: Arrays) -> str | None:
+    if re.search(r"^input .* expected|requires \w+ ==", message) and any(array.size == 0 for array in feed.values()):
+        return "sizes that disagree go unnoticed in an empty tensor, but tinfer requires them to agree"
     return next((why for pattern, why in _REFUSALS.items() if re.search(pattern, message)), None)
 
 

@@ -20,6 +20,8 @@ NUDGE: dict[np.dtype[Any], float] = {F32: 2.0**-17, F64: 2.0**-23, F16: 2.0**-8,
 # Below these, numbers are flushed to zero or lose their precision.
 _SMALLEST: dict[np.dtype[Any], float] = {F32: 2.0**-120, F64: 2.0**-1016, F16: 2.0**-22, BF16: 2.0**-120}
 _MOST_RUNS = 128
+# The error of a paired product (docs/matrix-products.md) is relative to its row, and not to each element.
+_LEAST_PAIRED_WEIGHTS = 20480
 
 
 def _names(text: str) -> frozenset[str]:
@@ -100,6 +102,9 @@ class _NudgedGraph:
     def _absolute_scale(self, node: Node) -> Array | float:
         if node.op in _GATED:
             return np.asarray(np.nan_to_num(np.abs(self._values[node.inputs[0]].astype(np.float64)), posinf=0))
+        if node.op in ("MatMul", "Gemm") and self._values[node.inputs[1]].size >= _LEAST_PAIRED_WEIGHTS:
+            rows = np.nan_to_num(self._values[node.outputs[0]].astype(np.float64), posinf=0, neginf=0)
+            return np.asarray(16 * np.sqrt((rows**2).mean(axis=-1, keepdims=True)))
         return float(node.op in _ABSOLUTE or bool(node.bodies))
 
     def _nudge(self, source: str, result: str, like: Array, scale: Array | float) -> None:

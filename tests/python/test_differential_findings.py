@@ -15,27 +15,84 @@ def test_rows_of_padding_under_weights_with_a_zero_point(channels):
     check(make_model(node("ConvInteger", "x w x_zero w_zero", pads=[1, 0, 0, 0]), inputs, weights=weights), inputs)
 
 
-def test_a_loop_over_a_cell_keeps_its_state_through_no_trips():
-    cell = [
+def looped(cell, inputs, weights):
+    """A Loop over the steps of `x`, from the state `h`. The cell gives `next`, from `state` and the products' `sum`."""
+    nodes = [
         node("Gather", "x trip", "step"),
         node("MatMul", "step w", "a"),
         node("MatMul", "state u", "b"),
         node("Add", "a b", "sum"),
-        node("Tanh", "sum", "next"),
         node("Identity", "going", "goes_on"),
+        *cell,
     ]
     declared = [
         helper.make_tensor_value_info("trip", TensorProto.INT64, []),
         helper.make_tensor_value_info("going", TensorProto.BOOL, []),
-        helper.make_tensor_value_info("state", TensorProto.FLOAT, [2, 4]),
+        helper.make_tensor_value_info("state", TensorProto.FLOAT, None),
     ]
-    body = helper.make_graph(cell, "cell", declared, [*map(helper.make_empty_tensor_value_info, ["goes_on", "next"])])
+    body = helper.make_graph(nodes, "cell", declared, [*map(helper.make_empty_tensor_value_info, ["goes_on", "next"])])
     nodes = [node("Shape", "x", "shape"), node("Gather", "shape first", "n"), node("Loop", "n true h", body=body)]
-    weights = {"w": random(3, 4), "u": random(4, 4), "first": np.int64(0), "true": np.True_}
+    weights |= {"w": random(3, 4), "u": random(4, 4), "first": np.int64(0), "true": np.True_}
+    return make_model(nodes, inputs | {"x": (np.float32, ["T", 2, 3])}, weights=weights)
+
+
+def test_a_loop_over_a_cell_keeps_its_state_through_no_trips():
     inputs = {"x": random(0, 2, 3), "h": random(2, 4)}
-    model = make_model(nodes, inputs | {"x": (np.float32, ["T", 2, 3])}, weights=weights)
+    model = looped([node("Tanh", "sum", "next")], inputs, {})
     assert "Loop" not in optimized_ops(model)
     check(model, inputs, inputs["h"])
+
+
+@pytest.mark.parametrize(("shape", "is_recognized"), [((), True), ((1, 1, 1), False)])
+def test_a_gru_cell_whose_constant_adds_an_axis(shape, is_recognized):
+    cell = [
+        node("Sigmoid", "sum", "gate"),
+        node("Mul", "gate state", "kept"),
+        node("MatMul", "kept u", "c"),
+        node("Add", "a c", "argument"),
+        node("Tanh", "argument", "candidate"),
+        node("Sub", "one gate", "rest"),
+        node("Mul", "rest candidate", "added"),
+        node("Add", "kept added", "next"),
+    ]
+    inputs = {"x": random(2, 2, 3), "h": random(2, 4)}
+    model = looped(cell, inputs, {"one": np.ones(shape, np.float32)})
+    assert ("Loop" not in optimized_ops(model)) == is_recognized
+    check(model, inputs)
+
+
+@pytest.mark.parametrize("before", ["Identity", "Conv"])
+def test_an_infinite_factor_of_a_batch_norm_between_codes(before):
+    nodes = [
+        node("DequantizeLinear", "x step zero", "real"),
+        node("DequantizeLinear", "codes step", "w"),
+        node(before, "real w" if before == "Conv" else "real", "image"),
+        node("BatchNormalization", "image scale one one one", "normalized"),
+        node("QuantizeLinear", "normalized step zero"),
+    ]
+    inputs = {"x": np.uint8([0, 100, 150, 255]).reshape(1, 1, 2, 2)}
+    weights = {"step": np.float32(0.1), "zero": np.uint8(128), "codes": np.full((1, 1, 1, 1), 10, np.int8)}
+    weights |= {"scale": np.float32([np.inf]), "one": np.float32([1])}
+    check(make_model(nodes, inputs, weights=weights), inputs, np.uint8([0, 0, 255, 255]).reshape(1, 1, 2, 2))
+
+
+def test_an_infinite_scale_in_the_multiply_add_form_of_a_norm():
+    nodes = [
+        node("ReduceMean", "x last", "mean"),
+        node("Sub", "x mean", "centred"),
+        node("Mul", "centred centred", "squares"),
+        node("ReduceMean", "squares last", "variance"),
+        node("Add", "variance epsilon", "radicand"),
+        node("Sqrt", "radicand", "deviation"),
+        node("Div", "scale deviation", "factor"),
+        node("Mul", "x factor", "scaled"),
+        node("Mul", "mean factor", "scaled_mean"),
+        node("Sub", "bias scaled_mean", "shift"),
+        node("Add", "scaled shift"),
+    ]
+    inputs = {"x": np.float32([[1, 2, 6]])}
+    weights = {"last": [-1], "epsilon": np.float32(1e-5), "scale": np.float32([np.inf, 1, 2]), "bias": random(3)}
+    check(make_model(nodes, inputs, weights=weights), inputs)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

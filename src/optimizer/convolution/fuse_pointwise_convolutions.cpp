@@ -24,10 +24,7 @@ std::optional<Geometry> shrinking_average(const Node* node) {
 }
 
 bool has_finite_weights(const Graph& graph, const Node& conv) {
-  const Tensor weights = compute_fixed_value(graph, graph.producer(conv.input(PackedConv::kWeights))->input(0));
-  if (!weights.defined() || weights.dtype() != DType::float32) return false;
-  return std::all_of(weights.data<float>(), weights.data<float>() + weights.size(),
-                     [](float weight) { return std::isfinite(weight); });
+  return is_fixed_and_finite(graph, graph.producer(conv.input(PackedConv::kWeights))->input(0));
 }
 
 /// The centres, scales and shifts of a batch normalisation. Undefined unless its parameters are fixed.

@@ -104,6 +104,7 @@ class CodeArithmeticRewrite {
     const int rank = graph_.fact(y_).rank();
     const auto is_plain = [&](ValueId value) { return graph_.fact(value).dtype == DType::float32; };
     if (settings.training || !settings.spatial || rank < 2 || !std::ranges::all_of(node.inputs, is_plain)) return;
+    if (!has_finite_factors(graph_, node, settings.epsilon)) return;
     if (!settings.activation.is_none() && !take_bounds(settings.activation)) return;
     const ValueId deviation = patch_.add("Sqrt", {patch_.add("Add", {node.input(4), number(settings.epsilon)})});
     const ValueId slope = patch_.add("Div", {node.input(1), deviation});

@@ -110,6 +110,7 @@ class QuantizedEpilogueRewrite {
     const auto is_weight = [&](ValueId id) { return graph_.is_fixed(id) && graph_.fact(id).dtype == DType::float32; };
     if (settings.training || !settings.spatial || settings.format != conv.op.conv.geometry.format) return false;
     if (node.outputs.size() != 1 || !std::ranges::all_of(std::span(node.inputs).subspan(1), is_weight)) return false;
+    if (!has_finite_factors(graph_, node, settings.epsilon)) return false;
     const ValueId epsilon = patch_.constant(Tensor::scalar(static_cast<float>(settings.epsilon)));
     const ValueId deviation = patch_.add("Sqrt", {patch_.add("Add", {node.input(4), epsilon})});
     const ValueId factor = patch_.add("Div", {node.input(1), deviation});

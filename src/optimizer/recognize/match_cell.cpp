@@ -33,6 +33,7 @@ class CellMatcher {
   std::optional<MatchedCell> match() {
     const Fact& state = body_.fact(state_);
     if (!state.is_tensor() || state.rank() != 2 || !kFloats.contains(state.dtype)) return std::nullopt;
+    if (body_.fact(loop_.next(hidden_)).rank() != 2) return std::nullopt;  // A constant of one element may add axes.
     size_ = state.dim(1).constant().value_or(0);
     if (size_ == 0 || !(match_lstm() || match_gru() || match_rnn())) return std::nullopt;
     return cell_;

@@ -207,7 +207,7 @@ std::optional<MultiplyAddForm> match_multiply_add(const Graph& graph, ValueId va
 void replace_multiply_add_norm(Patch& patch, ValueId y) {
   const Graph& graph = patch.graph();
   const auto form = match_multiply_add(graph, y);
-  if (!form) return;
+  if (!form || !is_fixed_and_finite(graph, form->scale)) return;
   const ValueId centred = patch.add("Sub", {form->x, form->mean});
   const ValueId plain = add_standardisation(patch, centred, form->radicand, graph.fact(y).rank());
   if (plain == kNoValue) return;

@@ -11,7 +11,7 @@ from differential.patterns.products import linear
 
 def _steps(b: Builder, x: str, shape: tuple[int, ...]) -> str:
     """Something that keeps the shape."""
-    if b.chance():
+    if shape[-1] > 65 or b.chance():
         return elementwise_steps(b, x, shape, b.between(0, 3))
     return activation(b, b.add(linear(b, x, shape[-1], shape[-1]), b.weight(shape[-1])))
 

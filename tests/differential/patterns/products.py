@@ -40,7 +40,9 @@ def linear(b: Builder, x: str, depth: int, columns: int) -> str:
 
 
 def _dense(b: Builder) -> str:
-    shape, columns = b.shape(x := rows(b)), b.width()
+    is_paired = b.is_large and b.chance()
+    shape = b.shape(x := rows(b, b.pick(128, 131, 192) * is_paired))
+    columns = b.pick(160, 177) if is_paired else b.width()
     if len(shape) != 2 or b.chance():
         return epilogue(b, linear(b, x, shape[-1], columns), columns)
     flip_a, flip_b = int(b.chance(0.15)), b.pick(0, 1)
