@@ -48,6 +48,9 @@ class Builder:
     def pick(self, *choices: Choice) -> Choice:
         return choices[int(self.random.random() * len(choices))]
 
+    def one_of(self, *spellings: Callable[[], str]) -> str:
+        return self.pick(*spellings)()
+
     def between(self, low: int, high: int) -> int:
         return low + int(self.random.random() * (high - low + 1))
 
@@ -89,7 +92,7 @@ class Builder:
         if dtype == BOOL:
             return np.asarray(self.numbers.random(shape) < 0.6)
         if dtype not in FLOATS:
-            limits = ml_dtypes.iinfo(dtype)
+            limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
             low, high = (limits.min, limits.max) if limits.bits <= 8 else (max(limits.min, -9), 9)
             return np.asarray(self.numbers.integers(low, high + 1, shape)).astype(dtype)
         array = np.asarray(self.numbers.standard_normal(shape, np.float32) * np.float32(scale))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import tinfer
 from differential import engines, excuses
 from differential.engines import OnnxRuntime, Refusal, Tinfer
-from differential.graph import Arrays, Case, Node, alone
+from differential.graph import HALVES, Arrays, Case, Node, alone
 from differential.tolerance import difference, is_close
 
 
@@ -122,6 +122,9 @@ class _Comparison:
         if reason := excuses.for_peer(node, ours):
             self.verdict.notes.append(f"ONNX Runtime differs: {reason}")
             return True
+        if _agrees_alone(case, ours):
+            self.verdict.notes.append("ONNX Runtime differs: it does not round half floats between two nodes")
+            return True
         try:
             opinion = difference(case, ours, engines.reference(case, feed))
         except Refusal as refusal:
@@ -131,6 +134,16 @@ class _Comparison:
             raise Finding(kind, f"{details}; the reference's {opinion}")
         self.verdict.notes.append(f"ONNX Runtime differs, and the reference agrees with tinfer: {node.op}")
         return True
+
+
+def _agrees_alone(case: Case, values: Arrays) -> bool:
+    """Whether ONNX Runtime agrees about a node on half floats, when they are inputs and so must be rounded."""
+    if not any(array.dtype in HALVES for array in case.feeds[0].values()):
+        return False
+    try:
+        return not difference(case, values, OnnxRuntime(case, case.outputs).run(case.feeds[0]))
+    except Refusal:
+        return False
 
 
 def _check_facts(case: Case, plain: Tinfer, values: Arrays) -> None:

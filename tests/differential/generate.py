@@ -11,6 +11,9 @@ from differential.operators import Piece, any_operator
 from differential.patterns import any_pattern
 from differential.patterns.keras import keras_network
 
+_WITH_PATTERNS: list[list[Piece]] = [[any_pattern] for _ in range(4)]
+_WITH_PATTERNS += [[any_pattern, any_pattern], [any_pattern, any_operator], [any_operator, any_pattern]]
+
 
 def _second_feed(b: Builder) -> Arrays:
     return b.feed | {
@@ -27,9 +30,7 @@ def generate(seed: int) -> Case:
     elif b.chance(0.3):
         pieces = [any_operator] * b.between(1, 5)
     else:
-        pieces = b.pick(
-            *[[any_pattern]] * 4, [any_pattern] * 2, [any_pattern, any_operator], [any_operator, any_pattern]
-        )
+        pieces = b.pick(*_WITH_PATTERNS)
     with contextlib.suppress(tinfer.Error):  # Whether tinfer was right to refuse is decided when the case is checked.
         for piece in pieces:
             b.last = piece(b)

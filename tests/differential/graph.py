@@ -127,13 +127,13 @@ class Case:
             else:
                 kind = onnx_type(array.dtype)
                 model.graph.initializer.add(name=name, data_type=kind, dims=array.shape, raw_data=array.tobytes())
-        return model.SerializeToString()
+        return bytes(model.SerializeToString())
 
     def model(self, outputs: Iterable[str] | None = None) -> bytes:
         """The ONNX file, with the case's own outputs or others."""
         # Protocol buffers that follow each other are merged.
         ending = onnx.ModelProto(graph=_graph((), self.outputs if outputs is None else outputs))
-        return self._without_outputs + ending.SerializeToString()
+        return self._without_outputs + bytes(ending.SerializeToString())
 
     def pruned(self) -> "Case":
         """Without whatever no output needs."""

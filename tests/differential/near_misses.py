@@ -105,7 +105,9 @@ def _other_code_type(b: Builder, node: Node, earlier: list[str]) -> Sequence[Nod
     if codes.dtype not in (I8, U8):
         return None
     other = I8 if codes.dtype == U8 else U8
-    codes_name, zero_name = (b.constant(np.asarray(array.view(U8) ^ 128).view(other)) for array in (codes, zero))
+    codes_name, zero_name = (
+        b.constant(np.asarray(array.astype(np.uint8) ^ 128).view(other)) for array in (codes, zero)
+    )
     return [replace(node, inputs=(codes_name, node.inputs[1], zero_name))]
 
 

@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from differential.builder import Builder
+from differential.builder import Builder, Operand
 from differential.graph import F32, onnx_type
 from differential.operators import Piece
 
 
 def _gated(b: Builder, x: str, gate: str, coefficient: float) -> str:
     """`coefficient * x * gate`, in any grouping."""
-    return b.pick(
+    return b.one_of(
         lambda: b.mul(b.mul(x, gate), coefficient),
         lambda: b.mul(b.mul(x, coefficient), gate),
         lambda: b.mul(x, b.mul(gate, coefficient)),
         lambda: b.op("Div", b.mul(x, gate), 1 / coefficient),
-    )()
+    )
 
 
 def spelled_activation(b: Builder, x: str) -> str:
@@ -44,7 +44,9 @@ def activation(b: Builder, x: str) -> str:
         case "Relu":
             return b.op("Relu", x)
         case "Clip":
-            return b.op("Clip", x, b.pick(0, 0, -1, ""), b.pick(6, 6, 0.5, ""))
+            lows: list[Operand] = [0, 0, -1, ""]
+            highs: list[Operand] = [6, 6, 0.5, ""]
+            return b.op("Clip", x, b.pick(*lows), b.pick(*highs))
         case "other":
             return b.op(b.pick("Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Gelu", "Elu"), x)
     return spelled_activation(b, x)
@@ -55,12 +57,12 @@ def _square(b: Builder, x: str) -> str:
 
 
 def _over_root(b: Builder, dividend: str, radicand: str) -> str:
-    return b.pick(
+    return b.one_of(
         lambda: b.op("Div", dividend, b.op("Sqrt", radicand)),
         lambda: b.mul(dividend, b.op("Reciprocal", b.op("Sqrt", radicand))),
         lambda: b.mul(dividend, b.op("Div", 1, b.op("Sqrt", radicand))),
         lambda: b.mul(dividend, b.op("Pow", radicand, -0.5)),
-    )()
+    )
 
 
 def _multiply_add(b: Builder, x: str, mean: str, radicand: str, scale: str, bias: str) -> str:

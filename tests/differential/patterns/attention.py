@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from differential.builder import Builder
+from differential.builder import Builder, Operand
 from differential.graph import BOOL, F16
 from differential.operators import Piece
 from differential.patterns.products import linear
@@ -29,10 +29,11 @@ def _masked(b: Builder, scores: str, shape: list[int]) -> str:
         if step == "a":
             scores = b.add(scores, b.operand(sizes))
         elif step == "c":
-            allowed = np.tri(*shape[-2:], b.pick(0, 0, -1), dtype=bool)
+            allowed = np.tri(shape[-2], shape[-1], b.pick(0, 0, -1), dtype=bool)
             scores = b.add(scores, b.pick(b.given, b.constant)(np.where(allowed, 0, lowest).astype(b.dtype)))
         else:
-            scores = b.op("Where", b.operand(sizes, BOOL), *b.pick((scores, lowest), (lowest, scores)))
+            choices: list[Operand] = [scores, lowest]
+            scores = b.op("Where", b.operand(sizes, BOOL), *choices[:: b.pick(1, -1)])
     return scores
 
 

@@ -119,7 +119,8 @@ def pool(b: Builder, x: str) -> str:
 def padded(b: Builder, x: str) -> str:
     axes = len(b.shape(x)) - 2
     before, after = ([0, b.pick(*[0] * 9, 1)] + [b.pick(0, 1, 1, 2) for _ in range(axes)] for _ in range(2))
-    return b.op("Pad", x, before + after, *b.pick([], [], [0], [0.5]), mode=b.pick(*["constant"] * 7, "edge"))
+    fills: list[list[float]] = [[], [], [0], [0.5]]
+    return b.op("Pad", x, before + after, *b.pick(*fills), mode=b.pick(*["constant"] * 7, "edge"))
 
 
 def resized(b: Builder, x: str) -> str:
@@ -210,7 +211,7 @@ def _network(b: Builder) -> str:
 
 def _stem(b: Builder) -> str:
     x = convolution(b, image(b, b.pick(1, 3, 3, 4), b.pick(2, 2, 2, 1)), "dense")
-    return b.pick(pool, pool, lambda b, x: convolution(b, x, "depthwise"))(b, x)
+    return pool(b, x) if b.chance(2 / 3) else convolution(b, x, "depthwise")
 
 
 def _channels_last_model(b: Builder) -> str:
