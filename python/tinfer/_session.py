@@ -71,6 +71,11 @@ class InferenceSession(_core.Runner):
     Any number of threads may call `run` at once. They share one copy of the weights.
     """
 
+    # What a pickle means if it does not state them.
+    _requested_precision = "f32"
+    _signature = ""
+    _chosen_inputs: tuple[str, ...] = ()
+
     def __init__(
         self,
         path_or_bytes: ModelSource,

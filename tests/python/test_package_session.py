@@ -270,6 +270,16 @@ def test_a_pickle_needs_no_file(tmp_path, form, size):
     assert (twin.label, twin.get_session_options().intra_op_num_threads) == ("mine", 3)
 
 
+def test_a_pickle_with_only_the_first_fields_loads():
+    session = tinfer.InferenceSession(product(8).SerializeToString())
+    first = ("_inputs", "_outputs", "_metadata", "_held", "_options", "_chosen_outputs")
+    twin = tinfer.InferenceSession.__new__(tinfer.InferenceSession)
+    twin.__setstate__({name: session.__getstate__()[name] for name in first})
+    feed = {"x": random(2, 8)}
+    assert_close(twin.run(None, feed)[0], session.run(None, feed)[0], 0, 0)
+    assert twin.precision == "f32"
+
+
 def test_pickling_says_when_a_large_file_was_written_over(tmp_path):
     onnx.save(product(600), tmp_path / "model.onnx")
     session = tinfer.InferenceSession(tmp_path / "model.onnx")
