@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 import tinfer
 from differential import engines, excuses
 from differential.engines import OnnxRuntime, Refusal, Tinfer
-from differential.graph import HALVES, Arrays, Case, Node, alone
+from differential.graph import F64, FLOATS, HALVES, Array, Arrays, Case, Node, alone
 from differential.tolerance import difference, is_close
 
 
@@ -80,6 +82,9 @@ class _Comparison:
             self._optimised = self._optimised or Tinfer(case, case.outputs, optimize=True)
             outputs = self._optimised.run(feed)
         except tinfer.Error as error:
+            if reason := excuses.for_empty_input(str(error), feed):
+                self.verdict.notes.append(f"refused once optimised: {reason}")
+                return
             raise Finding(f"optimised refusal: {_gist(error)}", str(error)) from error
         if not (details := difference(case, values, outputs)):
             return
@@ -125,15 +130,44 @@ class _Comparison:
         if _agrees_alone(case, ours):
             self.verdict.notes.append("ONNX Runtime differs: it does not round half floats between two nodes")
             return True
-        try:
-            opinion = difference(case, ours, engines.reference(case, feed))
-        except Refusal as refusal:
-            opinion = f"fails: {refusal}"
-        if opinion:
-            kind = f"ONNX Runtime's {details.partition(':')[0]} of {node.op}"
-            raise Finding(kind, f"{details}; the reference's {opinion}")
-        self.verdict.notes.append(f"ONNX Runtime differs, and the reference agrees with tinfer: {node.op}")
+        self.verdict.notes.append(_ask_reference(case, ours, theirs, details))
         return True
+
+
+def _ask_reference(case: Case, ours: Arrays, theirs: Arrays, details: str) -> str:
+    """Why a node's difference from ONNX Runtime is no finding; or else it raises one."""
+    node = case.nodes[0]
+    try:
+        third = engines.reference(case, case.feeds[0])
+        others_agree = all(_same_specials(third[name], theirs[name]) for name in case.outputs)
+        opinion = difference(case, ours, third)
+        if opinion and not difference(case, ours, _reference_in_float64(case, ours)):
+            opinion = None
+    except Refusal as refusal:
+        opinion, others_agree = f"fails: {refusal}", False
+    if not opinion:
+        return f"ONNX Runtime differs, and the reference agrees with tinfer: {node.op}"
+    if not others_agree and excuses.reads_non_finite(node, ours):
+        return f"ONNX Runtime differs on NaN or infinity, and no two engines agree: {node.op}"
+    raise Finding(f"ONNX Runtime's {details.partition(':')[0]} of {node.op}", f"{details}; the reference's {opinion}")
+
+
+def _reference_in_float64(case: Case, ours: Arrays) -> Arrays:
+    """For where the reference evaluator's own formula loses digits."""
+
+    def widened(arrays: Arrays) -> Arrays:
+        return {name: array.astype(F64) if array.dtype in FLOATS else array for name, array in arrays.items()}
+
+    wide = Case(case.nodes, case.outputs, widened(case.weights), [widened(case.feeds[0])])
+    try:
+        return {name: array.astype(ours[name].dtype) for name, array in engines.reference(wide, wide.feeds[0]).items()}
+    except Refusal:
+        return engines.reference(case, case.feeds[0])
+
+
+def _same_specials(a: Array, b: Array) -> bool:
+    """Whether NaN and infinity are in the same places."""
+    return all(np.array_equal(test(a), test(b)) for test in (np.isnan, np.isinf))
 
 
 def _agrees_alone(case: Case, values: Arrays) -> bool:

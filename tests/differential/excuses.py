@@ -5,16 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from differential.graph import FLOATS, HALVES, Array, Arrays, Case, Node
+from differential.graph import F16, F32, FLOATS, HALVES, Array, Arrays, Case, Node
 
 Test = Callable[[Node, Arrays], bool]
+
+_ORDER = "whether a partial sum or product overflows depends on the order"
+_SUMS = "Conv Einsum Gemm MatMul ReduceMean ReduceSum"
+_TRANSPOSED = ("ConvTranspose", "tf.Conv2DBackpropInput")
 
 
 def _is_finite(array: Array) -> bool:
     return array.dtype not in FLOATS or bool(np.isfinite(array).all())
 
 
-def _reads_non_finite(node: Node, values: Arrays) -> bool:
+def reads_non_finite(node: Node, values: Arrays) -> bool:
     return not all(_is_finite(values[name]) for name in node.reads)
 
 
@@ -23,7 +27,7 @@ def _meets_non_finite(node: Node, values: Arrays) -> bool:
 
 
 def _masks_non_finite(node: Node, values: Arrays) -> bool:
-    return bool(node.attributes.get("is_causal")) and _reads_non_finite(node, values)
+    return bool(node.attributes.get("is_causal")) and reads_non_finite(node, values)
 
 
 def _reads_nan(node: Node, values: Arrays) -> bool:
@@ -46,20 +50,58 @@ def _has_fractional_size(node: Node, values: Arrays) -> bool:
     return scales is not None and bool((scales * np.array(values[node.inputs[0]].shape) % 1).any())
 
 
+def _leaves_range(node: Node, values: Arrays) -> bool:
+    x = values[node.inputs[0]]
+    return bool(np.nansum(np.abs(np.log(np.abs(x[x != 0].astype(np.float64))))) > np.log(np.finfo(x.dtype).max))
+
+
+def _largest(array: Array) -> float:
+    sizes = np.abs(array.astype(np.float64))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+
+def _is_near_overflow(node: Node, values: Arrays) -> bool:
+    return any(values[name].dtype == F32 and _largest(values[name]) > 2.0**112 for name in node.reads)
+
+
+def _overflows_scores(node: Node, values: Arrays) -> bool:
+    queries, *others = (values[name] for name in node.reads)
+    return queries.dtype == F16 and _largest(queries) * max(map(_largest, others)) > 2.0**14
+
+
+def _pads_below_zero(node: Node, values: Arrays) -> bool:
+    window = node.attributes
+    return "auto_pad" in window and bool(np.greater(window["strides"], window["kernel_shape"]).any())
+
+
+def _steps_back(node: Node, values: Arrays) -> bool:
+    return len(node.inputs) == 5 and bool(((values[node.inputs[4]] < 0) & (values[node.inputs[2]] >= 2**31 - 1)).any())
+
+
 # Where ONNX Runtime differs and the reference evaluator cannot decide: operators, when, and why.
 _PEER: list[tuple[str, Test, str]] = [
     ("Cast CastLike", _casts_out_of_range, "a cast of a float that no integer holds is undefined"),
     ("ArgMax ArgMin Hardmax TopK Unique", _reads_nan, "the standard does not say where NaN sorts"),
-    ("MaxPool GlobalMaxPool", _reads_non_finite, "its maximum starts at the lowest finite number, and drops NaN"),
-    ("QuantizeLinear DynamicQuantizeLinear", _reads_non_finite, "the standard has no code for NaN"),
+    ("MaxPool GlobalMaxPool", reads_non_finite, "its maximum starts at the lowest finite number, and drops NaN"),
+    ("QuantizeLinear DynamicQuantizeLinear", reads_non_finite, "the standard has no code for NaN"),
     ("DynamicQuantizeLinear", lambda node, values: not values[node.inputs[0]].any(), "a range of 0 has no scale"),
     (
         "Attention",
         _masks_non_finite,
         "it multiplies by the keys and values that a causal mask hides, and tinfer does not",
     ),
-    ("GRU LSTM RNN", _reads_non_finite, "it clips the argument of a gate, which drops NaN"),
-    ("Resize", _reads_non_finite, "the standard does not say whether a neighbour with no weight can give NaN"),
+    ("ReduceProd", _leaves_range, _ORDER),
+    ("ScatterElements", _reads_nan, "the standard does not say whether its maximum or minimum keeps NaN"),
+    (_SUMS, _is_near_overflow, _ORDER),
+    ("Attention", _overflows_scores, "its scores overflow float16, and tinfer keeps them in float32"),
+    ("AveragePool MaxPool", _pads_below_zero, "the standard gives SAME no meaning when its padding is negative"),
+    (
+        "Slice",
+        _steps_back,
+        "stepping back, it takes the largest end for -1, and the reference does not clamp the start",
+    ),
+    ("GRU LSTM RNN", reads_non_finite, "it clips the argument of a gate, which drops NaN"),
+    ("Resize", reads_non_finite, "the standard does not say whether a neighbour with no weight can give NaN"),
     ("If Loop", _meets_non_finite, "some of its operators drop NaN, and inside a subgraph they cannot be told apart"),
     (
         "GroupNormalization",
@@ -71,6 +113,8 @@ _PEER: list[tuple[str, Test, str]] = [
 
 # Patterns of tinfer's messages about graphs that have no defined answer, though other engines run them.
 _REFUSALS = {
+    "integer division by zero": "an integer is divided by zero",
+    "name one twice": "a list of axes repeats one",
     r"\(PRelu\).* (requires|broadcast)": "the slopes of a PRelu must not broadcast its input",
     r"Pool\).* requires \w+ >=|Pool\).*window": "a window is larger than the padded input",
 }
@@ -80,15 +124,26 @@ def for_peer(node: Node, values: Arrays) -> str | None:
     return next((why for ops, applies, why in _PEER if node.op in ops.split() and applies(node, values)), None)
 
 
-def for_refusal(message: str, feed: Arrays) -> str | None:
+def for_empty_input(message: str, feed: Arrays) -> str | None:
     if re.search(r"^input .* expected|requires \w+ ==", message) and any(array.size == 0 for array in feed.values()):
         return "sizes that disagree go unnoticed in an empty tensor, but tinfer requires them to agree"
-    return next((why for pattern, why in _REFUSALS.items() if re.search(pattern, message)), None)
+    return None
+
+
+def for_refusal(message: str, feed: Arrays) -> str | None:
+    reasons = (why for pattern, why in _REFUSALS.items() if re.search(pattern, message))
+    return next(reasons, for_empty_input(message, feed))
 
 
 def for_optimizer(case: Case, values: Arrays) -> str | None:
     """`values` are those of the plain run."""
     for node in case.nodes:
+        if node.op == "ReduceProd" and _leaves_range(node, values):
+            return _ORDER
+        if node.op in _SUMS.split() and _is_near_overflow(node, values):
+            return _ORDER
+        if node.op in _TRANSPOSED and node.inputs[1] not in case.weights and not _is_finite(values[node.inputs[1]]):
+            return "a transposed convolution multiplies its padding by weights that are computed, and not finite"
         for y in (values[name] for name in node.outputs):
             if y.dtype in HALVES and _overflows(node, y, values):
                 return "a half float that overflows between two operators is kept in float32"
@@ -96,4 +151,4 @@ def for_optimizer(case: Case, values: Arrays) -> str | None:
 
 
 def _overflows(node: Node, y: Array, values: Arrays) -> bool:
-    return bool(np.isinf(y).any()) and not _reads_non_finite(node, values)
+    return bool(np.isinf(y).any()) and not reads_non_finite(node, values)

@@ -100,3 +100,9 @@ def test_rms_norm_of_both_infinities(dtype):
     inputs = {"x": np.array([[1, np.inf, -np.inf], [1, np.inf, np.nan]], dtype)}
     model = make_model(node("RMSNormalization", "x scale"), inputs, weights={"scale": np.ones(1, dtype)}, opset=23)
     check(model, inputs, np.array([[0, np.nan, np.nan], [np.nan] * 3], dtype))
+
+
+def test_an_infinite_weight_of_a_transposed_convolution():
+    inputs, weights = {"x": random(1, 2, 4, 4)}, {"w": random(2, 16, 3, 3)}
+    weights["w"][0, 0, 0, 0] = np.inf
+    check(make_model(node("ConvTranspose", "x w"), inputs, weights=weights), inputs)
