@@ -64,6 +64,18 @@ def _is_near_overflow(node: Node, values: Arrays) -> bool:
     return any(values[name].dtype == F32 and _largest(values[name]) > 2.0**112 for name in node.reads)
 
 
+def _reads_large(node: Node, values: Arrays) -> bool:
+    return any(_largest(values[name]) > 100 for name in node.reads)
+
+
+def _reads_integers(node: Node, values: Arrays) -> bool:
+    return values[node.inputs[0]].dtype not in FLOATS
+
+
+def _picks_beyond_axis(node: Node, values: Arrays) -> bool:
+    return bool(values[node.inputs[1]][values[node.inputs[0]].shape[node.attributes["axis"]] :].any())
+
+
 def _overflows_scores(node: Node, values: Arrays) -> bool:
     queries, *others = (values[name] for name in node.reads)
     return queries.dtype == F16 and _largest(queries) * max(map(_largest, others)) > 2.0**14
@@ -100,6 +112,11 @@ _PEER: list[tuple[str, Test, str]] = [
         _steps_back,
         "stepping back, it takes the largest end for -1, and the reference does not clamp the start",
     ),
+    ("Einsum", reads_non_finite, "whether infinities of both signs meet depends on the order of the products"),
+    ("LRN", _reads_large, "its running sum of squares cancels, and the reference's window is wrong"),
+    ("GRU LSTM", _reads_large, "the error of its sigmoid is absolute, and a large state multiplies it"),
+    ("ReduceLogSum ReduceLogSumExp", _reads_integers, "the logarithm of an integer may be no integer, or no number"),
+    ("Compress", _picks_beyond_axis, "a condition that is true beyond the axis has no meaning"),
     ("GRU LSTM RNN", reads_non_finite, "it clips the argument of a gate, which drops NaN"),
     ("Resize", reads_non_finite, "the standard does not say whether a neighbour with no weight can give NaN"),
     ("If Loop", _meets_non_finite, "some of its operators drop NaN, and inside a subgraph they cannot be told apart"),
