@@ -106,3 +106,18 @@ def test_an_infinite_weight_of_a_transposed_convolution():
     inputs, weights = {"x": random(1, 2, 4, 4)}, {"w": random(2, 16, 3, 3)}
     weights["w"][0, 0, 0, 0] = np.inf
     check(make_model(node("ConvTranspose", "x w"), inputs, weights=weights), inputs)
+
+
+@pytest.mark.parametrize(
+    ("length", "window"),
+    [(0, {"kernel_shape": [3], "pads": [2, 1]}), (1, {"kernel_shape": [2], "dilations": [2], "pads": [1, 1]})],
+)
+def test_a_maximum_of_padding_between_codes(length, window):
+    nodes = [
+        node("DequantizeLinear", "x fine", "real"),
+        node("MaxPool", "real", "pooled", **window),
+        node("QuantizeLinear", "pooled coarse zero"),
+    ]
+    inputs = {"x": np.zeros((1, 2, length), np.int8)}
+    weights = {"fine": np.float32(0.01), "coarse": np.float32(0.1), "zero": np.uint8(128)}
+    check(make_model(nodes, inputs, weights=weights), inputs, np.zeros((1, 2, 1), np.uint8))

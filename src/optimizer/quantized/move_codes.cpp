@@ -11,10 +11,22 @@
 namespace tinfer {
 namespace {
 
+/// The maximum of padding alone is minus infinity, which no code stands for. The image may be empty.
+bool may_pool_only_padding(const Geometry& geometry) {
+  for (int axis = 0; axis < geometry.rank(); ++axis) {
+    const int64_t padding = geometry.pad_before(axis) + geometry.pad_after(axis);
+    if (padding >= geometry.kernel[axis]) return true;
+    if (geometry.dilation(axis) != 1 && (padding > 0 || geometry.pads_to_same())) return true;
+  }
+  return false;
+}
+
 bool picks_from_first_input(const Graph& graph, const Node& node) {
   static constexpr std::string_view kPickers[] = {"Transpose", "Split", "Slice",        "Gather",      "GatherElements",
                                                   "Expand",    "Tile",  "DepthToSpace", "SpaceToDepth"};
-  if (const auto* pool = node.as<Pool>()) return pool->kind == Pool::Kind::max && node.outputs.size() == 1;
+  if (const auto* pool = node.as<Pool>()) {
+    return pool->kind == Pool::Kind::max && node.outputs.size() == 1 && !may_pool_only_padding(pool->geometry);
+  }
   if (const auto* resize = node.as<Resize>()) return resize->only_picks();
   if (node.as<Pad>()) return node.input(2) == kNoValue || graph.fact(node.input(2)).scalar() == 0.0;
   return node.op->is_view() || std::ranges::find(kPickers, node.op->name()) != std::end(kPickers);
