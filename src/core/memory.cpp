@@ -11,6 +11,13 @@
 #include "core/memory_budget.hpp"
 #include "tinfer/op/scratch.hpp"
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
+
 namespace tinfer {
 namespace {
 
@@ -18,6 +25,10 @@ constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kPage = 4096;
 
 size_t align_up(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+
+void check_allocation(size_t bytes) {
+  if (bytes > kMaxAllocation) fail(ErrorCode::limit, "{} bytes is over the limit of {}", bytes, kMaxAllocation);
+}
 
 std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
   // The kernel gives a huge page only to an aligned range, so map a spare one to align within.
@@ -66,11 +77,14 @@ std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
   void* start = block.get();
   size_t room = bytes + kAlignment;
   std::align(kAlignment, bytes, start, room);
+  // Otherwise the room for alignment would hide small overruns from AddressSanitizer.
+  ASAN_POISON_MEMORY_REGION(block.get(), kAlignment + bytes - room);
+  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(start) + bytes, room - bytes);
   return {std::move(block), static_cast<std::byte*>(start)};
 }
 
 std::shared_ptr<std::byte> allocate_charged(size_t bytes, MemoryBudget::Use use, bool in_huge_pages) {
-  if (bytes > kMaxAllocation) fail(ErrorCode::limit, "{} bytes is over the limit of {}", bytes, kMaxAllocation);
+  check_allocation(bytes);
   MemoryBudget* budget = MemoryBudget::current();
   std::shared_ptr<void> receipt = budget != nullptr ? budget->charge(bytes + kAlignment, use) : nullptr;
   std::shared_ptr<std::byte> block = in_huge_pages ? map_huge_pages(bytes) : allocate_aligned(bytes);
@@ -92,6 +106,7 @@ std::shared_ptr<std::byte> allocate_lasting(size_t bytes) {
 }
 
 std::byte* Scratch::take_bytes(size_t bytes) {
+  check_allocation(bytes);
   const size_t start = used_;
   const size_t end = start + align_up(bytes, kAlignment);
   if (end > capacity_) {
@@ -101,12 +116,15 @@ std::byte* Scratch::take_bytes(size_t bytes) {
     block_.reset();
     block_ = allocate_lasting(capacity);
     capacity_ = capacity;
+    ASAN_POISON_MEMORY_REGION(block_.get(), capacity);
   }
+  ASAN_UNPOISON_MEMORY_REGION(block_.get() + start, end - start);
   used_ = end;
   return block_.get() + start;
 }
 
 void Scratch::rewind(size_t used) {
+  if (block_) ASAN_POISON_MEMORY_REGION(block_.get() + used, used_ - used);
   used_ = used;
   if (used == 0) outgrown_.clear();
 }
