@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "ops/registry.hpp"
 #include "tinfer/op/dtypes.hpp"
-#include "tinfer/operators.hpp"
 
 namespace tinfer::fuzz {
 namespace {
@@ -18,8 +18,8 @@ using Int64Limits = std::numeric_limits<int64_t>;
 using FloatLimits = std::numeric_limits<float>;
 
 constexpr int64_t kMostTensorElements = 1024;
-constexpr auto kIntegers = std::to_array<int64_t>(
-    {16, 17, 33, 64, 255, 256, 65536, 0x7fffffff, 0x80000000, 1LL << 32, 1LL << 40, 1LL << 62, Int64Limits::max()});
+constexpr auto kIntegers = std::to_array<int64_t>({16, 17, 33, 64, 255, 256, 65536, 1 << 30, 0x7fffffff, 0x80000000,
+                                                   1LL << 32, 1LL << 40, 1LL << 62, Int64Limits::max()});
 constexpr auto kFloats = std::to_array<float>({0, 0.5, 1, 2, 1e-3, 1e3, 3e9, 1e19, FloatLimits::denorm_min(),
                                                FloatLimits::max(), FloatLimits::infinity(), FloatLimits::quiet_NaN()});
 constexpr std::array kWords{"",
@@ -81,15 +81,16 @@ class Mutator {
     for_each_graph(*model_.mutable_graph(), [&](onnx::GraphProto& graph) { graphs.push_back(&graph); });
     onnx::GraphProto& graph = *pick(graphs);
     const int choice = below(40);
-    if (choice < 12) return change_one(*graph.mutable_input());
-    if (choice < 19) return change_one(*graph.mutable_initializer());
-    if (choice < 32) return change_one(*graph.mutable_node());
-    if (choice < 34) return resize_everywhere(graph);
-    if (choice < 35) return change_one(*graph.mutable_output());
-    if (choice < 36) return change_one(*model_.mutable_opset_import());
-    if (choice < 37) return edit_list(*graph.mutable_node());
-    if (choice < 38) return make_constant(graph);
-    if (choice < 39) return change_one(*model_.mutable_functions());
+    if (choice < 8) return change_one(*graph.mutable_input());
+    if (choice < 14) return change_one(*graph.mutable_initializer());
+    if (choice < 26) return change_one(*graph.mutable_node());
+    if (choice < 32) return resize_everywhere(graph);
+    if (choice < 34) return retype_everywhere(graph);
+    if (choice == 34) return change_one(*graph.mutable_output());
+    if (choice == 35) return change_one(*model_.mutable_opset_import());
+    if (choice == 36) return edit_list(*graph.mutable_node());
+    if (choice == 37) return make_constant(graph);
+    if (choice == 38) return change_one(*model_.mutable_functions());
     graph.add_output()->set_name(any_name());
   }
 
@@ -132,7 +133,7 @@ class Mutator {
   }
 
   void change(int64_t& number) {
-    const int64_t magnitude = one_in(3) ? pick(kIntegers) : one_in(3) ? 0 : below(9);
+    const int64_t magnitude = one_in(3) ? pick(kIntegers) : below(one_in(2) ? 2 : 9);
     number = one_in(5) ? -magnitude - below(2) : magnitude;
   }
 
@@ -153,6 +154,11 @@ class Mutator {
   }
 
   void change(onnx::ValueInfoProto& info) {
+    if (one_in(30)) {
+      const onnx::TypeProto item = info.type();
+      *info.mutable_type()->mutable_sequence_type()->mutable_elem_type() = item;
+      return;
+    }
     onnx::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
     if (one_in(8)) return type.set_elem_type(any_dtype());
     if (one_in(10)) return type.clear_shape();
@@ -203,11 +209,17 @@ class Mutator {
     if (attribute.has_t()) return change(*attribute.mutable_t());
     if (!attribute.floats().empty()) return change_or_edit(*attribute.mutable_floats());
     if (!attribute.strings().empty()) return change_or_edit(*attribute.mutable_strings());
+    if (one_in(4)) return void(std::ranges::fill(*attribute.mutable_ints(), changed(int64_t{})));
     change_or_edit(*attribute.mutable_ints());
   }
 
   void add_attribute(onnx::NodeProto& node) {
     onnx::AttributeProto& attribute = *node.add_attribute();
+    if (one_in(6)) {
+      attribute.set_name("data_format");
+      attribute.set_type(onnx::AttributeProto::STRING);
+      return attribute.set_s("NHWC");
+    }
     const bool is_list = one_in(2);
     attribute.set_name(is_list ? pick(kListAttributes) : pick(kIntegerAttributes));
     attribute.set_type(is_list ? onnx::AttributeProto::INTS : onnx::AttributeProto::INT);
@@ -216,22 +228,24 @@ class Mutator {
   }
 
   void change(onnx::NodeProto& node) {
-    static const std::vector<OperatorInfo> operators = supported_operators();
+    static const Strings operators = Registry::builtin().names();
     const int choice = below(16);
     if (choice < 9 && !node.attribute().empty()) return change_one(*node.mutable_attribute());
     if (choice < 4 || choice == 9) return add_attribute(node);
     if (choice == 10) return edit_list(*node.mutable_attribute());
     if (choice == 11) return edit_list(*node.mutable_input());
     if (choice == 12) return one_in(2) ? edit_list(*node.mutable_output()) : node.add_output("extra");
-    if (choice == 13) return node.set_op_type(pick(operators).name);
+    if (choice == 13) return node.set_op_type(pick(operators));
     if (node.input().empty() || one_in(4)) return node.add_input(any_name());
     node.set_input(below(node.input().size()), any_name());
   }
 
   /// Replaces one size in all inputs and weights, so that those which agreed still do.
   void resize_everywhere(onnx::GraphProto& graph) {
-    const int64_t from = 1 + below(8);
-    const int64_t to = changed(from);
+    if (graph.input().empty()) return;
+    const auto& sizes = pick(graph.input()).type().tensor_type().shape().dim();
+    const int64_t from = sizes.empty() ? 1 : pick(sizes).dim_value();
+    const int64_t to = one_in(3) ? 0 : changed(from);
     for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
       if (!input.type().tensor_type().has_shape()) continue;
       for (auto& size : *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
@@ -241,6 +255,22 @@ class Mutator {
     for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
       if (std::ranges::find(tensor.dims(), from) == tensor.dims().end()) continue;
       std::ranges::replace(*tensor.mutable_dims(), from, to);
+      refill(tensor);
+    }
+  }
+
+  /// The same for the dtype of the first input.
+  void retype_everywhere(onnx::GraphProto& graph) {
+    if (graph.input().empty()) return;
+    const int from = graph.input(0).type().tensor_type().elem_type();
+    const int to = any_dtype();
+    for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
+      if (input.type().tensor_type().elem_type() == from)
+        input.mutable_type()->mutable_tensor_type()->set_elem_type(to);
+    }
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
+      if (tensor.data_type() != from) continue;
+      tensor.set_data_type(to);
       refill(tensor);
     }
   }
@@ -266,7 +296,7 @@ class Mutator {
 
 void mutate(onnx::ModelProto& model, unsigned seed) {
   Mutator mutator(model, seed);
-  for (int count = 1 + mutator.below(2); count > 0; --count) mutator.change_something();
+  for (int count = mutator.below(4) == 0 ? 2 : 1; count > 0; --count) mutator.change_something();
 }
 
 void append(onnx::ModelProto& model, onnx::ModelProto other, unsigned seed) {

@@ -44,6 +44,17 @@ class ModelCollector:
         return []
 
 
+def smallest_of_each_kind(models: list[bytes]) -> Iterator[bytes]:
+    """Hundreds of tests differ only in their sizes, and would take the time that rarer operators need."""
+    kinds = set()
+    for model in sorted(models, key=len):
+        nodes = onnx.ModelProto.FromString(model).graph.node
+        kind = frozenset((n.op_type, len(n.input), *((a.name, a.s) for a in n.attribute)) for n in nodes)
+        if kind not in kinds:
+            kinds.add(kind)
+            yield model
+
+
 def onnx_models() -> Iterator[bytes]:
     collector = ModelCollector()
     others = ("cli_*", "conformance", "package_*", "tensorflow_*", "tf2onnx", "scikit_learn", "images", "differential")
@@ -57,7 +68,7 @@ def onnx_models() -> Iterator[bytes]:
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         pytest.main(arguments + [f"--ignore-glob=*/test_{name}.py" for name in others], plugins=[collector])
-    yield from collector.models
+    yield from smallest_of_each_kind(collector.models)
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
