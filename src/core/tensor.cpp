@@ -19,7 +19,12 @@ int64_t checked_size(DType dtype, const Shape& shape) {
       fail(ErrorCode::limit, "a tensor of {}{} is too large", dtype, shape);
     }
   }
-  return shape.product();
+  const int64_t size = shape.product();
+  // Operators still walk along the other axes of an empty tensor, and may make temporaries of their size.
+  if (size == 0 && bytes > value_of(&Limits::tensor_bytes)) {
+    refuse(&Limits::tensor_bytes, format("the empty {}{} has the extent of {} bytes", dtype, shape, bytes));
+  }
+  return size;
 }
 
 struct CountedStrings {

@@ -16,6 +16,10 @@ namespace {
 constexpr int64_t kMaxComputedElements = 4096;
 constexpr uint64_t kMaxComputedText = 4096;
 
+/// Far past what can be allocated, so that a dump can describe such a tensor. It leaves the optimizer and the kernels
+/// room to multiply sizes by small factors without overflow. An empty axis counts as 1.
+constexpr double kMaxDescribedElements = 0x1p44;
+
 class NodeHost final : public Rules::Host {
  public:
   NodeHost(Graph& graph, Node& node) : graph_(graph), node_(node) {}
@@ -135,10 +139,15 @@ std::vector<Slot> slots_of(Graph& graph, const std::vector<ValueId>& ids) {
   return slots;
 }
 
-void check_ranks(const std::vector<Slot>& slots) {
+void check_shapes(const std::vector<Slot>& slots) {
   for (const Slot& slot : slots) {
-    if (slot.fact != nullptr && slot.fact->shape)
-      check_limit(&Limits::rank, slot.fact->shape->size(), "a tensor has {} axes");
+    if (slot.fact == nullptr || !slot.fact->shape) continue;
+    check_limit(&Limits::rank, slot.fact->shape->size(), "a tensor has {} axes");
+    double elements = 1;
+    for (const Dim& size : *slot.fact->shape) elements *= std::max<double>(size.constant().value_or(1), 1);
+    if (elements > kMaxDescribedElements) {
+      fail(ErrorCode::limit, "'{}' is {}, too large for any machine", slot.name, *slot.fact);
+    }
   }
 }
 
@@ -161,8 +170,8 @@ std::vector<ValueId> infer_node(Graph& graph, NodeId id) {
   Rules rules(graph.solver, inputs, outputs, host);
   try {
     node.op->rules(rules);
-    check_ranks(inputs);
-    check_ranks(outputs);
+    check_shapes(inputs);
+    check_shapes(outputs);
     if (!outputs.empty()) infer_contents(node, rules);
   } catch (const Error& error) {
     throw with_inputs(error, node, inputs);

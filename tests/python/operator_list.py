@@ -51,11 +51,12 @@ def data_constraint(schema: defs.OpSchema) -> tuple[str, set[int]]:
 
 
 def schemas_source() -> str:
-    lines = ["// Written by tests/python/operator_list.py from ONNX's schemas: domain, name, opsets, dtypes."]
+    lines = ["// Written by tests/python/operator_list.py from ONNX's schemas: domain, name, opsets, dtypes, outputs."]
     for (domain, name), versions in inference_schemas().items():
         opsets = sum(1 << schema.since_version for schema in versions)
         dtypes = sum(1 << dtype for dtype in data_constraint(versions[-1])[1])
-        lines.append(f'{{"{domain}", "{name}", {opsets:#x}, {dtypes:#x}}},')
+        outputs = max(schema.max_output for schema in versions)
+        lines.append(f'{{"{domain}", "{name}", {opsets:#x}, {dtypes:#x}, {outputs}}},')
     return "\n".join(lines) + "\n"
 
 

@@ -1,5 +1,7 @@
 // ONNX Runtime's fused integer products, taken apart into the standard forms that the optimizer knows.
 
+#include <algorithm>
+
 #include "loaders/onnx/microsoft.hpp"
 
 namespace tinfer {
@@ -54,7 +56,7 @@ ValueIds expand_dynamic_quantize_lstm(Builder& b, OnnxNode& node) {
     node.inputs[weights] = b("Transpose", {real}, {{"perm", Ints{0, 2, 1}}});
   }
   node.inputs.resize(kFirstScale);
-  return b.add("LSTM", node.inputs, node.attributes, node.output_count);
+  return b.add("LSTM", node.inputs, node.attributes, std::min(node.output_count, 3));
 }
 
 constexpr MicrosoftOperator kIntegerProductOperators[] = {

@@ -1,24 +1,37 @@
-#include "tinfer/operators.hpp"
+#include "loaders/onnx/operators.hpp"
+
+#include <algorithm>
 
 #include "loaders/onnx/microsoft.hpp"
 #include "loaders/onnx/translation.hpp"
 #include "tinfer/op/dtypes.hpp"
+#include "tinfer/operators.hpp"
 
 namespace tinfer {
+namespace {
+
+struct OnnxSchema {
+  const char* domain;
+  const char* name;
+  uint64_t opsets;  // Bit n stands for the number n.
+  uint64_t dtypes;
+  int most_outputs;
+};
+
+constexpr OnnxSchema kOnnxSchemas[] = {
+#include "loaders/onnx/operator_schemas.inc"
+};
+
+}  // namespace
+
+int most_outputs(std::string_view op) {
+  const auto* schema = std::ranges::find(kOnnxSchemas, op, &OnnxSchema::name);
+  return schema == std::end(kOnnxSchemas) ? 1 : schema->most_outputs;
+}
 
 std::vector<OperatorInfo> supported_operators() {
-  struct Schema {
-    const char* domain;
-    const char* name;
-    uint64_t opsets;  // Bit n stands for the number n.
-    uint64_t dtypes;
-  };
-  static constexpr Schema kSchemas[] = {
-#include "loaders/onnx/operator_schemas.inc"
-  };
-
   std::vector<OperatorInfo> operators;
-  for (const Schema& schema : kSchemas) {
+  for (const OnnxSchema& schema : kOnnxSchemas) {
     if (!can_translate(schema.name)) continue;
     OperatorInfo info{.domain = schema.domain, .name = schema.name};
     for (int bit = 1; bit < 64; ++bit) {

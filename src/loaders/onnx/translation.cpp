@@ -1,6 +1,7 @@
 #include "loaders/onnx/translation.hpp"
 
 #include "core/error.hpp"
+#include "loaders/onnx/operators.hpp"
 #include "ops/registry.hpp"
 
 namespace tinfer {
@@ -50,6 +51,9 @@ ValueIds translate(Builder& b, OnnxNode& node) {
 }
 
 ValueIds add_as_it_is(Builder& b, const OnnxNode& node) {
+  // Rules say nothing of an output that they do not know, and an evaluation would not write it.
+  const int most = node.output_count > 1 ? most_outputs(node.op) : 1;
+  require(node.output_count <= most, "expected at most {} outputs, got {}", most, node.output_count);
   return b.add(node.op, node.inputs, node.attributes, node.output_count, node.subgraphs);
 }
 

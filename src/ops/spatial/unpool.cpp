@@ -16,10 +16,15 @@ void add_spaced(const std::string* from, int64_t count, std::string* to, int64_t
 
 namespace {
 
+Geometry read_planar_geometry(const Attributes& attributes) {
+  attributes.choice<DataFormat>("data_format", {"NCHW"});
+  return Geometry::read(attributes);
+}
+
 /// Inputs: values, their positions in the whole output and, optionally, its shape.
 class MaxUnpool final : public Op {
  public:
-  explicit MaxUnpool(const Attributes& attributes) : geometry_{Geometry::read(attributes), {}, {}} {
+  explicit MaxUnpool(const Attributes& attributes) : geometry_{read_planar_geometry(attributes), {}, {}} {
     require(!geometry_.kernel.empty(), "the attribute 'kernel_shape' is missing");
   }
 
@@ -104,7 +109,7 @@ class MaxUnpool final : public Op {
 /// Inputs: columns of shape [batch, channels * taps, window positions], the image's sizes and the window's.
 class Col2Im final : public WideningOp {
  public:
-  explicit Col2Im(const Attributes& attributes) : geometry_(Geometry::read(attributes)) {}
+  explicit Col2Im(const Attributes& attributes) : geometry_(read_planar_geometry(attributes)) {}
 
   std::string_view name() const override { return "Col2Im"; }
 
