@@ -164,6 +164,14 @@ def test_member_names_stay_within_the_archive():
 ONES = np.ones(100, np.float32)
 
 
+def npz_of_shared_bytes():
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("x.npy", npy(ONES))
+        archive.filelist *= 2
+    return stream.getvalue()
+
+
 @pytest.mark.parametrize(
     ("content", "status", "message"),
     [
@@ -179,6 +187,7 @@ ONES = np.ones(100, np.float32)
         (npy(ONES).replace(b"(100,)", b"(-10,)"), 3, "damaged"),
         (npy(ONES).replace(b"(100,), }" + b" " * 18, b"(9999999999, 9999999999), }"), 5, "too large"),
         (npz(x=ONES)[:-30], 3, "truncated or damaged"),
+        (npz_of_shared_bytes(), 3, "truncated or damaged"),
         (npz(x=ONES).replace(b"\x80\x3f", b"\x80\x40", 1), 3, "CRC"),
         (make_model(node("Relu", "x"), {"x": ONES}).SerializeToString(), 3, "is an ONNX model"),
     ],

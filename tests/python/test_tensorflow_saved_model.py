@@ -81,6 +81,11 @@ def test_damage_is_reported(copy, name, damage, words):
     assert name == INDEX or "VARIABLE_VALUE" in message
 
 
+def test_sizes_are_checked_against_the_shard_before_memory_is_taken(copy):
+    (copy / SHARD).write_bytes(b"")
+    assert "truncated" in cli("dump", copy, status=3).stderr
+
+
 def test_dump_reads_no_weight(copy):
     (copy / SHARD).unlink()
     assert dump(copy)["tensors"]["output_2"]["shape"] == ["batch", 90]

@@ -98,6 +98,12 @@ std::vector<ZipMember> list_zip(const std::shared_ptr<const File>& file) {
   const std::string directory = read_zip_directory(*file);
   std::vector<ZipMember> members;
   for (std::string_view rest = directory; !rest.empty();) members.push_back(take_zip_entry(rest, file));
+  // Members that shared their bytes could unpack to the square of the archive's size.
+  uint64_t room = file->size();
+  for (const ZipMember& member : members) {
+    expect_sound_zip(member.bytes.stored_size <= room);
+    room -= member.bytes.stored_size;
+  }
   return members;
 }
 

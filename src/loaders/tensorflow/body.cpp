@@ -69,6 +69,15 @@ int stated_output_count(const TfNode& node) {
   return static_cast<int>(std::max<int64_t>(count, 1));
 }
 
+/// A few bytes can give a node many outputs, and each repeats its name.
+void expect_few_outputs(const std::vector<TfNode>& nodes) {
+  constexpr uint64_t kBytesOfOutput = 128;
+  constexpr uint64_t kMostBytes = 64 << 20;
+  uint64_t bytes = 0;
+  for (const TfNode& node : nodes) bytes += (node.output_count - 1) * (kBytesOfOutput + node.name.size());
+  if (bytes > kMostBytes) fail(ErrorCode::limit, "the outputs of the nodes would take over {} MB", kMostBytes >> 20);
+}
+
 }  // namespace
 
 const tf::AttrValue* TfNode::attribute(std::string_view key) const {
@@ -121,6 +130,7 @@ void TfBody::connect(const TfLibrary& library) {
       }
     }
   }
+  expect_few_outputs(nodes);
   raise_control_flow(*this);
   origins_.resize(nodes.size());
   for (const int id : order()) origins_[id] = nodes[id].op == "Identity" ? origin(nodes[id].input(0)) : TfTensor{id};

@@ -108,6 +108,15 @@ struct ShardBytes {
   uint32_t crc;
   TensorPart part;
 
+  /// Memory is taken by what the index says, before anything is read. A dump needs no shard, so it may be absent.
+  void expect_in_shard(const std::string& key) const {
+    std::error_code error;
+    const uint64_t length = std::filesystem::file_size(path, error);
+    require(error || (offset <= length && size <= length - offset),
+            "checkpoint key '{}': {}: the file is truncated: it has {} bytes, but {} are needed at offset {}", key,
+            path, length, size, offset);
+  }
+
   void read(Tensor& tensor, ThreadPool& pool) const try {
     const auto file = open_checkpoint_file(path);
     const bool strings = tensor.dtype() == DType::string;
@@ -240,6 +249,7 @@ OpPtr Bundle::constant(const std::string& key, const std::string& part) const {
     add(entry(slice_key(key, slice)), place);
   }
   require(missing == 0, "its slices in {}.index leave out {} elements", prefix_, missing);
+  for (const ShardBytes& piece : pieces) piece.expect_in_shard(key);
 
   return eager_if_small(dtype, wanted.sizes, [pieces, wanted, key](Tensor& tensor, ThreadPool& pool) {
     try {

@@ -75,15 +75,20 @@ ValueIds arguments_of(const ValueIds& inputs) {
   return {inputs.begin() + 1, inputs.end()};
 }
 
-/// If the position is that of branch `first` then that branch, else the same for those after it.
+/// Chooses among `branches`, whose positions begin at `first`, by halves, so that many of them nest only a little.
 ValueIds add_cases_from(size_t first, TfInliner& inliner, Graph& graph, const std::string& name,
                         std::span<const TfCallee> branches, const ValueIds& inputs) {
-  if (first + 1 == branches.size()) return inliner.call(graph, branches[first], arguments_of(inputs));
+  if (branches.size() == 1) return inliner.call(graph, branches[0], arguments_of(inputs));
+  const size_t half = branches.size() / 2;
   Builder b(graph, name);
-  const ValueId chosen = b("Equal", {inputs[0], b.constant(Tensor::scalar(static_cast<int32_t>(first)))});
-  return add_two_branches(inliner, graph, name, chosen, inputs, [&](bool taken, Graph& inner, const ValueIds& values) {
-    return taken ? inliner.call(inner, branches[first], arguments_of(values))
-                 : add_cases_from(first + 1, inliner, inner, name, branches, values);
+  const auto compared = [&](std::string_view op, size_t bound) {
+    return b(op, {inputs[0], b.constant(Tensor::scalar(static_cast<int32_t>(bound)))});
+  };
+  const ValueId lower = b("And", {compared("GreaterOrEqual", first), compared("Less", first + half)});
+  return add_two_branches(inliner, graph, name, lower, inputs, [&](bool taken, Graph& inner, const ValueIds& values) {
+    const auto rest = taken ? branches.first(half) : branches.subspan(half);
+    const auto add = [&] { return add_cases_from(taken ? first : first + half, inliner, inner, name, rest, values); };
+    return rest.size() == 1 ? add() : inliner.nest(add);
   });
 }
 

@@ -100,10 +100,20 @@ ValueIds translate_node_def(Builder& b, const tf::NodeDef& definition, const Val
   return translate_node(b, node, resolve_placeholders(definition.attr(), {}), inputs);
 }
 
+ValueIds TfInliner::nest(FunctionRef<ValueIds()> add) {
+  check_limit(&Limits::nesting, ++depth_, "functions, branches and loops are nested {} deep");
+  ValueIds results = add();
+  --depth_;
+  return results;
+}
+
 ValueIds TfInliner::call(Graph& graph, const TfCallee& callee, const ValueIds& arguments) {
+  return nest([&] { return add_region(graph, callee, arguments); });
+}
+
+ValueIds TfInliner::add_region(Graph& graph, const TfCallee& callee, const ValueIds& arguments) {
   const auto& [parameters, results] = callee.region;
   require(arguments.size() == parameters.size(), "expected {} arguments, got {}", parameters.size(), arguments.size());
-  check_limit(&Limits::nesting, ++depth_, "functions, branches and loops are nested {} deep");
   spend(1 + parameters.size() + results.size());
   std::map<TfTensor, ValueId> values;
   for (size_t index = 0; index < parameters.size(); ++index) values.emplace(parameters[index], arguments[index]);
@@ -123,7 +133,6 @@ ValueIds TfInliner::call(Graph& graph, const TfCallee& callee, const ValueIds& a
       values.emplace(TfTensor{.node = id, .index = index++}, output);
     }
   }
-  --depth_;
   return values_of(results);
 }
 

@@ -32,6 +32,8 @@ class TfInliner {
 
   /// Adds the nodes that the callee's results need to `graph`, and returns those results.
   ValueIds call(Graph& graph, const TfCallee& callee, const ValueIds& arguments);
+  /// Calls `add`, and counts what it adds as nested one deeper.
+  ValueIds nest(FunctionRef<ValueIds()> add);
 
   /// An empty graph for a branch or loop.
   std::shared_ptr<Graph> new_subgraph();
@@ -42,6 +44,7 @@ class TfInliner {
   Strings unsupported() const;
 
  private:
+  ValueIds add_region(Graph& graph, const TfCallee& callee, const ValueIds& arguments);
   ValueIds add_node(Graph& graph, const TfCallee& around, int id, const ValueIds& inputs);
   ValueIds expand(Graph& graph, const TfCallee& around, const TfNode& node, const ValueIds& inputs);
   ValueIds add_operator(Graph& graph, const TfBody& body, const TfNode& node, const TfAttributes& attributes,

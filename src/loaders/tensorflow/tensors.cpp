@@ -115,7 +115,11 @@ OpPtr tensorflow_constant(const tf::TensorProto& proto, const std::shared_ptr<co
     return file_constant(file, proto.skipped().offset(), proto.skipped().length(), dtype, shape);
   }
   if (proto.tensor_content().empty()) return listed_constant(dtype, shape, proto);
-  return file_constant(File::view(proto.tensor_content()), 0, proto.tensor_content().size(), dtype, shape);
+  // However many they are, these elements cannot wait: the message is gone once the graph is built.
+  expect_stored_bytes(dtype, shape, proto.tensor_content().size());
+  Tensor tensor(dtype, shape);
+  unpack_elements(proto.tensor_content().data(), tensor);
+  return make_op<Constant>(tensor);
 }
 
 }  // namespace tinfer

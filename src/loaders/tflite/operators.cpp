@@ -291,6 +291,7 @@ ValueIds translate_row(const BuiltinRow& row, const TfLiteNode& from, bool as_st
   }
   if (row.restate != nullptr) row.restate(from, node);
   ValueIds outputs = translate_tensorflow(from.b, node);
+  require(!outputs.empty(), "input 0 is missing");  // Of an operator with an output for each input.
   if (row.bias != 0 && from.has_input(row.bias)) outputs[0] = from.b("Add", {outputs[0], from.real(row.bias)});
   return outputs;
 }
