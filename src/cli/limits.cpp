@@ -53,7 +53,7 @@ std::string describe_limits() {
 void end_process_after(double seconds) {
   constexpr std::string_view kMessage =
       "tinfer: error: not done within the timeout of {:g} seconds; raise it with --timeout\n";
-  timeout_message_size = fmt::format_to_n(timeout_message.data(), timeout_message.size(), kMessage, seconds).size;
+  timeout_message_size = fmt::format(kMessage, seconds).copy(timeout_message.data(), timeout_message.size());
   std::signal(SIGALRM, report_timeout);
   const auto microseconds = static_cast<int64_t>(std::ceil(seconds * 1e6));
   const itimerval timer{.it_value = {.tv_sec = microseconds / 1'000'000, .tv_usec = microseconds % 1'000'000}};
