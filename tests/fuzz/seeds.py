@@ -12,6 +12,9 @@ import numpy as np
 import onnx
 import pytest
 
+from array_seeds import idx_pairs, npy_files, npz_files
+from tensorflow_seeds import bundles, graph_defs, tflite_models
+
 TESTS = Path(__file__).resolve().parents[1]
 LARGEST_SEED = 16384
 
@@ -73,6 +76,12 @@ def onnx_models() -> Iterator[bytes]:
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "onnx": onnx_models,
+    "graph_def": graph_defs,
+    "bundle": bundles,
+    "tflite": tflite_models,
+    "npy": npy_files,
+    "npz": npz_files,
+    "idx": idx_pairs,
 }
 
 
