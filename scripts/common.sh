@@ -63,3 +63,12 @@ build() {
   cmake --build "$root/build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@" 9<&- |
     sed -u '/Re-checking globbed directories/d; /^ninja: no work to do/d'
 } >&2 </dev/null 9<"$root/scripts/common.sh"
+
+# build_sanitized TARGET...: builds with the sanitize preset, in build-sanitize/.
+build_sanitized() {
+  install_build_dependencies
+  install_packages clang-22 libclang-rt-22-dev llvm-22 # The last one names the functions in a report.
+  install_requirements .venv test
+  [[ -f $root/build-sanitize/build.ninja ]] || configure sanitize
+  cmake --build "$root/build-sanitize" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
+}

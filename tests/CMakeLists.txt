@@ -66,3 +66,7 @@ if(TARGET tinfer_cli)
       ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 endif()
+
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND TARGET tinfer_cli)
+  include(${PROJECT_SOURCE_DIR}/cmake/SanitizedTests.cmake)
+endif()

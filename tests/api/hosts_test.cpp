@@ -1,5 +1,6 @@
 // What a run leaves of its host: the floating-point state and the heap.
 
+#include <dlfcn.h>
 #include <doctest/doctest.h>
 #include <malloc.h>
 
@@ -14,6 +15,15 @@ namespace tinfer::testing {
 namespace {
 
 constexpr float kDenormal = 1e-40F;
+
+/// AddressSanitizer has an allocator of its own.
+size_t heap_bytes() {
+  if (void* const count = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes")) {
+    return reinterpret_cast<size_t (*)()>(count)();
+  }
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
 
 bool keeps_denormals() {
   const volatile float value = kDenormal;
@@ -64,8 +74,7 @@ TEST_CASE("the heap stays flat over planned, dynamic and failing runs of changin
     }
     // The same shapes come last each time, so that the same plans and blocks are held.
     for (int64_t rows = 128; rows > 95; --rows) run(rows, 1, 0);
-    const struct mallinfo2 heap = mallinfo2();
-    return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+    return static_cast<int64_t>(heap_bytes());
   };
   const char* asked = std::getenv("TINFER_MEMORY_RUNS");
   const int64_t before = heap_after(1000);

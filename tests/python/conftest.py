@@ -30,6 +30,9 @@ TINFER = Path(os.environ.get("TINFER", ROOT / "build/tinfer")).resolve()
 # The build's own Python package, for these tests and the processes that they start.
 os.environ["PYTHONPATH"] = str(TINFER.parent / "python")
 sys.path.insert(0, os.environ["PYTHONPATH"])
+# The sanitizers make the command many times slower, and add their own memory to it.
+SANITIZED = "TINFER_SANITIZED" in os.environ
+PATIENCE = 1800 if SANITIZED else 120
 
 _generator = np.random.default_rng(0)
 
@@ -81,7 +84,12 @@ def make_model(nodes, inputs, outputs=None, weights=None, opset=21):
 
 def cli(*arguments, status=0, **options):
     """Runs the command, checks its exit status (unless None), and returns the process with its output."""
-    process = subprocess.run([TINFER, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+    # Under the sanitizers Python may run with no leak check, but the command always has one.
+    options.setdefault("env", {name: value for name, value in os.environ.items() if name != "LSAN_OPTIONS"})
+    process = subprocess.run(
+        [TINFER, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE, **options
+    )
+    assert "Sanitizer:" not in process.stderr, process.stderr
     assert status in (None, process.returncode), f"exit status {process.returncode}, not {status}: {process.stderr}"
     return process
 

@@ -359,7 +359,9 @@ print(int(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1]) * 1
 @pytest.mark.parametrize(
     ("kind", "seed"), [("npz", 1), ("deflated", None), ("idx", 1), ("gzip", None), ("cifar", 1), ("folder", 1)]
 )
-def test_memory_stays_flat(tmp_path, kind, seed):
+def test_memory_stays_flat(tmp_path, monkeypatch, kind, seed):
+    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0")  # A sanitized build would hold freed blocks back.
+
     def peak(count):
         folder = tmp_path / str(count)
         folder.mkdir()

@@ -10,7 +10,7 @@ import pytest
 from onnx import helper
 
 import tinfer
-from conftest import make_model, node
+from conftest import SANITIZED, make_model, node
 
 RUNS = int(os.environ.get("TINFER_MEMORY_RUNS", 20_000))
 ROWS = {"x": (np.float32, ["N", "M"])}
@@ -27,6 +27,10 @@ def usage():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = MallocInfo
     gc.collect()
+    if SANITIZED:
+        # Its allocator holds freed blocks back, to catch their use, so resident bytes would tell nothing.
+        allocated = ctypes.CFUNCTYPE(ctypes.c_size_t)(("__sanitizer_get_current_allocated_bytes", ctypes.CDLL(None)))
+        return np.array([allocated(), sys.getallocatedblocks(), 0])
     with open("/proc/self/statm") as file:
         resident = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return np.array([mallinfo().in_use + mallinfo().mapped, sys.getallocatedblocks(), resident])
