@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from differential.graph import F16, F32, FLOATS, HALVES, Array, Arrays, Case, Node
+from differential.graph import F16, F32, F64, FLOATS, HALVES, Array, Arrays, Case, Node
 
 Test = Callable[[Node, Arrays], bool]
 
 _ORDER = "whether a partial sum or product overflows depends on the order"
 _SUMS = "Conv Einsum Gemm MatMul ReduceMean ReduceSum"
+_STASHING = "GroupNormalization LayerNormalization RMSNormalization"
 _TRANSPOSED = ("ConvTranspose", "tf.Conv2DBackpropInput")
 
 
@@ -68,6 +69,10 @@ def _reads_large(node: Node, values: Arrays) -> bool:
     return any(_largest(values[name]) > 100 for name in node.reads)
 
 
+def _reads_float64(node: Node, values: Arrays) -> bool:
+    return values[node.inputs[0]].dtype == F64 and not reads_non_finite(node, values)
+
+
 def _reads_integers(node: Node, values: Arrays) -> bool:
     return values[node.inputs[0]].dtype not in FLOATS
 
@@ -114,6 +119,7 @@ _PEER: list[tuple[str, Test, str]] = [
     ),
     ("Einsum", reads_non_finite, "whether infinities of both signs meet depends on the order of the products"),
     ("LRN", _reads_large, "its running sum of squares cancels, and the reference's window is wrong"),
+    (_STASHING, _reads_float64, "it takes the statistics of float64 in float32, as the standard allows"),
     ("GRU LSTM", _reads_large, "the error of its sigmoid is absolute, and a large state multiplies it"),
     ("ReduceLogSum ReduceLogSumExp", _reads_integers, "the logarithm of an integer may be no integer, or no number"),
     ("Compress", _picks_beyond_axis, "a condition that is true beyond the axis has no meaning"),
