@@ -3,7 +3,7 @@ get_property(layers GLOBAL PROPERTY TINFER_LAYERS)
 
 # The tests reach inside the library, so they link its layers rather than the shared object.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(support/plugin.cpp$|package/)")
+list(FILTER sources EXCLUDE REGEX "/tests/(support/plugin.cpp$|package/|fuzz/)")
 if(TINFER_KERNELS_ONLY)
   list(FILTER sources INCLUDE REGEX "/tests/(main.cpp|core/[^/]*|kernels/[^/]*)$")
 endif()
