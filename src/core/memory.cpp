@@ -109,7 +109,8 @@ std::byte* Scratch::take_bytes(size_t bytes) {
   check_allocation(bytes);
   const size_t start = used_;
   const size_t end = start + align_up(bytes, kAlignment);
-  if (end > capacity_) {
+  // Even room for no elements is not null, since callers add offsets to it.
+  if (end > capacity_ || !block_) {
     const size_t capacity = MemoryBudget::is_capped() ? end + end / 8 : std::max(end, 2 * capacity_);
     if (start > 0) outgrown_.push_back(block_);
     capacity_ = 0;

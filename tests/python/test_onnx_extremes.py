@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from conftest import error, make_model, node
+from conftest import check, error, make_model, node, random
 
 HUGE = 2**63 - 1
 
@@ -49,3 +49,10 @@ REFUSED = {
 def test_it_is_refused(case, flags):
     model, status, message = REFUSED[case]
     assert message in error(model, {}, *flags, status=status)
+
+
+def test_linear_attention_over_no_steps_keeps_its_state():
+    past = random(2, 2, 5, 3)
+    inputs = {"q": zeros(2, 0, 20), "k": zeros(2, 0, 10), "v": zeros(2, 0, 6), "past": past, "decay": zeros(2, 0, 2)}
+    attention = node("LinearAttention", list(inputs), "y state", q_num_heads=4, kv_num_heads=2, update_rule="gated")
+    check(make_model(attention, inputs, opset=27), inputs, [zeros(2, 0, 12), past])
