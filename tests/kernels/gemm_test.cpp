@@ -70,9 +70,11 @@ class GemmFixture {
  private:
   double expected(int64_t row, int64_t column) const {
     const float* a = a_.data() + row * spec_.depth;
-    const float* b = b_.data() + (spec_.transposed ? column * spec_.depth : column);
+    const float* b = b_.data();
     double sum = 0;
-    for (int64_t k = 0; k < spec_.depth; ++k) sum += double{a[k]} * b[spec_.transposed ? k : k * spec_.columns];
+    for (int64_t k = 0; k < spec_.depth; ++k) {
+      sum += double{a[k]} * b[spec_.transposed ? column * spec_.depth + k : k * spec_.columns + column];
+    }
     if (spec_.fused) sum = sum * scale_[column] + bias_[column] + residual_[row * stride_ + column];
     if (spec_.activation.kind == Activation::Kind::tanh) return std::tanh(sum);
     return spec_.activation.is_none() ? sum : std::max(sum, 0.0);

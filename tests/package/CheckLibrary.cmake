@@ -1,7 +1,7 @@
 # Fails if the shared ${LIBRARY} exports anything but tinfer's interface, or if its release build is over 8 MB.
 cmake_minimum_required(VERSION 3.25)
 
-execute_process(COMMAND ${NM} --dynamic --defined-only --just-symbols ${LIBRARY}
+execute_process(COMMAND ${NM} --dynamic --defined-only --format=just-symbols ${LIBRARY}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[^\n]+" symbols "${symbols}")
 if(NOT symbols MATCHES "6tinfer5Model4load")
