@@ -44,7 +44,7 @@ HWY_INLINE IntVector load_codes(const uint8_t* from, CodeRange range, int64_t la
 }
 
 /// The greater of the two, or `low` for NaN, which is what the maximum of x86 gives.
-HWY_INLINE Vector at_least(Vector x, Vector low) {
+HWY_INLINE Vector max_dropping_nan(Vector x, Vector low) {
   return HWY_TARGET <= HWY_AVX2 ? hn::Max(x, low) : hn::IfThenElse(x > low, x, low);
 }
 
@@ -54,7 +54,7 @@ HWY_INLINE void store_codes(Vector x, Vector zero, CodeRange range, uint8_t* to,
   const Vector rounder = broadcast(0x1.8p23f);
   const Vector low = broadcast(static_cast<float>(range.low)) - zero;
   const Vector high = broadcast(static_cast<float>(range.high)) - zero;
-  const Vector whole = hn::Min(at_least(x, low), high) + rounder + zero;
+  const Vector whole = hn::Min(max_dropping_nan(x, low), high) + rounder + zero;
   const IntVector codes = hn::And(hn::BitCast(kIntTag, whole), broadcast_int(range.high - range.low));
 #if HWY_TARGET <= HWY_AVX3
   _mm_mask_storeu_epi8(to, (1U << lanes) - 1, _mm512_maskz_cvtepi32_epi8(0xffff, codes.raw));
@@ -135,7 +135,7 @@ HWY_INLINE void map_to_codes(const float* x, int64_t count, float zero, CodeRang
 
 /// NaN goes to the lowest point of the grid, as it does to the lowest code.
 HWY_INLINE Vector whole_steps(Vector steps, const Grid& grid) {
-  return hn::Round(hn::Min(at_least(steps, broadcast(grid.low)), broadcast(grid.high)));
+  return hn::Round(hn::Min(max_dropping_nan(steps, broadcast(grid.low)), broadcast(grid.high)));
 }
 
 HWY_INLINE Vector snap(Vector x, const Grid& grid) {

@@ -62,7 +62,6 @@ void register_tfidf(Registry& registry);
 void register_random(Registry& registry);
 void register_image_decoder(Registry& registry);
 void register_conv(Registry& registry);
-void register_lrn(Registry& registry);
 void register_pool(Registry& registry);
 void register_conv_transpose(Registry& registry);
 void register_deform_conv(Registry& registry);

@@ -113,7 +113,7 @@ void run(const Backend& backend, const Conv& op, Context& c) {
   for (int axis = 0; axis < window.rank; ++axis) axes[axis].pad_before = window.axes[axis].pad_before;
   task.x = x.data<float>();
   task.weights = w.data<float>();
-  task.bias = optional_data(c, 2);
+  task.bias = c.optional_data(2);
   task.y = y.data<float>();
   backend.convolution(task, c.pool());
 }

@@ -52,6 +52,11 @@ class TINFER_API Context {
   /// An input of any kind; none if it is absent.
   const Value& value(int index) const { return has_input(index) ? values_[inputs_[index]] : absent(); }
   const Tensor& input(int index) const { return value(index).tensor(); }
+  /// The elements of an input, or null if it is absent.
+  template <class T = float>
+  const T* optional_data(int index) const {
+    return has_input(index) ? input(index).data<T>() : nullptr;
+  }
 
   /// An output with the dtype and shape that the rules gave it, to be filled.
   Tensor& output(int index = 0);

@@ -43,8 +43,8 @@ class CausalConvWithState final : public WideningOp {
     const int64_t kept = taps - 1;
     const float* x = c.input(0).data<float>();
     const float* weights = c.input(1).data<float>();
-    const float* bias = c.has_input(2) ? c.input(2).data<float>() : nullptr;
-    const float* past = c.has_input(3) ? c.input(3).data<float>() : nullptr;
+    const float* bias = c.optional_data(2);
+    const float* past = c.optional_data(3);
     float* y = c.output().data<float>();
     float* present = c.has_output(1) ? c.output(1).data<float>() : nullptr;
     c.pool().for_ranges(shape[0] * shape[1], (length + 8) * taps, [&](int64_t begin, int64_t end, Scratch& scratch) {

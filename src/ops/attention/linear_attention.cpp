@@ -77,7 +77,7 @@ class LinearAttention final : public WideningOp {
     const int64_t key_features = shape[2] / key_heads_;
     const int64_t value_features = c.input(kValues).shape()[2] / key_heads_;
     const int64_t state = key_features * value_features;
-    const float* past = c.has_input(kPast) ? c.input(kPast).data<float>() : nullptr;
+    const float* past = c.optional_data(kPast);
     float* present = c.has_output(1) ? c.output(1).data<float>() : nullptr;
     Tensor& y = c.output();
     c.pool().for_ranges(

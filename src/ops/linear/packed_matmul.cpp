@@ -6,10 +6,6 @@
 namespace tinfer {
 namespace {
 
-const float* floats_if_present(const Context& c, int input) {
-  return c.has_input(input) ? c.input(input).data<float>() : nullptr;
-}
-
 kernels::WeightsFormat weights_format(const PackedMatMul::Settings& settings) {
   return {.depth = settings.depth, .columns = settings.columns, .bf16 = settings.bf16};
 }
@@ -46,7 +42,7 @@ void PackWeights::compute(Context& c) const {
                                         .columns = columns_of(input),
                                         .depth_stride = transposed_ ? 1 : columns_of(input),
                                         .column_stride = transposed_ ? depth : 1,
-                                        .column_scale = floats_if_present(c, input + 1)};
+                                        .column_scale = c.optional_data(input + 1)};
     kernels::pack_matrix(matrix.column_slice(first, count), packed);
   });
 }
@@ -83,8 +79,8 @@ void PackedMatMul::compute(Context& c) const {
                  .b = weights_format(settings_).matrix(c.input(kWeights).data<float>()),
                  .c = y.data<float>(),
                  .c_stride = columns,
-                 .epilogue = {.bias = floats_if_present(c, kBias),
-                              .residual = floats_if_present(c, kResidual),
+                 .epilogue = {.bias = c.optional_data(kBias),
+                              .residual = c.optional_data(kResidual),
                               .residual_stride = columns,
                               .activation = activation}},
                 c.pool());

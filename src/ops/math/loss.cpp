@@ -66,7 +66,7 @@ class NegativeLogLikelihoodLoss final : public WideningOp {
   template <class T>
   Totals add_losses(const Context& c, const int64_t* targets, int64_t begin, int64_t end, T* losses) const {
     const auto view = kernels::AxisView::of(c.input(0).shape(), 1);
-    const T* weights = c.has_input(2) ? c.input(2).data<T>() : nullptr;
+    const T* weights = c.optional_data<T>(2);
     const T* sample = c.input(0).data<T>() + begin / view.inner * view.length * view.inner;
     int64_t position = begin % view.inner;
     Totals totals;

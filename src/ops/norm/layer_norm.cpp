@@ -65,7 +65,7 @@ void LayerNorm::compute(Context& c) const {
                               .centred = centred_,
                               .epsilon = epsilon_,
                               .scale = c.input(1).data<float>(),
-                              .bias = c.has_input(2) ? c.input(2).data<float>() : nullptr};
+                              .bias = c.optional_data(2)};
   kernels::normalize_rows(c.pool(), x.data<float>(), x.shape().product(0, axis), norm, c.output().data<float>());
 }
 

@@ -60,16 +60,15 @@ Dim BlockMatMul::flops(const Facts&, const Facts& outputs) const {
 }
 
 void BlockMatMul::compute(Context& c) const {
-  const auto floats = [&](int input) { return c.has_input(input) ? c.input(input).data<float>() : nullptr; };
   kernels::block_gemm({.rows = c.output().size() / settings_.format.columns,
-                       .a = floats(kX),
+                       .a = c.optional_data(kX),
                        .format = settings_.format,
                        .weights = c.input(kWeights).raw(),
                        .c = c.output().data<float>(),
-                       .bias = floats(kBias),
-                       .residual = floats(kResidual),
+                       .bias = c.optional_data(kBias),
+                       .residual = c.optional_data(kResidual),
                        .activation = settings_.activation,
-                       .gate = floats(kGate),
+                       .gate = c.optional_data(kGate),
                        .may_round = settings_.may_round},
                       c.pool());
 }

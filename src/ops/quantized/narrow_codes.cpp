@@ -132,7 +132,7 @@ void DequantizeNBits::compute(Context& c) const {
   const int64_t depth = settings_.depth;
   const int bits = settings_.bits;
   const int64_t blocks = ceil_div(depth, settings_.block);
-  const int32_t* groups = c.has_input(kGroups) ? c.input(kGroups).data<int32_t>() : nullptr;
+  const int32_t* groups = c.optional_data<int32_t>(kGroups);
   for (int64_t k = 0; groups && k < depth; ++k) {
     require(groups[k] >= 0 && groups[k] < blocks, "a group index is {}, expected 0 to {}", groups[k], blocks - 1);
   }

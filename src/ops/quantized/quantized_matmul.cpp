@@ -7,11 +7,6 @@
 namespace tinfer {
 namespace {
 
-template <class T>
-const T* optional_elements(const Context& c, int input) {
-  return c.has_input(input) ? c.input(input).data<T>() : nullptr;
-}
-
 /// Makes the rows of `x` the left operand of `product`.
 void quantize_each_row(const float* x, kernels::IntegerGemm& product, ThreadPool& pool) {
   const int64_t depth = product.b.depth;
@@ -82,7 +77,7 @@ kernels::IntegerEpilogue QuantizedMatMul::epilogue(Context& c) const {
   kernels::IntegerEpilogue finish = settings_.epilogue;
   finish.column_scales = c.input(kScales).data<float>();
   if (c.has_input(kXScale)) finish.scale = *c.input(kXScale).data<float>();
-  finish.real_bias = optional_elements<float>(c, kBias);
+  finish.real_bias = c.optional_data(kBias);
   if (c.has_input(kResidual)) {
     const Tensor& residual = c.input(kResidual);
     finish.residual.stride = columns;
@@ -119,7 +114,7 @@ void QuantizedMatMul::eval(Context& c) const {
       .rows = y.shape().product(0, y.rank() - 1),
       .a = {.data = codes_of(x), .stride = weights.depth, .is_signed = x.dtype() == DType::int8, .zero = zero},
       .b = weights,
-      .b_zeros = optional_elements<int32_t>(c, kWeightZeros),
+      .b_zeros = c.optional_data<int32_t>(kWeightZeros),
       .c = y.raw(),
       .c_stride = weights.columns,
       .epilogue = epilogue(c)};

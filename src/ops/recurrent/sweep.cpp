@@ -294,7 +294,7 @@ class Sweep {
   const int64_t features_ = c_.input(kX).shape()[2];
   const int64_t size_ = c_.output(kY).shape()[-1];
   const int64_t width_ = settings_.gates() * size_;
-  const int32_t* lengths_ = c_.has_input(kLengths) ? c_.input(kLengths).template data<int32_t>() : nullptr;
+  const int32_t* lengths_ = c_.template optional_data<int32_t>(kLengths);
   const T* peepholes_ = input_if_present(kPeepholes, direction_ * 3 * size_);
   const GateFunction* functions_ = &settings_.functions[direction_ * settings_.functions_per_direction()];
   T* y_ = c_.output(kY).template data<T>();

@@ -184,7 +184,7 @@ class Stft final : public WideningOp {
     const int64_t frames = y.shape()[1];
     const int64_t bins = y.shape()[2];
     dispatch_float(x.dtype(), [&]<class T>() {
-      const T* window = c.has_input(2) ? c.input(2).data<T>() : nullptr;
+      const T* window = c.optional_data<T>(2);
       // In float32 the faint frequencies of a steady frame cancel to exactly 0, and a vocoder's phase is then 0 / 0.
       for_each_signal<double>(y.shape()[0] * frames, length, parts == 1, c.pool(),
                               [&](int64_t index, Complex<double>* values, FunctionRef<void()> run) {

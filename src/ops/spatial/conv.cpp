@@ -91,7 +91,7 @@ Dim Conv::flops(const Facts& inputs, const Facts& outputs) const {
 
 void Conv::compute(Context& c) const {
   dispatch_float(c.input(0).dtype(), [&]<class T>() {
-    convolve_plainly(*this, c.input(0), c.input(1), optional_data<T>(c, 2), c.output(), c.pool());
+    convolve_plainly(*this, c.input(0), c.input(1), c.optional_data<T>(2), c.output(), c.pool());
   });
 }
 
@@ -115,7 +115,7 @@ void state_one_pixel_each(Rules& r, Term pixel, Term image) {
 void PackFilter::rules(Rules& r) const { relate_packed_filter(r, filter_, filter_.packed_size()); }
 
 void PackFilter::compute(Context& c) const {
-  kernels::pack_filter(filter_, c.input(0).data<float>(), optional_data(c, 1), c.output().data<float>(), c.pool(),
+  kernels::pack_filter(filter_, c.input(0).data<float>(), c.optional_data(1), c.output().data<float>(), c.pool(),
                        order_);
 }
 
@@ -151,7 +151,7 @@ kernels::Convolution PackedConv::on(const kernels::Window& window, const Context
   return {.window = window,
           .filter = filter,
           .weights = c.input(weights).data<float>(),
-          .bias = optional_data(c, bias),
+          .bias = c.optional_data(bias),
           .activation = activation};
 }
 

@@ -12,11 +12,6 @@ namespace tinfer {
 /// The types that the tuned kernels of convolution and pooling take.
 inline constexpr DTypeSet kTunedImageTypes = kHalfFloats | DTypeSet{DType::float32};
 
-template <class T = float>
-const T* optional_data(const Context& c, int input) {
-  return c.has_input(input) ? c.input(input).data<T>() : nullptr;
-}
-
 /// Inputs: the image, weights of shape [outputs, inputs / groups, kernel...] in either format, and an optional bias.
 class Conv final : public WideningOp {
  public:

@@ -104,7 +104,7 @@ Dim ConvTranspose::flops(const Facts& inputs, const Facts&) const {
 
 void ConvTranspose::compute(Context& c) const {
   dispatch_float(c.input(0).dtype(), [&]<class T>() {
-    spread_plainly(*this, c.input(0), c.input(1), optional_data<T>(c, 2), c.output(), c.pool());
+    spread_plainly(*this, c.input(0), c.input(1), c.optional_data<T>(2), c.output(), c.pool());
   });
 }
 
@@ -121,7 +121,7 @@ int64_t PackTransposedFilter::packed_size() const { return kernels::transposed_f
 void PackTransposedFilter::rules(Rules& r) const { relate_packed_filter(r, filter_, packed_size()); }
 
 void PackTransposedFilter::compute(Context& c) const {
-  kernels::pack_transposed_filter(window_, filter_, c.input(0).data<float>(), optional_data(c, 1),
+  kernels::pack_transposed_filter(window_, filter_, c.input(0).data<float>(), c.optional_data(1),
                                   c.output().data<float>(), c.pool());
 }
 
@@ -152,7 +152,7 @@ void PackedConvTranspose::compute(Context& c) const {
   kernels::convolve_transposed({.window = geometry.window(x.shape(), geometry.kernel, y.shape()),
                                 .filter = filter,
                                 .weights = c.input(1).data<float>(),
-                                .bias = optional_data(c, 2),
+                                .bias = c.optional_data(2),
                                 .input = {.data = x.data<float>(), .stride = x.shape()[-1]},
                                 .output = {.data = y.data<float>(), .stride = y.shape()[-1]},
                                 .activation = activation},

@@ -104,7 +104,7 @@ class DeformConv final : public WideningOp {
           multiply_samples(c.input(kWeights).data<T>() + group * outputs * depth, columns + group * depth * block.count,
                            {outputs, depth, block.count}, results + group * outputs * out.pixels, out.pixels, scratch);
         }
-        const T* bias = optional_data<T>(c, kBias);
+        const T* bias = c.optional_data<T>(kBias);
         for (int64_t channel = 0; bias && channel < out.channels; ++channel) {
           for (T& result : std::span(results + channel * out.pixels, block.count)) result += bias[channel];
         }
@@ -142,7 +142,7 @@ class DeformConv final : public WideningOp {
     const int64_t pixels = window.output_pixels() / window.batch;
     const int64_t tap_step = c.input(kWeights).shape().product(index + 3, window.rank + 2);
     const int64_t pixel_step = c.input(kOffsets).shape().product(index + 3, window.rank + 2);
-    const T* mask = index == 0 ? optional_data<T>(c, kMask) : nullptr;
+    const T* mask = index == 0 ? c.optional_data<T>(kMask) : nullptr;
     kernels::TapTable<T> table(2, window.taps() * block.count, scratch);
     const auto checked = [&](int64_t position) { return axis.contains(position) ? position : kernels::kOutside; };
     for (int64_t tap = 0, point = 0; tap < window.taps(); ++tap) {
