@@ -21,7 +21,11 @@ enum class ErrorCode {
 /// The one exception type of the library. Its message runs from the file through the node to the cause.
 class TINFER_API Error : public std::exception {
  public:
-  Error(ErrorCode code, std::string message) : code_(code), message_(std::move(message)) {}
+  Error(ErrorCode code, std::string message) : code_(code), message_(std::move(message)) {
+    // A NUL in a model's name would end the message before its cause.
+    if (message_.find('\0') == std::string::npos) return;
+    for (const char each : std::exchange(message_, {})) message_ += each ? std::string(1, each) : "\\x00";
+  }
 
   ErrorCode code() const noexcept { return code_; }
   const char* what() const noexcept override { return message_.c_str(); }

@@ -7,28 +7,6 @@
 #include "core/place.hpp"
 
 namespace tinfer {
-namespace {
-
-/// Where a value is read: an input of a node, or with kNoNode an output of the graph. Knowing the position keeps a
-/// redirection quick however many inputs or outputs there are. `Uses::readers` holds these two numbers for each use.
-struct UseSite {
-  NodeId node;
-  int position;
-};
-
-void add_site(std::vector<int>& sites, UseSite site) { sites.insert(sites.end(), {site.node, site.position}); }
-
-void for_each_site(const std::vector<int>& sites, FunctionRef<void(UseSite)> visit) {
-  for (size_t at = 0; at < sites.size(); at += 2) visit({.node = sites[at], .position = sites[at + 1]});
-}
-
-void keep_sites(std::vector<int>& sites, FunctionRef<bool(UseSite)> wanted) {
-  for_each_site(std::exchange(sites, {}), [&](UseSite site) {
-    if (wanted(site)) add_site(sites, site);
-  });
-}
-
-}  // namespace
 
 std::string to_string(const Node& node) { return node_place(node.name, node.op->name()); }
 
@@ -49,7 +27,7 @@ NodeId Graph::add_node(std::string name, OpPtr op, std::vector<ValueId> inputs, 
   for (int position = 0; position < std::ssize(inputs); ++position) {
     if (inputs[position] == kNoValue) continue;
     Uses& uses = uses_[inputs[position]];
-    add_site(uses.readers, {.node = id, .position = position});
+    uses.sites.push_back({.node = id, .position = position});
     ++uses.count;
   }
   Node& node = nodes_.emplace_back(Node{
@@ -67,7 +45,7 @@ void Graph::update_fixed(NodeId id) {
 }
 
 void Graph::add_output(std::string name, ValueId value) {
-  add_site(uses_[value].readers, {.node = kNoNode, .position = static_cast<int>(outputs_.size())});
+  uses_[value].sites.push_back({.node = kNoNode, .position = static_cast<int>(outputs_.size())});
   outputs_.push_back({.name = std::move(name), .value = value});
   ++uses_[value].count;
   ++uses_[value].as_output;
@@ -77,7 +55,7 @@ void Graph::set_outputs(const std::vector<Output>& outputs) {
   for (const Output& output : std::exchange(outputs_, {})) {
     Uses& uses = uses_[output.value];
     --uses.count;
-    if (--uses.as_output == 0) keep_sites(uses.readers, [](UseSite site) { return site.node != kNoNode; });
+    if (--uses.as_output == 0) std::erase_if(uses.sites, [](UseSite site) { return site.node == kNoNode; });
   }
   for (const Output& output : outputs) add_output(output.name, output.value);
 }
@@ -101,9 +79,9 @@ Facts Graph::facts(const std::vector<ValueId>& ids) const {
 std::vector<NodeId> Graph::consumers(ValueId id) const {
   std::vector<NodeId> live;
   live.reserve(uses_[id].count);
-  for_each_site(uses_[id].readers, [&](UseSite site) {
+  for (const UseSite site : uses_[id].sites) {
     if (site.node != kNoNode && nodes_[site.node].op) live.push_back(site.node);
-  });
+  }
   return live;
 }
 
@@ -140,11 +118,11 @@ void Graph::redirect(ValueId old_value, ValueId new_value) {
   if (old_value == new_value) return;
   Uses& uses = uses_[new_value];
   const Uses moved = std::exchange(uses_[old_value], {});
-  for_each_site(moved.readers, [&](UseSite site) {
-    if (site.node != kNoNode && !nodes_[site.node].op) return;
+  for (const UseSite site : moved.sites) {
+    if (site.node != kNoNode && !nodes_[site.node].op) continue;
     (site.node == kNoNode ? outputs_[site.position].value : nodes_[site.node].inputs[site.position]) = new_value;
-    add_site(uses.readers, site);
-  });
+    uses.sites.push_back(site);
+  }
   uses.count += moved.count;
   uses.as_output += moved.as_output;
 }

@@ -142,8 +142,15 @@ class Graph {
   std::shared_ptr<const Assumptions> assumptions;
 
  private:
+  /// Where a value is read: an input of a node, or with kNoNode an output of the graph. Knowing the position keeps a
+  /// redirection quick however many inputs or outputs there are.
+  struct UseSite {
+    NodeId node;
+    int position;
+  };
+
   struct Uses {
-    std::vector<NodeId> readers;  // Removed nodes stay listed, so that removal takes constant time.
+    std::vector<UseSite> sites;  // Removed nodes stay listed, so that removal takes constant time.
     int count = 0;
     int as_output = 0;
   };

@@ -147,3 +147,9 @@ def test_members_of_an_archive_stay_in_their_folder(tmp_path):
 def test_names_that_would_share_a_member_are_refused(tmp_path):
     assert "twice" in save_outputs(tmp_path / "y.npz", ["../a", ".._a"], status=3).stderr
     assert not (tmp_path / "y.npz").exists()
+
+
+def test_a_nul_in_a_name_does_not_hide_the_cause():
+    model = make_model(node("MatMul", "x w", name=MARK), {"x": random(2, 3)}, weights={"w": random(4, 3)})
+    with pytest.raises(Exception, match=r"(\\x00)+' \(MatMul\)"):
+        tinfer.InferenceSession(model.SerializeToString().replace(MARK.encode(), bytes(len(MARK))))
