@@ -44,7 +44,16 @@ void Graph::update_fixed(NodeId id) {
   for (const ValueId output : node.outputs) edges_[output].fixed = fixed;
 }
 
+std::vector<NodeId> Graph::refresh() {
+  if (std::exchange(changed_, false)) {
+    refreshed_order_ = order();
+    for (const NodeId id : refreshed_order_) update_fixed(id);
+  }
+  return refreshed_order_;
+}
+
 void Graph::add_output(std::string name, ValueId value) {
+  changed_ = true;
   uses_[value].sites.push_back({.node = kNoNode, .position = static_cast<int>(outputs_.size())});
   outputs_.push_back({.name = std::move(name), .value = value});
   ++uses_[value].count;
@@ -52,6 +61,7 @@ void Graph::add_output(std::string name, ValueId value) {
 }
 
 void Graph::set_outputs(const std::vector<Output>& outputs) {
+  changed_ = true;
   for (const Output& output : std::exchange(outputs_, {})) {
     Uses& uses = uses_[output.value];
     --uses.count;
@@ -116,6 +126,7 @@ std::vector<NodeId> Graph::order() const {
 
 void Graph::redirect(ValueId old_value, ValueId new_value) {
   if (old_value == new_value) return;
+  changed_ = true;
   Uses& uses = uses_[new_value];
   const Uses moved = std::exchange(uses_[old_value], {});
   for (const UseSite site : moved.sites) {

@@ -128,6 +128,10 @@ class Graph {
   /// Works out whether a node's outputs are `fixed`, from whether its inputs are.
   void update_fixed(NodeId id);
 
+  /// `order`, after `update_fixed` on each. Most passes change nothing, so it is kept until the graph changes.
+  std::vector<NodeId> refresh();
+  bool changed_since_refresh() const { return changed_; }
+
   /// Makes every use of `old_value` a use of `new_value`.
   void redirect(ValueId old_value, ValueId new_value);
   /// Removes a node if nothing uses its outputs, and then in turn those that only it used.
@@ -160,6 +164,8 @@ class Graph {
   std::deque<Node> nodes_;
   std::deque<Edge> edges_;
   std::vector<Uses> uses_;
+  std::vector<NodeId> refreshed_order_;
+  bool changed_ = true;
   std::vector<ValueId> inputs_;
   std::vector<Output> outputs_;
 };

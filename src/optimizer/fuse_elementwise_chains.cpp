@@ -101,8 +101,7 @@ bool fits_one_block(const Fact& fact) {
 }  // namespace
 
 void fuse_elementwise_chains(Graph& graph) {
-  std::vector<NodeId> order = graph.order();
-  for (const NodeId id : order) graph.update_fixed(id);
+  std::vector<NodeId> order = graph.refresh();
   // Readers come first, so that each chain is met at its end.
   std::ranges::reverse(order);
   for (const NodeId id : order) {

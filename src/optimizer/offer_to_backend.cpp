@@ -6,9 +6,8 @@ namespace tinfer {
 
 void offer_to_backend(Graph& graph, const std::shared_ptr<const Backend>& backend) {
   if (!backend) fail(ErrorCode::usage, "one of the backends is null");
-  for (const NodeId id : graph.order()) {
+  for (const NodeId id : graph.refresh()) {
     Node& node = graph.node(id);
-    graph.update_fixed(id);
     if (graph.is_fixed(node.output())) continue;
     try {
       // The rules stay the same, and so do the facts.

@@ -116,10 +116,10 @@ std::vector<std::string> pass_names() {
 }
 
 void rewrite_each_node(Graph& graph, FunctionRef<void(Patch&, const Node&)> rewrite) {
-  for (const NodeId id : graph.order()) {
+  for (const NodeId id : graph.refresh()) {
     const Node& node = graph.node(id);
     if (!node.op) continue;
-    graph.update_fixed(id);
+    if (graph.changed_since_refresh()) graph.update_fixed(id);
     Patch patch(graph, node.name);
     rewrite(patch, node);
   }

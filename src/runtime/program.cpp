@@ -35,8 +35,7 @@ class ProgramBuilder {
 
   Program build() && {
     program_.assumptions = graph_.assumptions ? graph_.assumptions : std::make_shared<Assumptions>(graph_);
-    const std::vector<NodeId> order = graph_.order();
-    for (const NodeId id : order) graph_.update_fixed(id);
+    const std::vector<NodeId> order = graph_.refresh();
     constants_ = compute_constants(graph_, order, pool_);
 
     for (const ValueId input : graph_.inputs()) program_.inputs.push_back(register_of(input));
