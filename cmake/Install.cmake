@@ -3,7 +3,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# Before 1.0, each minor version may break the interface.
+# Before 1.0, each minor version may break the binary interface.
 set_target_properties(tinfer PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 install(TARGETS tinfer EXPORT tinfer INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -28,7 +28,7 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/package)
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tinfer)
 configure_file(cmake/tinferConfig.cmake.in ${package}/tinferConfig.cmake @ONLY)
-write_basic_package_version_file(${package}/tinferConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${package}/tinferConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT tinfer NAMESPACE tinfer:: FILE tinferTargets.cmake DESTINATION ${config_dir})
 install(FILES ${package}/tinferConfig.cmake ${package}/tinferConfigVersion.cmake DESTINATION ${config_dir})
 

@@ -63,7 +63,7 @@ struct LoadOptions {
   Precision precision = Precision::f32;
   /// Tensors of a TensorFlow graph, by name, that become inputs. What only they depend on is neither loaded nor run.
   std::vector<std::string> inputs;
-  /// Which signature of a SavedModel to load; empty for "serving_default".
+  /// Which signature of a SavedModel or TFLite file to load; empty for "serving_default".
   std::string signature;
   /// Loading that takes longer fails with `ErrorCode::limit`; 0 for no timeout. It is looked at between nodes.
   double timeout_seconds = 0;
