@@ -146,7 +146,8 @@ void check_shapes(const std::vector<Slot>& slots) {
     double elements = 1;
     for (const Dim& size : *slot.fact->shape) elements *= std::max<double>(size.constant().value_or(1), 1);
     if (elements > kMaxDescribedElements) {
-      fail(ErrorCode::limit, "'{}' is {}, too large for any machine", slot.name, *slot.fact);
+      fail(ErrorCode::limit, "'{}' is {}, too large for any machine; the limit is {} elements", slot.name, *slot.fact,
+           static_cast<int64_t>(kMaxDescribedElements));
     }
   }
 }

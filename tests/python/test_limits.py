@@ -130,7 +130,8 @@ def test_bad_settings(setting):
 
 def test_the_docs_list_each_limit():
     names = cli("dump", "model", "--max", "a=1", status=2).stderr.partition("the limits are ")[2].strip().split(", ")
-    assert re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE) == names
+    section = (ROOT / "docs/limits.md").read_text().partition("\n## Limits\n")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == names
 
 
 def endless_loop(start="x"):
