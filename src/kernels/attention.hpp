@@ -51,7 +51,7 @@ struct AttentionHead {
   bool zero_nan_weights = false;  ///< Whether weights that are NaN, as when every key is masked, count as zero.
   bool zero_masked_rows = false;  ///< The same, but only for a query whose every key is masked.
   const AttentionCoding* coding = nullptr;  ///< If given, the products are of bytes, and the band is unbounded.
-  bool bf16 = false;  ///< Whether the operands of both products may be rounded to bfloat16.
+  bool bf16 = false;                        ///< Whether the operands of both products may be rounded to bfloat16.
   float* output;
   int64_t output_stride;
 };
