@@ -35,6 +35,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -60,13 +61,14 @@ HWY_INLINE Vector broadcast(float value) { return hn::Set(kFloatTag, value); }
 HWY_INLINE Vector load(const float* from, AllLanes = {}) { return hn::LoadU(kFloatTag, from); }
 HWY_INLINE void store(Vector vector, float* to, AllLanes = {}) { hn::StoreU(vector, kFloatTag, to); }
 
-/// The first `count` lanes, from none to all, and zeros after them. No other memory is touched.
+/// The first `count` lanes, from none to all, and zeros after them. No other memory is touched. It may be unaligned.
 HWY_INLINE Vector load(const float* from, int64_t count) {
 #if HWY_TARGET <= HWY_AVX2
   return hn::MaskedLoad(hn::FirstN(kFloatTag, count), kFloatTag, from);
 #else
   float lanes[kLanes] = {};
-  for (int64_t lane = 0; lane < kLanes && lane < count; ++lane) lanes[lane] = from[lane];
+  const auto* const bytes = reinterpret_cast<const char*>(from);
+  for (int64_t lane = 0; lane < kLanes && lane < count; ++lane) std::memcpy(lanes + lane, bytes + 4 * lane, 4);
   return load(lanes);
 #endif
 }
@@ -89,7 +91,13 @@ HWY_INLINE Vector first_lanes(Vector vector, int64_t count, Vector rest) {
 HWY_INLINE Vector first_lanes(Vector vector, AllLanes, Vector) { return vector; }
 
 HWY_INLINE float sum_of_lanes(Vector vector) { return hn::GetLane(hn::SumOfLanes(kFloatTag, vector)); }
-HWY_INLINE float max_of_lanes(Vector vector) { return hn::GetLane(hn::MaxOfLanes(kFloatTag, vector)); }
+HWY_INLINE float max_of_lanes(Vector vector) {
+#if HWY_TARGET == HWY_EMU128
+  // This target's maximum starts from the lowest finite number, and so would never be minus infinity.
+  if (hn::AllTrue(kFloatTag, vector == broadcast(hn::GetLane(vector)))) return hn::GetLane(vector);
+#endif
+  return hn::GetLane(hn::MaxOfLanes(kFloatTag, vector));
+}
 
 /// Calls `body(offset, lanes)` for each vector of `count` elements: with `AllLanes`, then with a number for a tail.
 template <class Body>
