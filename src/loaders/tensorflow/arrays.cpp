@@ -133,6 +133,9 @@ ValueIds broadcast_shapes(Builder& b, TensorFlowNode& n) {
 ValueIds pad_edges(Builder& b, TensorFlowNode& n) {
   const Pad::Mode mirror =
       n.attributes.get<std::string>("mode", "") == "SYMMETRIC" ? Pad::Mode::symmetric : Pad::Mode::reflect;
+  if (b.find_constant(n.input(1)) != nullptr) {
+    for (const int64_t pad : constant_ints(b, n, 1)) require(pad >= 0, "a padding is {}, expected at least 0", pad);
+  }
   const ValueId pads = as_int64_list(b, b("Transpose", {n.input(1)}));
   return {b(make_op<Pad>(n.op == "MirrorPad" ? mirror : Pad::Mode::constant), {n.input(0), pads, n.optional_input(2)})};
 }

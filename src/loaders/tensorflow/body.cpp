@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "core/error.hpp"
+#include "core/place.hpp"
 
 namespace tinfer {
 namespace {
@@ -112,6 +113,7 @@ TfBody::TfBody(const tf::FunctionDef& function, const TfLibrary& library) {
 
 void TfBody::add_node(std::string_view name, std::string_view op, const tf::NodeDef& def) {
   require(positions_.emplace(name, nodes.size()).second, "two nodes are named '{}'", name);
+  require(!op.empty(), "node '{}' has no operator", name);
   if (def.attr_size() > kMaxTfAttributes) {
     fail(ErrorCode::limit, "node '{}' has over {} attributes", name, kMaxTfAttributes);
   }
@@ -122,12 +124,16 @@ void TfBody::add_node(std::string_view name, std::string_view op, const tf::Node
 
 void TfBody::connect(const TfLibrary& library) {
   for (TfNode& node : nodes) {
-    for (const std::string_view reference : node.def->input()) {
-      if (reference.starts_with('^')) {
-        node.controls.push_back(resolve(reference.substr(1), library).node);
-      } else {
-        node.inputs.push_back(resolve(reference, library));
+    try {
+      for (const std::string_view reference : node.def->input()) {
+        if (reference.starts_with('^')) {
+          node.controls.push_back(resolve(reference.substr(1), library).node);
+        } else {
+          node.inputs.push_back(resolve(reference, library));
+        }
       }
+    } catch (const Error& error) {
+      throw error.within(node_place(node.name, node.op));
     }
   }
   expect_few_outputs(nodes);
@@ -144,6 +150,7 @@ TfTensor TfBody::resolve(std::string_view reference, const TfLibrary& library) {
   require(position != positions_.end(), "the node '{}' is read, but is not in the graph", reference.substr(0, colon));
   TfNode& node = nodes[position->second];
   if (colon != std::string_view::npos) index += output_position(node.op, reference.substr(colon + 1), library);
+  require(index == 0 || node.op != "Placeholder", "node '{}' ({}) has no output {}", node.name, node.op, index);
   node.output_count = std::max(node.output_count, index + 1);
   return {.node = position->second, .index = index};
 }

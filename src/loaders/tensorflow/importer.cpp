@@ -107,7 +107,12 @@ class GraphDefImporter {
  private:
   static TfLibrary library_of(const tf::GraphDef& graph) {
     TfLibrary library;
-    for (const auto& function : graph.library().function()) library.emplace(function.signature().name(), &function);
+    for (const auto& function : graph.library().function()) {
+      const auto [entry, is_new] = library.emplace(function.signature().name(), &function);
+      // Graphs that were merged may both hold a function.
+      require(is_new || entry->second->SerializeAsString() == function.SerializeAsString(),
+              "two different functions are named '{}'", entry->first);
+    }
     return library;
   }
 

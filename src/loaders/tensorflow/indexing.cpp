@@ -89,6 +89,7 @@ ValueIds slice_by_size(Builder& b, TensorFlowNode& n) {
     require(in[0].size() == in[1].size(), "there are {} begins and {} sizes", in[0].size(), in[1].size());
     Dims list = in[1];
     for (size_t axis = 0; axis < list.size(); ++axis) {
+      require(list[axis].constant().value_or(0) >= -1, "a size is {}, expected at least -1", list[axis]);
       list[axis] = list[axis].is(-1) ? Dim(kPastTheEnd) : in[0][axis] + list[axis];
     }
     return SizeLists{list};

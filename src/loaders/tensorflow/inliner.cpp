@@ -158,9 +158,10 @@ ValueIds TfInliner::add_node(Graph& graph, const TfCallee& around, int id, const
   if (!inputs.empty()) sources.push_back(std::move(source));
   return outputs;
 } catch (const Error& error) {
+  const TfNode& node = around.body->nodes[id];
   // The whole path to a limit on nesting would bury the message.
-  if (error.code() == ErrorCode::limit) throw;
-  throw error.within(node_place(around.body->nodes[id].name, around.body->nodes[id].op));
+  if (error.code() == ErrorCode::limit && node.op != "Const") throw;
+  throw error.within(node_place(node.name, node.op));
 }
 
 ValueIds TfInliner::expand(Graph& graph, const TfCallee& around, const TfNode& node, const ValueIds& inputs) {

@@ -106,6 +106,7 @@ class TfLiteImporter {
     const Strings output_names = port_names(outputs, signature.outputs(), scope, site);
     bool has_batch = false;
     for (size_t index = 0; index < inputs.size(); ++index) {
+      require(!scope.is_defined(inputs[index]), "tensor {} is listed twice as an input", inputs[index]);
       Declaration declared = declaration_of_tensor(scope.tensor(inputs[index]));
       // Nothing says that the inputs have the same batch size. Analysis finds those that must.
       auto& shape = declared.shape.value();
@@ -140,8 +141,9 @@ class TfLiteImporter {
 
   void import_operators(const tflite::Subgraph& subgraph, TfLiteScope& scope, const TfLiteSite& site,
                         const TensorNames& reserved) {
+    int position = 0;
     for (const tflite::Operator* op : or_empty(subgraph.operators())) {
-      SourceNode source{.op = operator_name(*op)};
+      SourceNode source{.name = format("#{}", position++), .op = operator_name(*op)};
       try {
         const Ints outputs = file_.indices(op->outputs());
         source.name = outputs.empty() ? source.op : text(scope.tensor(outputs[0]).name());
@@ -173,6 +175,7 @@ class TfLiteImporter {
       require(index < outputs->size(), "expected at most {} outputs, got {}", outputs->size(), node.outputs.size());
       const int64_t tensor = node.outputs[index];
       const std::string name = text(node.scope.tensor(tensor).name());
+      require(!node.scope.is_defined(tensor), "the tensor '{}' already has a value", name);
       ValueId value = (*outputs)[index];
       if (site.names != nullptr) {
         value = site.named(value, reserved.contains(tensor) ? reserved.at(tensor) : site.claim(name, tensor));

@@ -1,7 +1,7 @@
 // The builtin operators that TensorFlow lacks, or has with its weights in another layout.
 #include <algorithm>
 
-#include "loaders/tensorflow/translation.hpp"
+#include "loaders/tensorflow/sizes.hpp"
 #include "loaders/tflite/operators.hpp"
 
 namespace tinfer {
@@ -28,12 +28,11 @@ std::optional<int64_t> image_channels(const TfLiteNode& node) {
 
 /// `perm` brings the weights to the order of Conv's.
 ValueId add_convolution(const TfLiteNode& node, const auto& options, const Ints& perm, int64_t groups) {
-  const Attributes attributes{
-      {"data_format", std::string("NHWC")},
-      {"auto_pad", std::string(options.padding() == tflite::Padding::SAME ? "SAME_UPPER" : "VALID")},
-      {"strides", Ints{options.stride_h(), options.stride_w()}},
-      {"dilations", Ints{options.dilation_h(), options.dilation_w()}},
-      {"group", std::max<int64_t>(groups, 1)}};
+  const Attributes attributes{{"data_format", std::string("NHWC")},
+                              {"auto_pad", std::string(is_same_padding(options.padding()) ? "SAME_UPPER" : "VALID")},
+                              {"strides", Ints{options.stride_h(), options.stride_w()}},
+                              {"dilations", Ints{options.dilation_h(), options.dilation_w()}},
+                              {"group", std::max<int64_t>(groups, 1)}};
   return node.b("Conv", {node.real(0), node.weights(perm), node.optional_real(2)}, attributes);
 }
 
@@ -78,13 +77,25 @@ ValueId dequantize_layer(const TfLiteNode& node) {
   return node.b.cast(node.stored(0), dtype_of_tensor(node.result()));
 }
 
+/// From the shapes of a tensor and of its update.
+SizeLists room_around_update(const SizeLists& shapes) {
+  Dims room = shapes[0];
+  bool fits = room.size() == shapes[1].size();
+  for (size_t axis = 0; fits && axis < room.size(); ++axis) {
+    room[axis] = room[axis] - shapes[1][axis];
+    fits = room[axis].constant().value_or(0) >= 0;
+  }
+  require(fits, "an update of the shape {} does not fit into {}", shapes[1], shapes[0]);
+  return {room};
+}
+
 /// The update is moved inside the tensor if it would stick out.
 ValueId update_slice_layer(const TfLiteNode& node) {
   Builder& b = node.b;
   const ValueId x = node.real(0);
   const ValueId update = node.real(1);
   const ValueId sizes = b("Shape", {update});
-  const ValueId room = b("Sub", {b("Shape", {x}), sizes});
+  const ValueId room = compute_sizes(b, "room", {b("Shape", {x}), sizes}, 1, room_around_update)[0];
   const ValueId start = b("Min", {b("Max", {as_int64(b, node.stored(2)), b.ints({0})}), room});
   const ValueId pads = b("Concat", {start, b("Sub", {room, start})}, {{"axis", 0}});
   const ValueId is_updated = b("Pad", {b("Expand", {b.constant(Tensor::scalar(true)), sizes}), pads});
@@ -143,6 +154,13 @@ constexpr std::pair<tflite::Builtin, TfLiteLayer> kTfLiteLayers[] = {
 TfLiteLayer find_tflite_layer(tflite::Builtin builtin) {
   const auto* row = std::ranges::find_if(kTfLiteLayers, [&](const auto& row) { return row.first == builtin; });
   return row != std::end(kTfLiteLayers) ? row->second : nullptr;
+}
+
+bool is_same_padding(tflite::Padding padding) {
+  const bool is_same = padding == tflite::Padding::SAME;
+  require(is_same || padding == tflite::Padding::VALID, "the padding is {}, expected SAME or VALID",
+          static_cast<int>(padding));
+  return is_same;
 }
 
 ValueId add_fused_activation(Builder& b, ValueId x, tflite::Activation activation) {

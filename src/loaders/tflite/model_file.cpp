@@ -150,7 +150,7 @@ tflite::Builtin TfLiteFile::builtin(const tflite::Operator& op) const {
   return static_cast<tflite::Builtin>(std::max<int32_t>(code(op).small_code(), code(op).code()));
 }
 
-OpPtr TfLiteFile::constant(const tflite::Tensor& tensor) {
+OpPtr TfLiteFile::constant(const tflite::Tensor& tensor) try {
   if (tensor.external_buffer() != 0) fail(ErrorCode::unsupported, "weights in another file are not supported");
   if (tensor.buffer() == 0) return nullptr;
   const tflite::Buffer& buffer = item_at(model().buffers(), tensor.buffer(), "buffer");
@@ -168,6 +168,8 @@ OpPtr TfLiteFile::constant(const tflite::Tensor& tensor) {
     fail(ErrorCode::unsupported, "constants that are sparse or hold strings are not supported");
   }
   return op = file_constant(file_, offset, size, dtype, shape_of_tensor(tensor));
+} catch (const Error& error) {
+  throw error.within(format("tensor '{}'", text_of(tensor.name())));
 }
 
 Ints TfLiteFile::indices(const flatbuffers::Vector<int32_t>* stored) {

@@ -18,7 +18,7 @@ void set_attributes(TensorFlowNode& node, std::initializer_list<std::pair<std::s
 }
 
 void set_window(TensorFlowNode& node, tflite::Padding padding, Ints strides) {
-  node.attributes.set("padding", std::string(tflite::EnumNamePadding(padding)));
+  node.attributes.set("padding", std::string(is_same_padding(padding) ? "SAME" : "VALID"));
   node.attributes.set("strides", std::move(strides));
 }
 

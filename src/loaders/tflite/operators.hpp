@@ -18,6 +18,9 @@ using TfLiteLayer = ValueId (*)(const TfLiteNode& node);
 /// Null if there is none. See layers.cpp.
 TfLiteLayer find_tflite_layer(tflite::Builtin builtin);
 
+/// Throws unless it is SAME or VALID.
+bool is_same_padding(tflite::Padding padding);
+
 ValueId add_fused_activation(Builder& b, ValueId x, tflite::Activation activation);
 
 }  // namespace tinfer

@@ -41,7 +41,12 @@ ValueId TfLiteScope::convert(Builder& b, std::string_view op, ValueId x, const t
   // Some converters give a bias the axis of its weights.
   const int64_t axis = or_empty(tensor.shape()).size() == 1 ? 0 : tensor.quantization()->axis();
   attributes.set("axis", perm.empty() ? axis : std::ranges::find(perm, axis) - perm.begin());
-  return b(op, {x, scales, b.constant(zero_points_of_tensor(tensor).cast(dtype))}, attributes);
+  const Tensor stated = zero_points_of_tensor(tensor);
+  const Tensor zeros = stated.cast(dtype);
+  const Tensor widened = zeros.cast(DType::int64);
+  require(std::ranges::equal(stated.values<int64_t>(), widened.values<int64_t>()),
+          "a zero point of the tensor '{}' is out of the range of {}", text_of(tensor.name()), dtype);
+  return b(op, {x, scales, b.constant(zeros)}, attributes);
 }
 
 }  // namespace tinfer
