@@ -63,11 +63,37 @@ def test_dynamic_range_is_near_the_float_answer_and_keeps_the_items_of_a_batch_a
     assert optimized_ops(path("dynamic")).count("QuantizedConv") == 1
 
 
+def rounded_over_range(x, axes):
+    """To 256 even steps, which cover the values along these axes and have one at zero."""
+    low, high = x.min(axes, keepdims=True, initial=0), x.max(axes, keepdims=True, initial=0)
+    step = (high - low) / np.float32(255)
+    zero = np.rint(-low / step)
+    return (np.clip(np.rint(x / step) + zero, 0, 255) - zero) * step
+
+
+def test_a_dynamic_range_convolution_differs_from_the_plain_one_only_by_rounding_its_image():
+    model, names = path("dynamic"), ("mul_2", "Conv2D_2", "Conv2D_21")
+    flags = [f"--output={name}" for name in names]
+    inputs = fixture_arrays(model)[0]
+    image, codes, plain = run(model, inputs, *flags, "--no-optimize").values()
+
+    def sums(x):
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+        return np.einsum("nhwcij,oijc->nhwo", windows, codes, dtype=np.float64)
+
+    # The weights' scales are those that give the plain answer.
+    scales = (sums(image) * plain).sum((0, 1, 2)) / (sums(image) ** 2).sum((0, 1, 2))
+    image, ours = run(model, inputs, flags[0], flags[2]).values()
+    assert distance(ours, sums(rounded_over_range(image, (1, 2, 3))) * scales) < 1e-6 < distance(ours, plain)
+    cli("compare", model, "--tolerance", 1e-2)
+
+
 def test_a_dynamic_range_dense_layer_quantises_each_row_over_its_own_range():
     model = path("dynamic_dense")
     inputs, theirs = fixture_arrays(model)
     ours, exact = run(model, inputs)["y"], run(model, inputs, "--no-optimize")["y"]
     assert optimized_ops(model) == ["QuantizedMatMul"]
+    assert distance(ours, run(model, {"x": rounded_over_range(inputs["x"], -1)}, "--no-optimize")["y"]) < 1e-6
     assert distance(theirs["y"], exact) < 0.015
     assert max(map(distance, ours.reshape(-1, 64), exact.reshape(-1, 64))) < 0.015
 
