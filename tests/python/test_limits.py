@@ -15,6 +15,17 @@ from onnx import helper, numpy_helper
 from PIL import Image
 
 from conftest import FIXTURES, ROOT, TINFER, cli, dump, error, make_model, node, run
+from tensorflow_files import (
+    function_def,
+    function_value,
+    graph_def,
+    node_def,
+    placeholder,
+    tflite_file,
+    tflite_operator,
+    tflite_subgraph,
+    tflite_tensor,
+)
 from test_onnx_graphs import X, call, function, with_functions
 
 
@@ -84,6 +95,24 @@ def test_limits_on_models(tmp_path, name, model, low, high):
 )
 def test_limits_on_tensorflow_models(model, name):
     check_limit(["dump", FIXTURES / model], name, 0, 256 if name == "nesting" else "1M")
+
+
+def tflite_calls(folder, depth):
+    """Each subgraph calls the next twice, so the file stands for 2**depth operators."""
+    tensors = [tflite_tensor(name, X) for name in "xhy"]
+
+    def twice(callee):
+        options = {"more_options_type": "Composite", "more_options": {"decomposition": callee}}
+        calls = (tflite_operator("STABLEHLO_COMPOSITE", [index], [index + 1]) | options for index in (0, 1))
+        return tflite_subgraph(tensors, *calls)
+
+    last = tflite_subgraph(tensors, tflite_operator("NEG", [0], [2]))
+    return tflite_file(folder, *(twice(index + 1) for index in range(depth)), last)
+
+
+def test_a_tflite_file_that_expands(tmp_path):
+    check_limit(["run", tflite_calls(tmp_path, 8), "--random"], "expanded_nodes", 500, "4K")
+    assert "over the limit expanded_nodes=500000" in cli("dump", tflite_calls(tmp_path, 40), status=5).stderr
 
 
 def test_limits_on_files(tmp_path):
@@ -164,6 +193,33 @@ def test_a_timeout_stops_an_endless_loop(tmp_path, start):
     for arguments in command_lines(endless_loop(start), tmp_path).values():
         assert "timeout of 0.1 seconds" in cli(*arguments, "--timeout", 0.1, status=5).stderr
     cli("dump", tmp_path / "model.onnx", "--optimized", "--timeout", 100)
+
+
+def endless_graph_def(folder, start):
+    condition = function_def("C", node_def("yes", "Const", value=np.True_), result="yes:output:0")
+    body = function_def("B", node_def("new", "Sin", "a"), result="new:y:0")
+    loop = node_def("last", "While", start, cond=function_value("C"), body=function_value("B"))
+    inputs = [placeholder("x", X), node_def("w", "Const", value=X)]
+    model = graph_def(loop, node_def("y", "AddV2", "last", "x"), inputs=inputs, functions=[condition, body])
+    (folder / "model.pb").write_bytes(model)
+    return folder / "model.pb"
+
+
+def endless_tflite(folder, start):
+    x, last, y = (tflite_tensor(name, X) for name in ("x", "last", "y"))
+    loop = tflite_operator("WHILE", ["xw".index(start)], [2], While={"first": 1, "second": 2})
+    tensors = [x, tflite_tensor("w", X, data=X.tobytes()), last, y]
+    main = tflite_subgraph(tensors, loop, tflite_operator("ADD", [2, 0], [3]))
+    condition = tflite_subgraph([x, tflite_tensor("yes", np.True_, data=[1])])
+    return tflite_file(folder, main, condition, tflite_subgraph([x, y], tflite_operator("SIN", [0], [1])))
+
+
+@pytest.mark.parametrize("start", ["x", "w"])
+@pytest.mark.parametrize("write", [endless_graph_def, endless_tflite])
+def test_a_timeout_stops_an_endless_while(tmp_path, write, start):
+    model = write(tmp_path, start)
+    assert "timeout of 0.5 seconds" in error(model, {}, "--random", "--timeout", 0.5, status=5)
+    cli("dump", model, "--optimized", "--timeout", 100)
 
 
 def test_a_timeout_stops_a_scan_over_nothing():

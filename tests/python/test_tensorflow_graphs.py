@@ -7,31 +7,10 @@ import numpy as np
 import pytest
 
 from conftest import FIXTURES, check, check_fixture, cli, dump, error, fixture_arrays, run
+from tensorflow_files import function_def, graph_def, node_def, placeholder_value
 
 V1 = FIXTURES / "graph_v1.pb"
 UNSUPPORTED = FIXTURES / "graph_unsupported.pb"
-
-
-def field(number, content):
-    """A field of a protocol buffer that holds fewer than 2**14 bytes."""
-    content = content.encode() if isinstance(content, str) else content
-    length = [len(content)] if len(content) < 128 else [len(content) & 127 | 128, len(content) >> 7]
-    return bytes([number << 3 | 2, *length]) + content
-
-
-def node_def(name, op, *inputs, **attributes):
-    entries = (field(5, field(1, key) + field(2, value)) for key, value in attributes.items())
-    return field(1, name) + field(2, op) + b"".join(field(3, source) for source in inputs) + b"".join(entries)
-
-
-def graph_def(*nodes, functions=()):
-    x = node_def("x", "Placeholder", dtype=b"\x30\x01")
-    return b"".join(field(1, each) for each in (x, *nodes)) + field(2, b"".join(field(1, f) for f in functions))
-
-
-def function_def(name, *nodes, result):
-    signature = field(1, name) + field(2, field(1, "a")) + field(3, field(1, "b"))
-    return field(1, signature) + b"".join(field(3, each) for each in nodes) + field(4, field(1, "b") + field(2, result))
 
 
 @pytest.mark.parametrize("name", ["functional", "lowered", "lstm", "v1", "arrays", "constants"])
@@ -103,8 +82,8 @@ def test_unsupported_operators_are_listed_together_and_can_be_cut_off():
 
 
 def test_direct_call_with_an_attribute():
-    body = node_def("cast", "Cast", "a", DstT=field(9, "T"))
-    model = graph_def(node_def("y", "F", "x", T=b"\x30\x03"), functions=[function_def("F", body, result="cast:y:0")])
+    body = node_def("cast", "Cast", "a", DstT=placeholder_value("T"))
+    model = graph_def(node_def("y", "F", "x", T=np.int32), functions=[function_def("F", body, result="cast:y:0")])
     check(model, {"x": np.float32([1.5, -2])}, {"y": np.int32([1, -2])})
 
 
@@ -120,9 +99,6 @@ def keras_archive():
     return content.getvalue()
 
 
-RECURSIVE = function_def("F", node_def("again", "F", "a"), result="again:b:0")
-
-
 @pytest.mark.parametrize(
     ("content", "status", "message"),
     [
@@ -132,11 +108,6 @@ RECURSIVE = function_def("F", node_def("again", "F", "a"), result="again:b:0")
         (bytes(40) + bytes.fromhex("57fb808b247547db"), 3, "tf.saved_model.save("),
         (b'node {\n  name: "x"\n', 3, "as_text=False"),
         (V1.read_bytes()[:-9], 3, "truncated"),
-        (graph_def(node_def("a", "Relu", "b"), node_def("b", "Relu", "a")), 3, "cycle"),
-        (graph_def(node_def("y", "Relu", "z")), 3, "'z' is read, but is not in the graph"),
-        (graph_def(node_def("x", "Relu", "x")), 3, "two nodes are named 'x'"),
-        (graph_def(node_def("y", "PartitionedCall", "x", f=field(10, field(1, "G")))), 3, "'G' is not in the graph's"),
-        (graph_def(node_def("y", "F", "x"), functions=[RECURSIVE]), 5, "over the limit nesting=64"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -6,19 +6,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from conftest import cli, make_model, node
+from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ints, ones
 
-HUGE = 2**62
-
-
-def ints(*values):
-    return np.int64(values)
-
-
-def ones(*shape, dtype=np.float32):
-    return np.ones(shape, dtype)
-
-
-IMAGE, MATRIX, ONE = ones(1, 4, 4, 4), ones(3, 4), np.float32(1)
 CODES, CODE_FILTER, ZERO = ones(1, 4, 4, 4, dtype=np.uint8), ones(4, 4, 2, 2, dtype=np.uint8), np.uint8(0)
 FILTER, KERNEL = ones(4, 4, 2, 2), {"kernel_shape": [2, 2]}
 CONVOLUTIONS = {
@@ -109,28 +98,21 @@ def bad_indices():
             yield op, [MATRIX], {"axis": bad}
 
 
-def case_name(op, inputs, attributes):
-    small = [np.ravel(array).tolist() for array in inputs if array is not None and array.size <= 4]
-    return f"{op} {small} {attributes}"
-
-
-def assert_refused(folder, model, *arguments):
+def saved(folder, model):
     onnx.save(model, folder / "model.onnx")
-    process = cli("run", folder / "model.onnx", *arguments, "--timeout", 60, status=None)
-    assert process.returncode in (3, 5) and "timeout" not in process.stderr, process.stdout + process.stderr
+    return folder / "model.onnx"
 
 
-@pytest.mark.parametrize("case", [*zero_steps(), *bad_sizes(), *bad_indices()], ids=lambda case: case_name(*case))
+@pytest.mark.parametrize("case", [*zero_steps(), *bad_sizes(), *bad_indices()], ids=case_name)
 def test_operators(tmp_path, case):
     """The operands are met while loading, as weights, and in a run, as inputs."""
     op, inputs, attributes = case
     names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
     arrays = {name: array for name, array in zip(names, inputs, strict=True) if name}
     only = node(op, names, "y i" if op == "TopK" else "y", **attributes)
-    assert_refused(tmp_path, make_model(only, {}, weights=arrays, opset=24))
+    assert_refused(saved(tmp_path, make_model(only, {}, weights=arrays, opset=24)))
     if arrays:
-        np.savez(tmp_path / "inputs.npz", **arrays)
-        assert_refused(tmp_path, make_model(only, arrays, opset=24), tmp_path / "inputs.npz")
+        assert_refused(saved(tmp_path, make_model(only, arrays, opset=24)), inputs=arrays)
 
 
 PAYLOADS = {"raw_data": bytes(8), "float_data": [0, 0], "int32_data": [0, 0], "int64_data": [0, 0]}
@@ -151,8 +133,9 @@ def test_payloads_that_disagree_with_their_shape(tmp_path, dtype, field, dims):
     tensor = TensorProto(name="x", data_type=dtype, dims=dims, **{field: PAYLOADS[field]})
     model = make_model(node("Identity", "x"), {})
     model.graph.initializer.append(tensor)
-    assert_refused(tmp_path, model)
-    assert_refused(tmp_path, make_model(node("Constant", "", value=tensor), {}))
+    assert_refused(saved(tmp_path, model))
+    assert_refused(saved(tmp_path, make_model(node("Constant", "", value=tensor), {})))
     onnx.save_tensor(tensor, tmp_path / "x.pb")
     any_shape = {"x": (helper.tensor_dtype_to_np_dtype(dtype), None)}
-    assert_refused(tmp_path, make_model(node("Identity", "x"), any_shape), tmp_path / "x.pb")
+    process = cli("run", saved(tmp_path, make_model(node("Identity", "x"), any_shape)), tmp_path / "x.pb", status=None)
+    assert process.returncode in (3, 5) and "x.pb" in process.stderr
