@@ -4,8 +4,8 @@ import argparse
 import statistics
 import sys
 
-from compare import Table, add_timing_options, cpu_name, figure, make_missing, take_turns, worst_error
 from engines import Engine, OnnxRuntime, OpenVino, Tinfer
+from harness import Table, add_timing_options, cpu_name, figure, make_missing, take_turns, worst_error
 from suite import PRETRAINED, SECOND_SET, SUITE, Case
 
 TOLERANCE = 5e-2

@@ -13,13 +13,10 @@ import numpy as np
 import onnxruntime
 
 import tinfer
-from compare import ROOT, TOLERANCE, Table, cpu_name, figure
 from engines import median_ms
+from harness import ERROR_MARGIN, ROOT, TOLERANCE, Table, cpu_name, figure
 from real_models import CHECKS, Check, Graph
 from suite import Arrays, Case, load_arrays, relative_error
-
-# Two runtimes round a quantised model differently, so either may come out this much further from the original.
-NOISE = 1.25
 
 Job = Callable[[], Arrays]
 
@@ -54,7 +51,7 @@ def error_and_limit(check: Check, jobs: list[Job], args: argparse.Namespace) -> 
     if not check.original:
         return distance(ours, theirs), TOLERANCE
     original = prepare(onnxruntime, check, check.original, args)()
-    return distance(ours, original), max(NOISE * distance(theirs, original), TOLERANCE)
+    return distance(ours, original), max(ERROR_MARGIN * distance(theirs, original), TOLERANCE)
 
 
 def run_check(name: str, table: Table, args: argparse.Namespace) -> bool:

@@ -8,9 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import onnxruntime
-
-from engines import Tinfer
+from engines import Tinfer, onnxruntime_session
 from suite import Case, load_arrays
 
 
@@ -36,11 +34,9 @@ def onnxruntime_cold_start(case: Case, threads: int) -> ColdStart:
 
 def _load_and_run(case: Case, threads: int) -> ColdStart:
     inputs = load_arrays(case.inputs)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
     before = _peak_mb()
     start = time.perf_counter()
-    session = onnxruntime.InferenceSession(case.model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime_session(case.model, threads)
     session.run(None, inputs)
     return ColdStart(1000 * (time.perf_counter() - start), _peak_mb() - before)
 

@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from engines import let_workers_sleep
+from engines import let_workers_sleep, onnxruntime_session
 from language_model import HALF_VARIANTS, VARIANTS, make_language_model
 from suite import Arrays
 
@@ -148,9 +148,7 @@ def compare(name: str, args: argparse.Namespace) -> bool:
     graph = onnx.load(path, load_external_data=False).graph
     weight_bytes = multiplied_bytes(path)
     can_share = any(node.op_type == "GroupQueryAttention" for node in graph.node)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = args.threads
-    peer = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    peer = onnxruntime_session(path, args.threads)
     ours = tinfer.InferenceSession(path, threads=args.threads)
     agree = True
     for context in args.contexts:

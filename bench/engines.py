@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import onnxruntime
 
 from keras_suite import KerasCase
@@ -66,6 +67,19 @@ def median_ms(run: Callable[[], object], seconds: float, threads: int) -> float:
         run()
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
+
+
+def onnxruntime_session(model: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def save_expected(case: Case) -> None:
+    """ONNX Runtime's outputs for the case's model and inputs."""
+    session = onnxruntime.InferenceSession(case.model)
+    names = [output.name for output in session.get_outputs()]
+    np.savez(case.expected, **dict(zip(names, session.run(names, load_arrays(case.inputs)), strict=True)))
 
 
 class OnnxRuntime:

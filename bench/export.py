@@ -7,11 +7,11 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 from torch import nn
 
+from engines import save_expected
 from recipes import RECIPES, Recipe, Tensors, tokens
 from suite import PRETRAINED, SUITE, Case
 
@@ -74,11 +74,8 @@ def export(case: Case) -> None:
         recipe = RECIPES[case.architecture]
         write_model(case, recipe)
         tensors = recipe.inputs(recipe.batch)
-    inputs = {name: tensor.numpy() for name, tensor in tensors.items()}
-    session = onnxruntime.InferenceSession(case.model)
-    names = [output.name for output in session.get_outputs()]
-    np.savez(case.inputs, **inputs)
-    np.savez(case.expected, **dict(zip(names, session.run(names, inputs), strict=True)))
+    np.savez(case.inputs, **{name: tensor.numpy() for name, tensor in tensors.items()})
+    save_expected(case)
 
 
 def main() -> None:

@@ -9,12 +9,9 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-from compare import Table, add_timing_options, cpu_name, figure, make_missing, take_turns, worst_error
 from engines import PEERS, Engine, Tinfer
+from harness import ERROR_MARGIN, Table, add_timing_options, cpu_name, figure, make_missing, take_turns, worst_error
 from suite import FORMS, INT8_SUITE, Case
-
-# Rounding to codes is chaotic: one tie that falls the other way gives the later layers other noise of the same size.
-ERROR_MARGIN = 1.25
 
 _loaded: dict[str, Engine] = {}
 

@@ -4,7 +4,6 @@ import argparse
 import json
 import math
 import multiprocessing
-import statistics
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -13,9 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from compare import ROOT, TOLERANCE, Table, cpu_name, figure, print_ratios
 from engines import Tinfer
-from int8 import ERROR_MARGIN
+from harness import ERROR_MARGIN, ROOT, TOLERANCE, Table, add_timing_options, cpu_name, figure, print_ratios, take_turns
 from keras_engines import LiteRt, TensorFlow
 from keras_suite import BATCHES, FILES, FLOAT_FILES, MODELS, QUANTISED_FILES, KerasCase
 from suite import relative_error
@@ -82,17 +80,13 @@ def check(args: argparse.Namespace) -> bool:
     return passed
 
 
-def take_turns(engines: list[Tinfer | LiteRt | TensorFlow], args: argparse.Namespace) -> list[float]:
-    rounds = [[engine.latency_ms(args.seconds / args.rounds) for engine in engines] for _ in range(args.rounds)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
-
-
 def compare_latency(threads: int, args: argparse.Namespace) -> None:
     def measure(frozen: KerasCase) -> tuple[list[float], list[float]]:
         ours = [Tinfer(replace(frozen, form=form), threads, args.binary) for form in FLOAT_FILES]
         takes_images = np.load(frozen.inputs).ndim == 4  # XLA's convolutions are slower, some by far.
         tensorflows = [TensorFlow(frozen, threads, xla) for xla in ([False] if takes_images else [False, True])]
-        times = take_turns([*ours, LiteRt(replace(frozen, form="tflite"), threads), *tensorflows], args)
+        peers: list[LiteRt | TensorFlow] = [LiteRt(replace(frozen, form="tflite"), threads), *tensorflows]
+        times = take_turns([one.latency_ms for one in ours] + [peer.latency_ms for peer in peers], args)
         *direct, onnx, litert = times[: len(ours) + 1]
         tensorflow = min(times[len(ours) + 1 :])
         return [*direct, onnx, tensorflow, litert], [onnx / max(direct), min(tensorflow, litert) / max(direct)]
@@ -112,7 +106,9 @@ def compare_quantised(threads: int, args: argparse.Namespace) -> None:
             if case.note.exists():
                 times += [math.nan] * 2
             else:
-                times += take_turns([Tinfer(case, threads, args.binary), LiteRt(case, threads)], args)
+                times += take_turns(
+                    [Tinfer(case, threads, args.binary).latency_ms, LiteRt(case, threads).latency_ms], args
+                )
         table.row(name, ["" if math.isnan(time) else figure(time) for time in times])
 
 
@@ -121,11 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("models", nargs="*", default=MODELS, help=f"default: all of {', '.join(MODELS)}")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--forms", nargs="+", choices=FILES, default=list(FILES), help="the formats to check")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.9, help="timing for each model, engine and thread count")
-    parser.add_argument("--rounds", type=int, default=3, help="the turns into which that time is split")
-    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/keras", help="where exported models are kept")
-    parser.add_argument("--binary", type=Path, default=ROOT / "build/tinfer")
+    add_timing_options(parser, seconds=0.9, cache="keras")
     args = parser.parse_args()
     if unknown := [name for name in args.models if name not in MODELS]:
         parser.error(f"unknown models: {', '.join(unknown)}")

@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from compare import ROOT, Table, cpu_name, figure
 from engines import Engine, OnnxRuntime, Tinfer
+from harness import ROOT, Table, cpu_name, figure
 from operator_case import Row
 from operator_table import FAMILIES
 from suite import Arrays, Case, relative_error

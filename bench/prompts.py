@@ -9,27 +9,21 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from tokenizers import Tokenizer
 
+from engines import onnxruntime_session
+from harness import ROOT
 from language_model import make_language_model
 from suite import Arrays
 
-ROOT = Path(__file__).resolve().parents[1]
 RUNS = 5
-
-
-def peer_session(model: Path, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def prompt_and_answer(model: Path, length: int) -> tuple[Arrays, np.ndarray]:
     """The inputs for some English text with an empty cache, and the model's logits."""
     text = (ROOT / "docs/architecture.md").read_text().partition("## Values")[2]
     tokens = np.array([Tokenizer.from_file(str(model.with_name("tokenizer.json"))).encode(text).ids[:length]])
-    session = peer_session(model, 1)
+    session = onnxruntime_session(model, 1)
     inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
     past = [item for item in session.get_inputs() if item.name not in inputs]
     inputs |= {item.name: np.zeros((1, item.shape[1], 0, 64), np.float32) for item in past}
@@ -37,7 +31,7 @@ def prompt_and_answer(model: Path, length: int) -> tuple[Arrays, np.ndarray]:
 
 
 def run_peer(model: Path, inputs: Arrays, threads: int) -> tuple[float, np.ndarray]:
-    session = peer_session(model, threads)
+    session = onnxruntime_session(model, threads)
     logits = session.run(["logits"], inputs)[0]
     return 1000 * statistics.median(timeit.repeat(lambda: session.run(None, inputs), number=1, repeat=RUNS)), logits
 

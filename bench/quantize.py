@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from onnxruntime.quantization import (
     CalibrationDataReader,
     QuantFormat,
@@ -18,6 +17,7 @@ from onnxruntime.quantization import (
     quantize_static,
 )
 
+from engines import save_expected
 from suite import INT8_SUITE, TRANSFORMERS, Arrays, Case, load_arrays
 
 STATIC_SETTINGS = {
@@ -58,9 +58,7 @@ def quantize(case: Case) -> None:
         prepared = Path(folder) / "prepared.onnx"
         quant_pre_process(case.original.model, prepared, skip_symbolic_shape=True)
         write_model(case, prepared)
-    session = onnxruntime.InferenceSession(case.model)
-    names = [output.name for output in session.get_outputs()]
-    np.savez(case.expected, **dict(zip(names, session.run(names, load_arrays(case.inputs)), strict=True)))
+    save_expected(case)
 
 
 def main() -> None:
