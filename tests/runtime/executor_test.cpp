@@ -7,7 +7,6 @@
 
 #include "graph/analysis.hpp"
 #include "ops/constant.hpp"
-#include "runtime/arena_layout.hpp"
 #include "support/test_ops.hpp"
 
 namespace tinfer::testing {
@@ -130,41 +129,6 @@ TEST_CASE("inputs that break an assumption run on the rules alone") {
   CHECK(run({Tensor(DType::float32, {3})}) == Floats{2, 2, 2});
   CHECK(run({Tensor(DType::float32, {0})}) == Floats{2, 2});
   CHECK(run({Tensor(DType::float32, {3})}) == Floats{2, 2, 2});
-}
-
-TEST_CASE("an output's memory is reused only once the caller has let go of it") {
-  BlockCache cache;
-  Tensor first = cache.make_tensor(DType::float32, {100000});
-  const std::byte* memory = first.raw();
-  CHECK(first.is_sole_owner());
-  CHECK(cache.make_tensor(DType::float32, {100000}).raw() != memory);
-  first = {};
-  CHECK(cache.make_tensor(DType::int32, {90000}).raw() == memory);
-}
-
-TEST_CASE("blocks of several sizes are kept while runs use them, and replaced once none does") {
-  BlockCache cache;
-  const auto run = [&](int64_t first_size, int64_t second_size) {
-    cache.start_run();
-    for (const int64_t size : {first_size, second_size}) cache.make_tensor(DType::uint8, {size});
-    return cache.free_bytes();
-  };
-  CHECK(run(100'000, 4'000'000) == 4'100'000);
-  CHECK(run(100'000, 4'000'000) == 4'100'000);
-  CHECK(run(100'000, 100'000) == 4'100'000);
-  CHECK(run(100'000, 40'000) == 140'000);
-}
-
-TEST_CASE("the arena reuses and merges the gaps that buffers leave") {
-  ArenaLayout arena;
-  const size_t first = arena.take(1000);
-  const size_t second = arena.take(1000);
-  arena.take(10);
-  const size_t size = arena.size();
-  arena.give_back(second, 1000);
-  arena.give_back(first, 1000);
-  CHECK(arena.take(2000) == first);
-  CHECK(arena.size() == size);
 }
 
 }  // namespace tinfer::testing

@@ -4,13 +4,13 @@
 
 #include <filesystem>
 #include <fstream>
-#include <random>
 
 #include "graph/analysis.hpp"
 #include "loaders/builder.hpp"
 #include "optimizer/optimizer.hpp"
 #include "runtime/executor.hpp"
 #include "support/allocations.hpp"
+#include "support/onnx_text.hpp"
 #include "support/temporary_folder.hpp"
 #include "support/test_ops.hpp"
 #include "tinfer/tinfer.hpp"
@@ -18,14 +18,11 @@
 namespace tinfer::testing {
 namespace {
 
-Tensor random_tensor(const Shape& shape, float scale) {
-  std::minstd_rand generator(shape.product());
-  Tensor tensor(DType::float32, shape);
-  for (float& value : tensor.values<float>()) value = scale * (static_cast<float>(generator() % 2001) / 1000 - 1);
-  return tensor;
+ValueId weights(Builder& b, const Shape& shape) {
+  Tensor tensor = noise(shape);
+  for (float& value : tensor.values<float>()) value *= 0.1F;
+  return b.constant(tensor);
 }
-
-ValueId weights(Builder& b, const Shape& shape) { return b.constant(random_tensor(shape, 0.1f)); }
 
 ValueId dense(Builder& b, ValueId x, int64_t in, int64_t out) {
   return b("Add", {b("MatMul", {x, weights(b, {in, out})}), weights(b, {out})});
@@ -88,7 +85,7 @@ struct ModelKind {
   std::vector<Value> inputs(int64_t count) const {
     Shape shape{count};
     for (const int64_t size : item) shape.push_back(size);
-    return {random_tensor(shape, 1)};
+    return {noise(shape)};
   }
 };
 
@@ -122,7 +119,7 @@ TEST_CASE("whole models give the same bits on any number of threads") {
       ThreadPool pool(threads);
       std::vector<Value> outputs;
       Executor(kind.compile(pool), pool).run(kind.inputs(count), outputs);
-      return std::string(reinterpret_cast<const char*>(outputs[0].tensor().raw()), outputs[0].tensor().bytes());
+      return bits_of(outputs[0].tensor());
     };
     for (const int64_t count : {1, 5}) {
       const std::string expected = bits_on(1, count);
