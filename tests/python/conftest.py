@@ -18,6 +18,7 @@ from pathlib import Path
 # ONNX Runtime would report its use over the network.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -43,6 +44,11 @@ def _seed(request):
     _generator.bit_generator.state = np.random.PCG64(zlib.crc32(request.node.name.encode())).state
 
 
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def random(*shape, dtype=np.float32):
     """Standard normal values; for an integer dtype small ones, and for bool both."""
     dtype = np.dtype(dtype)
@@ -50,6 +56,16 @@ def random(*shape, dtype=np.float32):
         low, high = {"b": (0, 2), "i": (-9, 10), "u": (0, 10)}[dtype.kind]
         return np.asarray(_generator.integers(low, high, shape)).astype(dtype)
     return np.asarray(_generator.standard_normal(shape)).astype(dtype)
+
+
+def random_codes(*shape, dtype=np.uint8):
+    """Over the whole range of an integer dtype."""
+    info = ml_dtypes.iinfo(dtype)
+    return np.asarray((random(*shape) * 1e5).astype(np.int64) % (info.max - info.min + 1) + info.min).astype(dtype)
+
+
+def ints(*values):
+    return np.int64(values)
 
 
 def node(op, inputs, outputs="y", **attributes):
@@ -82,6 +98,26 @@ def make_model(nodes, inputs, outputs=None, weights=None, opset=21):
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
+def one_node(op, operands, outputs="y", opset=21, **attributes):
+    """A model whose operands are all inputs, and those inputs. None is an absent operand."""
+    names = ["" if operand is None else f"x{index}" for index, operand in enumerate(operands)]
+    inputs = {name: np.asarray(operand) for name, operand in zip(names, operands, strict=True) if name}
+    return make_model(node(op, names, outputs, **attributes), inputs, opset=opset), inputs
+
+
+def subgraph(nodes, inputs="", outputs=""):
+    """A branch or a body that declares no types. Names have spaces between them; `outputs` defaults as for a model."""
+    names = inputs.split(), outputs.split() or nodes[-1].output
+    return helper.make_graph(nodes, "inner", *([*map(helper.make_empty_tensor_value_info, each)] for each in names))
+
+
+def save(model, folder, name="model.onnx"):
+    """Writes a proto or bytes, and returns the file."""
+    path = Path(folder, name)
+    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return path
+
+
 def cli(*arguments, status=0, **options):
     """Runs the command, checks its exit status (unless None), and returns the process with its output."""
     # Under the sanitizers Python may run with no leak check, but the command always has one.
@@ -96,11 +132,7 @@ def cli(*arguments, status=0, **options):
 
 def _write_files(folder, model, inputs=None):
     """The command's arguments for a model (a proto, bytes or a path) and its inputs."""
-    if not isinstance(model, str | Path):
-        content = model if isinstance(model, bytes) else model.SerializeToString()
-        model = Path(folder, "model.onnx")
-        model.write_bytes(content)
-    arguments = [model]
+    arguments = [model if isinstance(model, str | Path) else save(model, folder)]
     for index, (name, array) in enumerate((inputs or {}).items()):
         # Unlike .npy, a TensorProto can hold every dtype.
         path = Path(folder, f"{index}.pb")

@@ -7,10 +7,6 @@ from conftest import cli
 HUGE = 2**62
 
 
-def ints(*values):
-    return np.int64(values)
-
-
 def ones(*shape, dtype=np.float32):
     return np.ones(shape, dtype)
 

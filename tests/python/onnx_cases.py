@@ -6,6 +6,7 @@ initializers, and in `node-symbolic` their sizes are symbols.
 
 import fcntl
 import json
+import re
 import shutil
 import sys
 import warnings
@@ -21,6 +22,10 @@ from onnx import numpy_helper
 
 STORED_SUITES = ["simple", "pytorch-converted", "pytorch-operator"]
 SUITES = ["node", "node-constant", "node-symbolic", *STORED_SUITES]
+# docs/operators.md lists these.
+_TRAINING = r"test_(adagrad|adam|momentum|nesterov_momentum|gradient_of_add)(_multiple|_and_mul)?"
+_ONE_GENERATOR = r"test_bernoulli(_double|_seed)?(_expanded)?"
+LEFT_OUT = re.compile(f"{_TRAINING}|{_ONE_GENERATOR}")
 
 
 def _message(value: Any, info: onnx.ValueInfoProto) -> Any:

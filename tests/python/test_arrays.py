@@ -12,10 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from conftest import assert_close, cli, make_model, node, random
 
-
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def npy(array, version=None):

@@ -1,19 +1,17 @@
 """Attention and its relatives, at sizes that reach the blocked kernels, against ONNX's reference evaluator."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from conftest import check, dump, error, make_model, node, random, reference_outputs, run
+from conftest import check, dump, error, make_model, node, one_node, random, reference_outputs, run
 
-
-def one_node(op, operands, outputs="y", opset=25, **attributes):
-    inputs = {f"x{i}": x for i, x in enumerate(operands) if x is not None}
-    names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
-    return make_model(node(op, names, outputs, **attributes), inputs, opset=opset), inputs
+at_opset_25 = partial(one_node, opset=25)
 
 
 def agrees(*arguments, **options):
-    model, inputs = one_node(*arguments, **options)
+    model, inputs = at_opset_25(*arguments, **options)
     check(model, inputs, reference_outputs(model, inputs))
 
 
@@ -43,12 +41,12 @@ def test_attention_of_rank_3(dtype, rows, outputs):
 
 
 def test_attention_has_the_same_bits_on_any_number_of_threads():
-    model, inputs = one_node("Attention", qkv(900, 900, 1, 1), is_causal=1, left_window_size=800)
+    model, inputs = at_opset_25("Attention", qkv(900, 900, 1, 1), is_causal=1, left_window_size=800)
     assert np.array_equal(*(run(model, inputs, "--threads", threads)["y"] for threads in (1, 3)))
 
 
 def test_attention_without_keys_is_zero():
-    model, inputs = one_node("Attention", qkv(7, 0))
+    model, inputs = at_opset_25("Attention", qkv(7, 0))
     check(model, inputs, np.zeros((2, 4, 7, 83), np.float32))
 
 
@@ -66,7 +64,7 @@ def test_linear_attention(rule):
     decay = -abs(random(2, 9, 2 if rule == "gated" else 10)) if "gated" in rule else None
     rate = abs(random(2, 9, 1)) / 8 if "delta" in rule else None
     operands = [random(2, 9, 20), random(2, 9, 10), random(2, 9, 150), random(2, 2, 5, 75), decay, rate]
-    agrees("LinearAttention", operands, "y s", 27, q_num_heads=4, kv_num_heads=2, update_rule=rule)
+    agrees("LinearAttention", operands, "y s", opset=27, q_num_heads=4, kv_num_heads=2, update_rule=rule)
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])
@@ -79,7 +77,7 @@ def test_rotary_embedding(interleaved):
 @pytest.mark.parametrize("length", [1, 37])
 def test_causal_conv(length):
     operands = [random(2, 5, length), random(5, 1, 4), random(5), random(2, 5, 3)]
-    agrees("CausalConvWithState", operands, "y s", 27, activation="silu")
+    agrees("CausalConvWithState", operands, "y s", opset=27, activation="silu")
 
 
 @pytest.mark.parametrize(
@@ -92,4 +90,4 @@ def test_causal_conv(length):
     ],
 )
 def test_bad_operands(op, operands, message):
-    assert message in error(*one_node(op, operands))
+    assert message in error(*at_opset_25(op, operands))

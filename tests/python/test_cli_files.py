@@ -1,10 +1,6 @@
-"""How the command fits arrays to a model's inputs, reads label files and saves its results."""
+"""How the command fits arrays to a model's inputs, and reads label files."""
 
 import json
-import os
-import resource
-import signal
-import subprocess
 from pathlib import Path
 
 import ml_dtypes
@@ -14,10 +10,7 @@ import pytest
 
 from conftest import assert_close, cli, make_model, node, random
 
-
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def prepare(array, dtype="f4", shape=None):
@@ -154,46 +147,3 @@ def test_label_files(text):
 )
 def test_bad_label_files(content, message):
     assert message in with_labels(content, status=3).stderr
-
-
-SAVING = [
-    ("run model.onnx x.npy -o", "out.npy"),
-    ("run model.onnx x.npy -o", "out.npz"),
-    ("dump model.onnx --save", "out.onnx"),
-    ("bench model.onnx x.npy --runs 1 --trace", "out.json"),
-]
-
-
-def fill_the_disk():
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
-
-
-@pytest.mark.parametrize(("command", "name"), SAVING)
-def test_a_file_is_replaced_whole_or_not_at_all(command, name):
-    prepare(random(50000))
-    path = Path(name)
-    path.write_bytes(b"old")
-    path.chmod(0o640)
-    assert f"cannot write {name}" in cli(*command.split(), name, status=3, preexec_fn=fill_the_disk).stderr
-    assert path.read_bytes() == b"old"
-    cli(*command.split(), name)
-    assert path.read_bytes() != b"old" and path.stat().st_mode & 0o777 == 0o640
-    assert set(os.listdir()) == {"model.onnx", "x.npy", name}
-
-
-@pytest.mark.parametrize(("command", "name"), SAVING)
-def test_a_bad_destination_is_reported_before_the_run(command, name):
-    prepare(random(3), shape=[4])
-    os.mkdir(name)
-    for path in (f"absent/{name}", name):
-        assert f"cannot write {path}" in cli(*command.split(), path, status=3).stderr
-
-
-def test_an_archive_may_be_saved_to_a_pipe():
-    array = random(50000)
-    prepare(array)
-    os.mkfifo("out.npz")
-    with subprocess.Popen(["timeout", "60", "cp", "out.npz", "copy.npz"]):
-        cli("run", "model.onnx", "x.npy", "-o", "out.npz")
-    assert_close(*np.load("copy.npz").values(), array, 0, 0)

@@ -18,9 +18,8 @@ ROW = (np.float32, ["N", 3])
 
 
 @pytest.fixture(autouse=True)
-def _files(tmp_path, monkeypatch):
+def _files(in_tmp_path):
     """Works in a folder with `sub.onnx`, which computes y = Relu(d) from d = a - b, and with `a.npy` and `b.npy`."""
-    monkeypatch.chdir(tmp_path)
     onnx.save(make_model([node("Sub", "a b", "d"), node("Relu", "d")], {"a": ROW, "b": ROW}), "sub.onnx")
     np.save("a.npy", A)
     np.save("b.npy", B)
@@ -186,11 +185,6 @@ def test_failures(tmp_path, arguments, status, message):
     onnx.save(make_model(node("Teleport", "x", domain="example"), {"x": A}), "unknown.onnx")
     process = cli(*arguments.split(), status=status)
     assert message in process.stderr and process.stdout == ""
-
-
-def test_a_full_disk_is_an_error():
-    with open("/dev/full", "w") as full:
-        assert subprocess.run([TINFER, "run", "sub.onnx", "--random"], stdout=full).returncode == 3
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The test cases of the installed onnx package, and `tinfer verify`, which runs them."""
 
 import json
-import re
 import shutil
 
 import numpy as np
@@ -10,11 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 from conftest import TINFER, cli
-from onnx_cases import SUITES, write_cases
-
-# docs/operators.md lists these.
-TRAINING = r"test_(adagrad|adam|momentum|nesterov_momentum|gradient_of_add)(_multiple|_and_mul)?"
-ONE_GENERATOR = r"test_bernoulli(_double|_seed)?(_expanded)?"
+from onnx_cases import LEFT_OUT, SUITES, write_cases
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +21,7 @@ def cases():
 @pytest.mark.parametrize("suite", SUITES)
 def test_suite(cases, suite, flags):
     names = [case.name for case in (cases / suite).iterdir()]
-    names = [name for name in names if not re.fullmatch(f"{TRAINING}|{ONE_GENERATOR}", name)]
+    names = [name for name in names if not LEFT_OUT.fullmatch(name)]
     report = json.loads(cli("verify", *names, *flags, "--json", cwd=cases / suite, status=None).stdout)
     assert report == {"passed": len(names), "failed": 0, "failures": {}}
 

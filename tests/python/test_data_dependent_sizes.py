@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from onnx import helper
 
-from conftest import check, dump, make_model, node
+from conftest import check, dump, make_model, node, subgraph
 
 COUNT = [node("NonZero", "mask", "found"), node("Shape", "found", "n", start=1)]
 WEIGHTS = {"one": [1], "zero": [0], "rest": [-1], "six": [6], "large": [2**24], "huge": [2**31 - 1]}
 
 
 def if_of(*nodes):
-    body = helper.make_graph(nodes, "body", [], [helper.make_empty_tensor_value_info(nodes[-1].output[0])])
+    body = subgraph(nodes)
     return node("If", "flag", "part", then_branch=body, else_branch=body)
 
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx import helper
 
-from conftest import TINFER, assert_close, dump, error, make_model, node, onnxruntime_outputs, random, run
+from conftest import TINFER, assert_close, dump, error, make_model, node, onnxruntime_outputs, random, run, subgraph
 
 PLUGIN = ("--plugin", TINFER.with_name("libtinfer_test_plugin.so"))
 F = np.float32
@@ -17,10 +16,6 @@ def custom(op, inputs, outputs="y", **attributes):
 def expect(model, inputs, expected):
     for flags in ((), ("--no-optimize",)):
         assert_close(run(model, inputs, *PLUGIN, *flags)["y"], expected)
-
-
-def branch(*nodes):
-    return helper.make_graph(nodes, "branch", [], [helper.make_empty_tensor_value_info(nodes[-1].output[0])])
 
 
 def backends_of(model):
@@ -51,8 +46,8 @@ def test_an_operator_replaces_a_built_in_one_and_escapes_its_rewrites():
 
 def test_an_operator_in_a_subgraph():
     branches = {
-        "then_branch": branch(custom("RepeatRows", "x", "a", times=2)),
-        "else_branch": branch(node("Neg", "x", "b")),
+        "then_branch": subgraph([custom("RepeatRows", "x", "a", times=2)]),
+        "else_branch": subgraph([node("Neg", "x", "b")]),
     }
     inputs = {"c": np.array(True), "x": random(2, 3)}
     expect(make_model(node("If", "c", **branches), inputs), inputs, np.repeat(inputs["x"], 2, axis=0))
@@ -122,8 +117,8 @@ def test_what_stays_on_the_cpu(dtype, depth):
 
 def test_a_backend_in_a_subgraph_throws():
     branches = {
-        "then_branch": branch(node("MatMul", "x w", "a", name="product")),
-        "else_branch": branch(node("Neg", "x", "b")),
+        "then_branch": subgraph([node("MatMul", "x w", "a", name="product")]),
+        "else_branch": subgraph([node("Neg", "x", "b")]),
     }
     inputs = {"c": np.array(True), "x": random(13, 7)}
     model = make_model(node("If", "c", **branches), inputs, weights={"w": random(7, 7)})

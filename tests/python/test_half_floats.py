@@ -5,7 +5,18 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from conftest import assert_close, check, dump, make_model, node, onnxruntime_outputs, optimized_ops, random, run
+from conftest import (
+    assert_close,
+    check,
+    dump,
+    make_model,
+    node,
+    onnxruntime_outputs,
+    optimized_ops,
+    random,
+    run,
+    subgraph,
+)
 
 HALVES = pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 
@@ -95,7 +106,7 @@ def test_bits_and_sizes_that_depend_on_data():
 def test_subgraphs_are_widened():
     # In float16 the square would overflow.
     steps = [node("Mul", "x x", "square"), node("Sqrt", "square", "out")]
-    branch = helper.make_graph(steps, "branch", [], [helper.make_empty_tensor_value_info("out")])
+    branch = subgraph(steps)
     inputs = {"x": np.float16([300, -2]), "c": np.array(True)}
     model = make_model(node("If", "c", then_branch=branch, else_branch=branch), inputs)
     assert_close(run(model, inputs)["y"], np.float16([300, 2]))

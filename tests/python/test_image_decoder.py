@@ -7,14 +7,9 @@ import pytest
 from PIL import Image
 
 from conftest import check, make_model, node, random
+from test_images import encode
 
 MODES = {"PNG": "1 L LA P RGBA", "JPEG": "L RGB", "BMP": "1 P RGB", "TIFF": "L RGB", "PPM": "1 L", "WEBP": "RGB"}
-
-
-def encode(image, file_format):
-    buffer = io.BytesIO()
-    image.save(buffer, file_format)
-    return buffer.getvalue()
 
 
 def noise():

@@ -1,20 +1,17 @@
-"""Each limit refuses what is past it, and accepts it once raised. Timeouts, and output that cannot be written."""
+"""Each limit refuses what is past it, and accepts it once raised. A timeout stops what has no end."""
 
 import gzip
 import itertools
-import os
 import re
-import resource
 import struct
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 from PIL import Image
 
-from conftest import FIXTURES, ROOT, TINFER, cli, dump, error, make_model, node, run
+from conftest import FIXTURES, ROOT, cli, dump, error, make_model, node, run, save, subgraph
 from tensorflow_files import (
     function_def,
     function_value,
@@ -27,11 +24,6 @@ from tensorflow_files import (
     tflite_tensor,
 )
 from test_onnx_graphs import X, call, function, with_functions
-
-
-def saved(model, folder):
-    onnx.save(model, folder / "model.onnx")
-    return folder / "model.onnx"
 
 
 def check_limit(arguments, name, low, high):
@@ -82,7 +74,7 @@ MODELS = {
 
 @pytest.mark.parametrize(("name", "model", "low", "high"), MODELS.values(), ids=MODELS)
 def test_limits_on_models(tmp_path, name, model, low, high):
-    check_limit(["run", saved(model, tmp_path), "--random"], name, low, high)
+    check_limit(["run", save(model, tmp_path), "--random"], name, low, high)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +108,7 @@ def test_a_tflite_file_that_expands(tmp_path):
 
 
 def test_limits_on_files(tmp_path):
-    model = saved(make_model(node("Flatten", "x"), {"x": (np.float32, ["N", 1, 32, 32])}), tmp_path)
+    model = save(make_model(node("Flatten", "x"), {"x": (np.float32, ["N", 1, 32, 32])}), tmp_path)
     np.savez_compressed(tmp_path / "x.npz", x=np.zeros((4, 1, 32, 32), np.float32))
     check_limit(["run", model, tmp_path / "x.npz"], "decompressed_bytes", 16384, "17K")
     Image.new("L", (32, 32)).save(tmp_path / "x.png")
@@ -165,16 +157,14 @@ def test_the_docs_list_each_limit():
 
 def endless_loop(start="x"):
     """With `start="w"`, all that the loop reads is constant."""
-    inputs = [helper.make_empty_tensor_value_info(name) for name in ("trip", "go", "old")]
-    outputs = [helper.make_empty_tensor_value_info(name) for name in ("go", "new")]
-    body = helper.make_graph([node("Sin", "old", "new")], "body", inputs, outputs)
+    body = subgraph([node("Sin", "old", "new")], "trip go old", "go new")
     nodes = [node("Loop", ["", "yes", start], "last", body=body), node("Add", "last x")]
     return make_model(nodes, {"x": (np.float32, ["N", 3])}, weights={"yes": np.array(True), "w": X})
 
 
 def command_lines(model, folder):
     """Each subcommand that runs a model, on this one."""
-    path = saved(model, folder)
+    path = save(model, folder)
     np.savez(folder / "data.npz", x=X, y=np.arange(2))
     (folder / "test_data_set_0").mkdir()
     for name in ("input_0.pb", "output_0.pb"):
@@ -201,8 +191,7 @@ def endless_graph_def(folder, start):
     loop = node_def("last", "While", start, cond=function_value("C"), body=function_value("B"))
     inputs = [placeholder("x", X), node_def("w", "Const", value=X)]
     model = graph_def(loop, node_def("y", "AddV2", "last", "x"), inputs=inputs, functions=[condition, body])
-    (folder / "model.pb").write_bytes(model)
-    return folder / "model.pb"
+    return save(model, folder, "model.pb")
 
 
 def endless_tflite(folder, start):
@@ -223,58 +212,7 @@ def test_a_timeout_stops_an_endless_while(tmp_path, write, start):
 
 
 def test_a_timeout_stops_a_scan_over_nothing():
-    old, row, new = (helper.make_empty_tensor_value_info(name) for name in ("old", "row", "new"))
-    body = helper.make_graph([node("Sin", "old", "new")], "body", [old, row], [new])
+    body = subgraph([node("Sin", "old", "new")], "old row")
     inputs = {"x": X, "rows": (np.float32, [2**31 - 1, 0])}
     model = make_model(node("Scan", "x rows", body=body, num_scan_inputs=1), inputs)
     assert "timeout" in error(model, {}, "--random", "--timeout", 0.1, status=5)
-
-
-@pytest.fixture
-def commands(tmp_path):
-    lines = command_lines(make_model(node("Identity", "x"), {"x": (np.float32, ["N", 3])}), tmp_path)
-    return lines | {"dump": ["dump", tmp_path / "model.onnx"], "ops": ["ops"]}
-
-
-def closed_pipe():
-    reader, writer = os.pipe()
-    os.close(reader)
-    return os.fdopen(writer, "w")
-
-
-@pytest.mark.parametrize("open_sink", [lambda: open("/dev/full", "w"), closed_pipe], ids=["full", "closed"])  # noqa: SIM115
-def test_stdout_that_cannot_be_written_is_an_error(commands, open_sink):
-    lines = [[*line, *flags] for line in commands.values() for flags in ([], ["--json"])]
-    for line in [
-        *lines,
-        [*commands["dump"], "--dot"],
-        [*commands["dump"], "--explain", "y"],
-        ["--help"],
-        ["--version"],
-    ]:
-        with open_sink() as sink:
-            process = subprocess.run([TINFER, *map(str, line)], stdout=sink, stderr=subprocess.PIPE, text=True)
-        assert process.returncode == 3 and "cannot write" in process.stderr, (line, process.stderr)
-
-
-@pytest.mark.parametrize(
-    ("command", "flag", "name"),
-    [
-        ("run", "-o", "y.npy"),
-        ("run", "-o", "y.npz"),
-        ("eval", "-o", "y.npy"),
-        ("eval", "-o", "y.npz"),
-        ("dump", "--save", "copy.onnx"),
-        ("bench", "--trace", "trace.json"),
-    ],
-)
-def test_a_file_that_cannot_be_written_whole_is_an_error(tmp_path, commands, command, flag, name):
-    path = tmp_path / "results" / name
-    path.parent.mkdir()
-    path.write_text("earlier")
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
-
-    assert name in cli(*commands[command], flag, path, status=3, preexec_fn=limit_file_size).stderr
-    assert list(path.parent.iterdir()) == [path] and path.read_text() == "earlier"

@@ -235,3 +235,10 @@ def test_sizes_that_a_model_computes_are_expressions(name):
 def test_shapes_that_do_not_broadcast_are_named():
     inputs = {"a": random(2, 3), "b": random(4)}
     assert "[2,3] and [4] do not broadcast" in error(make_model(node("Add", "a b"), inputs), inputs)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+@pytest.mark.parametrize("op", ["Sum", "Mean", "Min", "Max"])
+def test_variadic_operators(op, count):
+    inputs = {f"x{index}": random(2, 3) for index in range(count)}
+    check(make_model(node(op, list(inputs)), inputs), inputs)

@@ -146,3 +146,15 @@ def test_float64_across_tiles_and_blocks(rows, depth, columns, transposed):
     inputs = {"a": a, "b": b.T.copy() if transposed else b}
     nodes = [node("Transpose" if transposed else "Identity", "b", "right"), node("MatMul", "a right")]
     check(make_model(nodes, inputs), inputs, a @ b, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("bias", [None, (), (4,), (2, 1), (2, 4)])
+@pytest.mark.parametrize("attributes", [{}, {"transA": 1, "alpha": 0.5}, {"transB": 1, "beta": -2.0}, {"beta": 0.0}])
+def test_gemm_with_any_bias(attributes, bias):
+    inputs = {
+        "a": random(3, 2) if "transA" in attributes else random(2, 3),
+        "b": random(4, 3) if "transB" in attributes else random(3, 4),
+    }
+    if bias is not None:
+        inputs["c"] = random(*bias)
+    check(make_model(node("Gemm", list(inputs), **attributes), inputs), inputs)

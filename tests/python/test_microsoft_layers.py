@@ -5,14 +5,13 @@ import math
 import numpy as np
 import pytest
 
-from conftest import check, dump, error, make_model, node, onnxruntime_outputs, optimized_ops, random
+from conftest import check, dump, error, make_model, node, one_node, onnxruntime_outputs, optimized_ops, random
 
 
 def check_op(op, shapes, outputs="y", expected=None, domain="com.microsoft", **attributes):
     """Each of `shapes` is that of a random input, an array, or None for an absent input."""
-    inputs = {f"x{i}": random(*s) if isinstance(s, tuple) else s for i, s in enumerate(shapes) if s is not None}
-    names = ["" if shape is None else f"x{index}" for index, shape in enumerate(shapes)]
-    model = make_model(node(op, names, outputs, domain=domain, **attributes), inputs)
+    operands = [random(*shape) if isinstance(shape, tuple) else shape for shape in shapes]
+    model, inputs = one_node(op, operands, outputs, domain=domain, **attributes)
     check(model, inputs, expected and expected(*inputs.values()))
 
 

@@ -3,17 +3,13 @@
 import numpy as np
 import pytest
 
-from conftest import check, error, make_model, node, random
+from conftest import check, error, ints, make_model, node, random
 
 HUGE = 2**63 - 1
 
 
 def zeros(*shape, dtype=np.float32):
     return np.zeros(shape, dtype)
-
-
-def ints(*values):
-    return np.int64(values)
 
 
 def model_of(op, operands, **attributes):

@@ -12,10 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from conftest import assert_close, check, cli, dump, error, make_model, node, random, run
 
-
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def model_of(tensor):

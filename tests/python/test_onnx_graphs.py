@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import AttributeProto, helper
 
-from conftest import check, dump, error, make_model, node, random
+from conftest import check, dump, error, make_model, node
 
 X = np.float32([[-1, 2, -3], [4, -5, 6]])
 
@@ -116,22 +116,3 @@ def test_exponential_expansion_is_refused():
     doubling = [function(f"F{n + 1}", "x", "y", [call(f"F{n}", "x", "a"), call(f"F{n}", "a")]) for n in range(40)]
     model = with_functions(call("F40", "x"), function("F0", "x", "y", [node("Neg", "x")]), *doubling)
     assert "over the limit expanded_nodes=500000" in error(model, {"x": X}, status=5)
-
-
-@pytest.mark.parametrize("bias", [None, (), (4,), (2, 1), (2, 4)])
-@pytest.mark.parametrize("attributes", [{}, {"transA": 1, "alpha": 0.5}, {"transB": 1, "beta": -2.0}, {"beta": 0.0}])
-def test_gemm(attributes, bias):
-    inputs = {
-        "a": random(3, 2) if "transA" in attributes else random(2, 3),
-        "b": random(4, 3) if "transB" in attributes else random(3, 4),
-    }
-    if bias is not None:
-        inputs["c"] = random(*bias)
-    check(make_model(node("Gemm", list(inputs), **attributes), inputs), inputs)
-
-
-@pytest.mark.parametrize("count", [1, 2, 4])
-@pytest.mark.parametrize("op", ["Sum", "Mean", "Min", "Max"])
-def test_variadic_operators(op, count):
-    inputs = {f"x{index}": random(2, 3) for index in range(count)}
-    check(make_model(node(op, list(inputs)), inputs), inputs)

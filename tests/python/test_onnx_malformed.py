@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from conftest import cli, make_model, node
-from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ints, ones
+from conftest import cli, ints, make_model, node, save
+from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ones
 
 CODES, CODE_FILTER, ZERO = ones(1, 4, 4, 4, dtype=np.uint8), ones(4, 4, 2, 2, dtype=np.uint8), np.uint8(0)
 FILTER, KERNEL = ones(4, 4, 2, 2), {"kernel_shape": [2, 2]}
@@ -98,11 +98,6 @@ def bad_indices():
             yield op, [MATRIX], {"axis": bad}
 
 
-def saved(folder, model):
-    onnx.save(model, folder / "model.onnx")
-    return folder / "model.onnx"
-
-
 @pytest.mark.parametrize("case", [*zero_steps(), *bad_sizes(), *bad_indices()], ids=case_name)
 def test_operators(tmp_path, case):
     """The operands are met while loading, as weights, and in a run, as inputs."""
@@ -110,9 +105,9 @@ def test_operators(tmp_path, case):
     names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
     arrays = {name: array for name, array in zip(names, inputs, strict=True) if name}
     only = node(op, names, "y i" if op == "TopK" else "y", **attributes)
-    assert_refused(saved(tmp_path, make_model(only, {}, weights=arrays, opset=24)))
+    assert_refused(save(make_model(only, {}, weights=arrays, opset=24), tmp_path))
     if arrays:
-        assert_refused(saved(tmp_path, make_model(only, arrays, opset=24)), inputs=arrays)
+        assert_refused(save(make_model(only, arrays, opset=24), tmp_path), inputs=arrays)
 
 
 PAYLOADS = {"raw_data": bytes(8), "float_data": [0, 0], "int32_data": [0, 0], "int64_data": [0, 0]}
@@ -133,9 +128,9 @@ def test_payloads_that_disagree_with_their_shape(tmp_path, dtype, field, dims):
     tensor = TensorProto(name="x", data_type=dtype, dims=dims, **{field: PAYLOADS[field]})
     model = make_model(node("Identity", "x"), {})
     model.graph.initializer.append(tensor)
-    assert_refused(saved(tmp_path, model))
-    assert_refused(saved(tmp_path, make_model(node("Constant", "", value=tensor), {})))
+    assert_refused(save(model, tmp_path))
+    assert_refused(save(make_model(node("Constant", "", value=tensor), {}), tmp_path))
     onnx.save_tensor(tensor, tmp_path / "x.pb")
     any_shape = {"x": (helper.tensor_dtype_to_np_dtype(dtype), None)}
-    process = cli("run", saved(tmp_path, make_model(node("Identity", "x"), any_shape)), tmp_path / "x.pb", status=None)
+    process = cli("run", save(make_model(node("Identity", "x"), any_shape), tmp_path), tmp_path / "x.pb", status=None)
     assert process.returncode in (3, 5) and "x.pb" in process.stderr

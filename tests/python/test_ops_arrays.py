@@ -3,13 +3,7 @@
 import numpy as np
 import pytest
 
-from conftest import check, dump, error, make_model, node, random, reference_outputs
-
-
-def one_node(op, inputs, outputs="y", opset=21, **attributes):
-    """A model and its inputs."""
-    named = {f"x{index}": np.asarray(x) for index, x in enumerate(inputs)}
-    return make_model(node(op, list(named), outputs, **attributes), named, opset=opset), named
+from conftest import check, dump, error, make_model, node, one_node, random, reference_outputs
 
 
 @pytest.mark.parametrize(("exclusive", "reverse"), [(0, 0), (0, 1), (1, 0), (1, 1)])
@@ -90,18 +84,18 @@ def test_tensor_scatter(mode, starts, axis):
 
 
 @pytest.mark.parametrize(
-    ("op", "inputs"),
+    ("op", "inputs", "message"),
     [
-        ("CumSum", [np.ones(3), 1]),
-        ("Det", [np.ones((2, 3))]),
-        ("NegativeLogLikelihoodLoss", [np.ones((2, 3)), [0, 3]]),
-        ("SoftmaxCrossEntropyLoss", [np.ones((2, 3)), [-1, 0]]),
-        ("OneHot", [[0], -2, [0, 1]]),
-        ("OneHot", [[0], 2, [0]]),
-        ("EyeLike", [np.ones(3)]),
-        ("ReverseSequence", [np.ones((2, 2)), [1, 3]]),
-        ("TensorScatter", [np.ones((1, 4, 2)), np.ones((1, 2, 2)), [3]]),
+        ("CumSum", [np.ones(3), 1], "axis 1 is out of range"),
+        ("Det", [np.ones((2, 3))], "axis 0 of 'x0' is 2, but axis 1 of 'x0' is 3"),
+        ("NegativeLogLikelihoodLoss", [np.ones((2, 3)), [0, 3]], "the class 3 is not one of 3"),
+        ("SoftmaxCrossEntropyLoss", [np.ones((2, 3)), [-1, 0]], "the class -1 is not one of 3"),
+        ("OneHot", [[0], -2, [0, 1]], "the size -2 must be at least 0"),
+        ("OneHot", [[0], 2, [0]], "axis 0 of 'x2' is 1, expected 2"),
+        ("EyeLike", [np.ones(3)], "has rank 1, expected 2"),
+        ("ReverseSequence", [np.ones((2, 2)), [1, 3]], "the length 3, expected 0 to 2"),
+        ("TensorScatter", [np.ones((1, 4, 2)), np.ones((1, 2, 2)), [3]], "do not fit in a cache of 4"),
     ],
 )
-def test_bad_inputs(op, inputs):
-    assert "node" in error(*one_node(op, inputs, opset=24))
+def test_bad_inputs(op, inputs, message):
+    assert message in error(*one_node(op, inputs, opset=24))

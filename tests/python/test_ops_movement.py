@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from conftest import check, error, make_model, node, optimized_ops, random, reference_outputs
+from conftest import check, error, ints, make_model, node, one_node, optimized_ops, random, reference_outputs
 
 INT64 = np.iinfo(np.int64)
 DTYPES = [np.bool_, np.float16, np.float32, np.int64, np.complex128, object]
@@ -13,17 +13,6 @@ DTYPES = [np.bool_, np.float16, np.float32, np.int64, np.complex128, object]
 
 def sample(dtype, *shape):
     return random(*shape, dtype=np.int32).astype(str).astype(object) if dtype is object else random(*shape, dtype=dtype)
-
-
-def ints(*values):
-    return np.array(values, np.int64)
-
-
-def one_node(op, arguments, outputs="y", **attributes):
-    """A model whose arguments are all inputs, and those inputs. None is an absent argument."""
-    names = ["" if argument is None else f"x{index}" for index, argument in enumerate(arguments)]
-    inputs = {name: np.asarray(argument) for name, argument in zip(names, arguments, strict=True) if name}
-    return make_model(node(op, names, outputs, **attributes), inputs), inputs
 
 
 def check_op(op, arguments, expected=None, outputs="y", **attributes):

@@ -7,6 +7,7 @@ import pytest
 
 import tinfer
 from conftest import random
+from test_package_datasets import mix
 
 
 def in_numpy(batch, draws, crop, cutout):
@@ -55,12 +56,6 @@ def test_draws_depend_on_the_seed_and_the_index_alone():
 
 
 def test_draws_are_those_of_splitmix64():
-    def mix(bits):
-        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-            bits %= 2**64
-            bits = (bits ^ bits >> shift) * factor
-        return bits
-
     step = 0x9E3779B97F4A7C15
     expected = [mix(mix(mix(5 + step) + 9) + i * step) % size for i, size in enumerate([2, 9, 9, 21, 23], 1)]
     assert tinfer.Augmentation(flip=True, crop=4, cutout=8, seed=5).draws((1, 1, 28, 30), 9).tolist() == [expected]

@@ -34,14 +34,16 @@ def expect(data, images, labels, split="test", layout=None):
             assert layout in (None, batch.layout)
 
 
+def mix(bits):
+    """SplitMix64's."""
+    bits %= 2**64
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+    return bits ^ bits >> 31
+
+
 def shuffled(count, seed):
     """The order that docs/datasets.md promises."""
-
-    def mix(bits):
-        bits %= 2**64
-        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-        return bits ^ bits >> 31
 
     step = 0x9E3779B97F4A7C15
     state, order = mix(mix(seed + step)), list(range(count))

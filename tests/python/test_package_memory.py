@@ -7,10 +7,9 @@ import sys
 
 import numpy as np
 import pytest
-from onnx import helper
 
 import tinfer
-from conftest import SANITIZED, make_model, node
+from conftest import SANITIZED, make_model, node, subgraph
 
 RUNS = int(os.environ.get("TINFER_MEMORY_RUNS", 20_000))
 ROWS = {"x": (np.float32, ["N", "M"])}
@@ -53,10 +52,9 @@ def dynamic():
     return running(node("NonZero", "x", "n"), node("Cast", "n", "c", to=1), node("Neg", "c"))
 
 
-def subgraph():
+def looping():
     nodes = [node("Identity", "go", "on"), node("Concat", "old x", "new", axis=0)]
-    ports = [[helper.make_empty_tensor_value_info(n) for n in names.split()] for names in ("i go old", "on new")]
-    body = helper.make_graph(nodes, "body", *ports)
+    body = subgraph(nodes, "i go old", "on new")
     return running(node("Loop", ["trips", "", "x"], body=body), weights={"trips": 3})
 
 
@@ -86,7 +84,7 @@ def errors():
     return fail
 
 
-@pytest.mark.parametrize("prepare", [planned, dynamic, subgraph, state, errors])
+@pytest.mark.parametrize("prepare", [planned, dynamic, looping, state, errors])
 def test_memory_stays_flat(prepare):
     run = prepare()
 

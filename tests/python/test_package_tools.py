@@ -1,6 +1,5 @@
 """The rest of the Python package: shape inference, `tinfer.backend`, the command and the example."""
 
-import re
 import subprocess
 import sys
 import warnings
@@ -13,7 +12,7 @@ from onnx.backend.test.runner import Runner
 import tinfer
 import tinfer.backend
 from conftest import ROOT, assert_close, dump, make_model, node, random
-from test_conformance import ONE_GENERATOR, TRAINING
+from onnx_cases import LEFT_OUT
 
 SAMPLE = [ROOT / "models" / name for name in ("fashion_mnist.onnx", "ankle_boot.npy", "fashion_mnist_labels.txt")]
 
@@ -76,7 +75,7 @@ def test_the_backend_passes_the_standards_node_cases():
 
     failures = {}
     for case in cases:
-        if re.fullmatch(f"{TRAINING}|{ONE_GENERATOR}", case.name):
+        if LEFT_OUT.fullmatch(case.name):
             continue
         try:
             for inputs, expected in case.data_sets:

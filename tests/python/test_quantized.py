@@ -4,27 +4,22 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from conftest import check, dump, error, make_model, node, random, reference_outputs
+from conftest import check, dump, error, make_model, node, random, random_codes, reference_outputs
 
 U8, I8 = np.uint8, np.int8
-
-
-def codes(*shape, dtype=U8):
-    info = ml_dtypes.iinfo(dtype)
-    return np.asarray((random(*shape) * 1e5).astype(np.int64) % (info.max - info.min + 1) + info.min).astype(dtype)
 
 
 def scales(*shape):
     return np.asarray(2.0 ** (random(*shape, dtype=I8) // 4 - 5), np.float32)
 
 
-def one_node(op, x, *constants, outputs="y", **attributes):
+def with_weights(op, x, *constants, outputs="y", **attributes):
     weights = {f"c{i}": constant for i, constant in enumerate(constants)}
     return make_model(node(op, ["x", *weights], outputs, **attributes), {"x": x}, weights=weights, opset=25), {"x": x}
 
 
 def agrees(*arguments, **options):
-    model, inputs = one_node(*arguments, **options)
+    model, inputs = with_weights(*arguments, **options)
     check(model, inputs, reference_outputs(model, inputs), rtol=0, atol=0)
 
 
@@ -40,14 +35,14 @@ def agrees(*arguments, **options):
     ],
 )
 def test_quantize_and_dequantize(dtype, shape, attributes):
-    parameters = scales(*shape), codes(*shape, dtype=dtype)
+    parameters = scales(*shape), random_codes(*shape, dtype=dtype)
     agrees("QuantizeLinear", np.round(random(3, 35, 50) * 64) / 64, *parameters, **attributes)
-    agrees("DequantizeLinear", codes(3, 35, 50, dtype=dtype), *parameters, **attributes)
+    agrees("DequantizeLinear", random_codes(3, 35, 50, dtype=dtype), *parameters, **attributes)
 
 
 def test_quantize_saturates():
     x = np.float32([np.inf, -np.inf, 3e9, -3e9, 0.5, 1.5])
-    check(*one_node("QuantizeLinear", x, np.float32(1), I8(1)), I8([127, -128, 127, -128, 1, 3]))
+    check(*with_weights("QuantizeLinear", x, np.float32(1), I8(1)), I8([127, -128, 127, -128, 1, 3]))
 
 
 def test_dynamic_quantize():
@@ -55,7 +50,7 @@ def test_dynamic_quantize():
 
 
 def test_adjacent_products_do_not_saturate():
-    model, inputs = one_node("MatMulInteger", np.full((2, 64), 255, U8), np.full((64, 3), -128, I8))
+    model, inputs = with_weights("MatMulInteger", np.full((2, 64), 255, U8), np.full((64, 3), -128, I8))
     check(model, inputs, np.full((2, 3), 64 * 255 * -128, np.int32))
     assert "PackIntegerWeights" in [entry["op"] for entry in dump(model, "--optimized")["nodes"]]
 
@@ -72,17 +67,19 @@ def test_adjacent_products_do_not_saturate():
     ids=str,
 )
 def test_integer_matmul(left, right, shapes):
-    a, b, a_zero, b_zero = (codes(*shape, dtype=dtype) for shape, dtype in zip(shapes, [left, right] * 2, strict=True))
+    a, b, a_zero, b_zero = (
+        random_codes(*shape, dtype=dtype) for shape, dtype in zip(shapes, [left, right] * 2, strict=True)
+    )
     sums = (a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero)
-    check(*one_node("MatMulInteger", a, b, a_zero, b_zero), sums)
-    a_scale, b_scale, y_zero = scales(*a_zero.shape), scales(*b_zero.shape), codes(dtype=left)
+    check(*with_weights("MatMulInteger", a, b, a_zero, b_zero), sums)
+    a_scale, b_scale, y_zero = scales(*a_zero.shape), scales(*b_zero.shape), random_codes(dtype=left)
     y = np.clip(np.rint(sums * a_scale * b_scale) + y_zero, np.iinfo(left).min, np.iinfo(left).max).astype(left)
-    check(*one_node("QLinearMatMul", a, a_scale, a_zero, b, b_scale, b_zero, np.float32(1), y_zero), y)
+    check(*with_weights("QLinearMatMul", a, a_scale, a_zero, b, b_scale, b_zero, np.float32(1), y_zero), y)
 
 
 def test_float8_matmul():
     a, b, zero = (np.asarray(x, ml_dtypes.float8_e4m3fn) for x in ([[1, 2], [3, 4]], [[2], [0.5]], 0))
-    model, inputs = one_node(
+    model, inputs = with_weights(
         "QLinearMatMul", a, np.float32([1, 2]), zero, b, np.float32(1), zero, np.float32(0.5), zero
     )
     check(model, inputs, np.asarray([[6], [32]], a.dtype))
@@ -99,24 +96,26 @@ def test_float8_matmul():
 )
 def test_integer_conv(left, right, image, weights, attributes):
     x, w, x_zero, w_zero = (
-        codes(*image, dtype=left),
-        codes(*weights, dtype=right),
-        codes(dtype=left),
-        codes(weights[0], dtype=right),
+        random_codes(*image, dtype=left),
+        random_codes(*weights, dtype=right),
+        random_codes(dtype=left),
+        random_codes(weights[0], dtype=right),
     )
     per_channel = (-1,) + (1,) * (x.ndim - 2)
     centred = x.astype(np.float64) - x_zero, w.astype(np.float64) - w_zero.reshape(*per_channel, 1)
-    sums = reference_outputs(*one_node("Conv", *centred, **attributes))["y"]
-    check(*one_node("ConvInteger", x, w, x_zero, w_zero, **attributes), sums.astype(np.int32))
-    w_scale, bias = scales(weights[0]), codes(weights[0], dtype=np.int16).astype(np.int32)
+    sums = reference_outputs(*with_weights("Conv", *centred, **attributes))["y"]
+    check(*with_weights("ConvInteger", x, w, x_zero, w_zero, **attributes), sums.astype(np.int32))
+    w_scale, bias = scales(weights[0]), random_codes(weights[0], dtype=np.int16).astype(np.int32)
     y = np.rint((sums + bias.reshape(per_channel)) * w_scale.reshape(per_channel) / 32) + 3
     operands = x, np.float32(0.25), x_zero, w, w_scale, w_zero, np.float32(8), left(3), bias
     check(
-        *one_node("QLinearConv", *operands, **attributes),
+        *with_weights("QLinearConv", *operands, **attributes),
         np.clip(y, np.iinfo(left).min, np.iinfo(left).max).astype(left),
     )
 
 
 def test_parameters_of_the_wrong_shape():
-    assert "broadcasts to [1,5]" in error(*one_node("MatMulInteger", codes(2, 3), codes(3, 5), codes(), codes(4)))
-    assert "QuantizeLinear" in error(*one_node("QuantizeLinear", random(2, 3), scales(4)))
+    assert "broadcasts to [1,5]" in error(
+        *with_weights("MatMulInteger", random_codes(2, 3), random_codes(3, 5), random_codes(), random_codes(4))
+    )
+    assert "QuantizeLinear" in error(*with_weights("QuantizeLinear", random(2, 3), scales(4)))

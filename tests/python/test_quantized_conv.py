@@ -6,13 +6,10 @@ Scales are powers of two, so that float arithmetic is exact and every path must 
 import numpy as np
 import pytest
 
-from conftest import check, make_model, node, optimized_ops, random, reference_outputs, run
+from conftest import check, make_model, node, optimized_ops, random, random_codes, reference_outputs, run
+from net import Net
 
 U8, I8 = np.uint8, np.int8
-
-
-def codes(*shape, dtype=U8):
-    return np.asarray((random(*shape) * 1e5).astype(np.int64) % 256 + np.iinfo(dtype).min).astype(dtype)
 
 
 def same_padding(size, rank=2):
@@ -47,10 +44,14 @@ WINDOWS = [
 @pytest.mark.parametrize(("dtype", "weight_zeros"), [(U8, False), (I8, False), (U8, True)])
 @pytest.mark.parametrize(("image", "filters", "attributes"), WINDOWS, ids=str)
 def test_sums_are_exact(dtype, weight_zeros, image, filters, attributes):
-    x, x_zero, w = codes(*image, dtype=dtype), codes(dtype=dtype), codes(*filters, dtype=U8 if weight_zeros else I8)
+    x, x_zero, w = (
+        random_codes(*image, dtype=dtype),
+        random_codes(dtype=dtype),
+        random_codes(*filters, dtype=U8 if weight_zeros else I8),
+    )
     if dtype == I8:
         x_zero = I8(-128)  # The padding is then 0 in unsigned codes, and the kernel passes over it.
-    w_zero = codes(filters[0]) if weight_zeros else np.zeros(filters[0], I8)
+    w_zero = random_codes(filters[0]) if weight_zeros else np.zeros(filters[0], I8)
     centred = {"x": x.astype(np.float64) - x_zero, "w": (w.T.astype(np.float64) - w_zero).T}
     sums = reference_outputs(make_model(node("Conv", "x w", **attributes), centred), centred)["y"].astype(np.int32)
     weights = {"w": w, "x_zero": x_zero, "w_zero": w_zero}
@@ -59,29 +60,21 @@ def test_sums_are_exact(dtype, weight_zeros, image, filters, attributes):
     np.testing.assert_array_equal(run(model, {"x": x}, "--threads", 3)["y"], sums)
 
 
-class Network:
+class Network(Net):
     """Builds a graph in the QDQ form on an input `x` of 3 channels."""
 
     def __init__(self, dtype=U8):
-        self.dtype, self.nodes, self.weights = dtype, [], {}
-
-    def constant(self, array):
-        self.weights[f"c{len(self.weights)}"] = array
-        return next(reversed(self.weights))
-
-    def __call__(self, op, *inputs, **attributes):
-        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        self.nodes.append(node(op, names, f"v{len(self.nodes)}", **attributes))
-        return self.nodes[-1].output[0]
+        super().__init__()
+        self.dtype = dtype
 
     def requantize(self, x, scale=1 / 16, zero=100):
         parameters = np.float32(scale), self.dtype(zero + np.iinfo(self.dtype).min)
         return self("DequantizeLinear", self("QuantizeLinear", x, *parameters), *parameters)
 
     def conv(self, x, inputs, outputs, size=3, group=1, axis=0):
-        w = codes(outputs, inputs // group, size, size, dtype=I8)
+        w = random_codes(outputs, inputs // group, size, size, dtype=I8)
         scales = np.float32(2.0 ** -(9 + np.arange(w.shape[axis]) % 2))
-        bias = self("DequantizeLinear", codes(outputs, dtype=I8).astype(np.int32), np.float32(1 / 128))
+        bias = self("DequantizeLinear", random_codes(outputs, dtype=I8).astype(np.int32), np.float32(1 / 128))
         weights = self("DequantizeLinear", w, scales, axis=axis)
         return self("Conv", x, weights, bias, group=group, **same_padding(size))
 
@@ -139,11 +132,11 @@ def test_codes_that_are_read_twice_keep_their_table_apart():
 
 
 def test_channels_last_qlinear_conv():
-    x = codes(2, 9, 8, 5)
+    x = random_codes(2, 9, 8, 5)
     parameters = (
         np.float32(0.25),
         U8(7),
-        codes(20, 5, 3, 3, dtype=I8),
+        random_codes(20, 5, 3, 3, dtype=I8),
         np.float32(1 / 128),
         I8(0),
         np.float32(1),
@@ -177,7 +170,7 @@ def test_scales_along_the_inputs_are_not_fused():
 def test_dynamic_quantisation(image):
     n, rank = Network(), len(image) - 2
     n.nodes.append(node("DynamicQuantizeLinear", "x", "codes scale zero"))
-    sums = n("ConvInteger", "codes", codes(20, 6, *[3] * rank), "zero", U8(120), **same_padding(3, rank))
+    sums = n("ConvInteger", "codes", random_codes(20, 6, *[3] * rank), "zero", U8(120), **same_padding(3, rank))
     scaled = n("Mul", n("Cast", sums, to=1), n("Mul", "scale", np.float32(0.01)))
     n("Relu", n("Add", scaled, random(1, 20, *[1] * rank)))
     inputs = {"x": random(*image)}

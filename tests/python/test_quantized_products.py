@@ -6,34 +6,16 @@ The scales are powers of two, so that float arithmetic is exact and every roundi
 import numpy as np
 import pytest
 
-from conftest import check, dump, make_model, node, onnxruntime_outputs, optimized_ops, random, run
+from conftest import check, dump, onnxruntime_outputs, optimized_ops, random, run
+from net import Net
 
 U8, I8 = np.uint8, np.int8
 
 
-class Net:
-    def __init__(self, **inputs):
-        self.inputs, self.nodes, self.weights = inputs, [], {}
-
-    def __call__(self, op, *operands, outputs=1, **attributes):
-        names = []
-        for operand in operands:
-            names.append(operand if isinstance(operand, str) else f"w{len(self.weights)}")
-            if not isinstance(operand, str):
-                self.weights[names[-1]] = operand
-        results = [f"v{len(self.nodes)}_{index}" for index in range(outputs)]
-        self.nodes.append(node(op, names, results, **attributes))
-        return results[0] if outputs == 1 else results
-
-    def contrib(self, op, *operands, **attributes):
-        return self(op, *operands, domain="com.microsoft", **attributes)
-
+class Products(Net):
     def rounded(self, x, exponent, dtype=U8, zero=119):
         parameters = np.float32(2.0**exponent), dtype(zero - (128 if dtype == I8 else 0))
         return self("DequantizeLinear", self("QuantizeLinear", x, *parameters), *parameters)
-
-    def model(self, *outputs):
-        return make_model(self.nodes, self.inputs, outputs=list(outputs) or None, weights=self.weights)
 
 
 def codes(*shape, dtype=I8):
@@ -57,7 +39,7 @@ def working_ops(model):
 @pytest.mark.parametrize("channels", [(), (75,)])
 @pytest.mark.parametrize("activation", ["Relu", "Gelu"])
 def test_dynamic_quantization(dtype, channels, activation):
-    net = Net(x=random(2, 7, 70), residual=random(14, 75))
+    net = Products(x=random(2, 7, 70), residual=random(14, 75))
     x, scale, zero = net("DynamicQuantizeLinear", "x", outputs=3)
     sums = net("MatMulInteger", x, codes(70, 75, dtype=dtype), zero, codes(*channels, dtype=dtype))
     y = net("Add", random(75), net("Mul", net("Cast", sums, to=1), net("Mul", scale, scales(*channels))))
@@ -67,7 +49,7 @@ def test_dynamic_quantization(dtype, channels, activation):
 
 
 def test_sums_that_are_shared_or_scaled_by_row_stay_apart():
-    net = Net(x=codes(5, 40, dtype=U8), by_row=random(5, 1))
+    net = Products(x=codes(5, 40, dtype=U8), by_row=random(5, 1))
     shared, scaled = (net("MatMulInteger", "x", codes(40, 33)) for _ in range(2))
     outputs = shared, net("Cast", shared, to=1), net("Mul", net("Cast", scaled, to=1), "by_row")
     check(net.model(*outputs), net.inputs)
@@ -75,7 +57,7 @@ def test_sums_that_are_shared_or_scaled_by_row_stay_apart():
 
 
 def static_layer(dtype, channels, transposed=False):
-    net = Net(x=random(9, 70))
+    net = Products(x=random(9, 70))
     x = net.rounded("x", -5, dtype)
     weights = net("DequantizeLinear", codes(70, 70), scales(*channels), codes(*channels), axis=int(not transposed))
     product = net.rounded(net("Gemm", x, weights, transB=int(transposed)), -6, dtype)
@@ -98,14 +80,14 @@ def test_a_rounded_product_that_is_an_output_too():
 
 
 def test_weights_scaled_along_the_depth_stay_floats():
-    net = Net(x=random(3, 70))
+    net = Products(x=random(3, 70))
     net("MatMul", net.rounded("x", -5), net("DequantizeLinear", codes(70, 70), scales(70), axis=0))
     check(net.model(), net.inputs)
     assert "QuantizedMatMul" not in working_ops(net.model())
 
 
 def test_an_int32_bias():
-    net = Net(x=random(4, 70))
+    net = Products(x=random(4, 70))
     scale = scales(80)
     bias = net("DequantizeLinear", (random(80) * 3000).astype(np.int32), scale / 32, axis=0)
     y = net("Gemm", net.rounded("x", -5), net("DequantizeLinear", codes(70, 80), scale), bias)
@@ -115,14 +97,14 @@ def test_an_int32_bias():
 
 
 def test_a_product_of_two_activations():
-    net = Net(a=random(2, 5, 30), b=random(2, 30, 9))
+    net = Products(a=random(2, 5, 30), b=random(2, 30, 9))
     net("QuantizeLinear", net("MatMul", net.rounded("a", -5), net.rounded("b", -4, I8)), np.float32(0.25), U8(99))
     check(net.model(), net.inputs)
     assert "QLinearMatMul" in working_ops(net.model())
 
 
 def test_only_the_rows_that_are_read_are_dequantised():
-    net = Net(ids=np.int64([[3, 99, -1]]))
+    net = Products(ids=np.int64([[3, 99, -1]]))
     net("Gather", net("DequantizeLinear", codes(100, 64), scales(), codes()), "ids")
     check(net.model(), net.inputs)
     assert working_ops(net.model()) == ["Gather", "DequantizeLinear"]
@@ -132,7 +114,7 @@ def test_only_the_rows_that_are_read_are_dequantised():
 @pytest.mark.parametrize("everywhere", [False, True], ids=["products", "every operator"])
 @pytest.mark.parametrize(("length", "features"), [(1, 16), (67, 10), (130, 64)])
 def test_attention(dtype, everywhere, length, features):
-    net = Net(**{name: random(2, length, 3 * features) for name in "qkv"}, mask=eighths(2, 1, 1, length))
+    net = Products(**{name: random(2, length, 3 * features) for name in "qkv"}, mask=eighths(2, 1, 1, length))
 
     def maybe_rounded(x, exponent, zero=119):
         return net.rounded(x, exponent, dtype, zero) if everywhere else x
@@ -161,7 +143,7 @@ def test_attention(dtype, everywhere, length, features):
 
 @pytest.mark.parametrize("channels", [(), (75,)])
 def test_microsoft_matmuls(channels):
-    net = Net(x=random(2, 7, 70), codes=codes(7, 70, dtype=U8))
+    net = Products(x=random(2, 7, 70), codes=codes(7, 70, dtype=U8))
     weights, scale, zero, bias = codes(70, 75), scales(*channels), codes(*channels), random(75)
     outputs = [
         net.contrib("DynamicQuantizeMatMul", "x", weights, scale, zero, bias),
@@ -176,7 +158,7 @@ def test_microsoft_matmuls(channels):
 @pytest.mark.parametrize("attributes", [{}, {"transB": 1, "alpha": 0.5}, {"transA": 1}])
 @pytest.mark.parametrize("result", [(), (np.float32(1 / 32), U8(100))])
 def test_qgemm(channels, attributes, result):
-    net = Net(x=codes(70, 70, dtype=U8))
+    net = Products(x=codes(70, 70, dtype=U8))
     weights = codes(70, 70), scales(*channels), codes(*channels)
     bias = (random(70) * 3000).astype(np.int32)
     net.contrib("QGemm", "x", np.float32(1 / 32), U8(120), *weights, bias, *result, **attributes)
@@ -186,7 +168,7 @@ def test_qgemm(channels, attributes, result):
 
 @pytest.mark.parametrize("channels", [(), (96,)])
 def test_qattention(channels):
-    net = Net(x=codes(2, 9, 32, dtype=U8), mask=np.int32([9, 5]))
+    net = Products(x=codes(2, 9, 32, dtype=U8), mask=np.int32([9, 5]))
     operands = codes(32, 96), random(96), np.float32(0.03), scales(*channels), "mask", U8(120), codes(*channels)
     net.contrib("QAttention", "x", *operands, num_heads=4)
     check(net.model(), net.inputs)
@@ -195,7 +177,7 @@ def test_qattention(channels):
 
 @pytest.mark.parametrize("channels", [(2,), (2, 32)])
 def test_dynamic_quantize_lstm_is_the_lstm_of_its_weights(channels):
-    fused, plain = Net(x=random(5, 3, 6)), Net()
+    fused, plain = Products(x=random(5, 3, 6)), Products()
     plain.inputs = fused.inputs
     weights, parameters = [codes(2, 6, 32), codes(2, 8, 32)], [scales(*channels), np.zeros(channels, I8)]
     bias, attributes = random(2, 64), {"hidden_size": 8, "direction": "bidirectional", "outputs": 3}

@@ -39,7 +39,7 @@ def test_shape_arithmetic_folds_away():
     assert not {"Shape", "SizeFunction", "ReduceProd", "TransposeBy"} & {entry["op"] for entry in nodes}
 
 
-def test_the_docs_list_only_operators_that_exist():
+def test_the_docs_list_the_operators_of_the_tables():
     for title, names in operator_lists().items():
         section = DOCS.read_text().partition(f"## {title}\n")[2].partition("##")[0]
-        assert set() < set(section.replace(",", " ").split()) <= set(names)
+        assert section.replace(",", " ").split() == names != []

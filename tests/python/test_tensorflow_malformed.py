@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from conftest import check, error
+from conftest import check, error, ints, save
 from fuzz.wire import field
-from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ints, ones
+from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ones
 from tensorflow_files import (
     function_def,
     function_value,
@@ -99,11 +99,6 @@ def bad_constants():
     yield "Roll", [MATRIX, np.int32(1), np.int32(9)], {}, "axis 9 is out of range"
 
 
-def saved(folder, content):
-    (folder / "model.pb").write_bytes(content)
-    return folder / "model.pb"
-
-
 def constant(name, array):
     return node_def(name, "Const", value=array)
 
@@ -113,7 +108,7 @@ def check_operator(folder, case, operand):
     op, inputs, attributes, cause = case
     arrays = {f"x{index}": array for index, array in enumerate(inputs)}
     model = graph_def(node_def("y", op, *arrays, **attributes), inputs=map(operand, arrays, inputs))
-    assert_refused(saved(folder, model), "node 'y'", cause, inputs=arrays if operand is placeholder else {})
+    assert_refused(save(model, folder, "model.pb"), "node 'y'", cause, inputs=arrays if operand is placeholder else {})
 
 
 @pytest.mark.parametrize("case", [*zero_steps(), *bad_sizes(), *bad_indices()], ids=case_name)
@@ -143,7 +138,8 @@ SHAPES = [([1], "are stored"), ([-2], "negative"), ([-1, -2], "negative"), ([HUG
 )
 def test_payloads_that_disagree_with_their_shape(tmp_path, payload, shape, cause):
     weights = constant("w", tensor_value(np.float32, shape, PAYLOADS[payload]))
-    assert_refused(saved(tmp_path, graph_def(node_def("y", "Relu", "w"), inputs=[weights])), "node 'w'", cause)
+    model = graph_def(node_def("y", "Relu", "w"), inputs=[weights])
+    assert_refused(save(model, tmp_path, "model.pb"), "node 'w'", cause)
 
 
 def calling(*nodes, result="a", arguments=("x",)):
@@ -177,7 +173,7 @@ GRAPHS = {
 
 @pytest.mark.parametrize("message", GRAPHS)
 def test_graphs(tmp_path, message):
-    assert_refused(saved(tmp_path, GRAPHS[message]), message)
+    assert_refused(save(GRAPHS[message], tmp_path, "model.pb"), message)
 
 
 def test_a_function_may_be_given_twice():

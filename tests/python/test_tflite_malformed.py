@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ints, ones
+from conftest import ints
+from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ones
 from tensorflow_files import tflite_file
 from tensorflow_files import tflite_operator as operator
 from tensorflow_files import tflite_subgraph as subgraph
