@@ -56,6 +56,18 @@ void find_floats(const float* x, int64_t rows, int64_t stride, const float* want
   }
 }
 
+bool all_finite(const float* x, int64_t columns, int64_t rows, int64_t stride) {
+  // A number less itself is zero, which has no bit set, unless it is not finite.
+  Vector bits = zeros();
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+      const Vector values = load(x + row * stride + i, lanes);
+      bits = hn::Or(bits, hn::Sub(values, values));
+    });
+  }
+  return hn::AllFalse(kFloatTag, hn::IsNaN(bits));
+}
+
 }  // namespace tinfer::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -67,6 +79,10 @@ void find_values(const float* x, int64_t rows, int64_t stride, const float* want
   constexpr int64_t kMostRowsCountedInFloats = 1 << 24;
   if (rows > kMostRowsCountedInFloats) return find_values<float>(x, rows, stride, wanted, columns, last, y);
   TINFER_DISPATCH(find_floats)(x, rows, stride, wanted, columns, last, y);
+}
+
+bool all_finite(const float* x, int64_t columns, int64_t rows, int64_t stride) {
+  return TINFER_DISPATCH(all_finite)(x, columns, rows, stride);
 }
 
 }  // namespace tinfer::kernels

@@ -1,4 +1,4 @@
-// The search behind ArgMin and ArgMax.
+// Searches: the one behind ArgMin and ArgMax, and one for NaN and infinity.
 #pragma once
 
 #include <bit>
@@ -33,5 +33,8 @@ void find_in_short_rows(const T* x, int64_t rows, int64_t length, const T* wante
 
 void find_values(const float* x, int64_t rows, int64_t stride, const float* wanted, int64_t columns, bool last,
                  int64_t* y);
+
+/// Whether a matrix, whose rows are `stride` apart, has no NaN or infinity.
+bool all_finite(const float* x, int64_t columns, int64_t rows = 1, int64_t stride = 0);
 
 }  // namespace tinfer::kernels

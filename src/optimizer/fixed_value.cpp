@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/evaluate.hpp"
+#include "kernels/find.hpp"
 
 namespace tinfer {
 namespace {
@@ -45,7 +46,7 @@ bool is_fixed_and_finite(const Graph& graph, ValueId value) {
   const Tensor tensor = compute_fixed_value(graph, value);
   if (!tensor.defined()) return false;
   const Tensor floats = tensor.dtype() == DType::float32 ? tensor : tensor.cast(DType::float32);
-  return std::ranges::all_of(floats.values<float>(), [](float x) { return std::isfinite(x); });
+  return kernels::all_finite(floats.data<float>(), floats.size());
 }
 
 bool has_finite_factors(const Graph& graph, const Node& norm, double epsilon) {

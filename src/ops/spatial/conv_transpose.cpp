@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "kernels/find.hpp"
 #include "kernels/transposed_convolution.hpp"
 #include "ops/families.hpp"
 #include "ops/spatial/conv.hpp"
@@ -12,13 +13,12 @@ namespace {
 
 /// The definition: each input pixel adds its multiple of the filter to the output pixels under it.
 template <class T>
-void spread_plainly(const ConvTranspose& op, const Tensor& x, const Tensor& w, const T* bias, Tensor& y,
-                    ThreadPool& pool) {
-  const kernels::Window window = op.geometry.window(x.shape(), w.shape().slice(2, w.rank()), y.shape());
-  const ImageLayout in(op.geometry.format, x.shape());
-  const ImageLayout out(op.geometry.format, y.shape());
-  const int64_t inputs = in.channels / op.groups;
-  const int64_t outputs = out.channels / op.groups;
+void spread_plainly(const kernels::Window& window, DataFormat format, int64_t groups, const Tensor& x, const T* weights,
+                    const T* bias, Tensor& y, ThreadPool& pool) {
+  const ImageLayout in(format, x.shape());
+  const ImageLayout out(format, y.shape());
+  const int64_t inputs = in.channels / groups;
+  const int64_t outputs = out.channels / groups;
   const int64_t taps = window.taps();
 
   pool.for_each(window.batch * out.channels, [&](int64_t index, Scratch& scratch) {
@@ -30,7 +30,7 @@ void spread_plainly(const ConvTranspose& op, const Tensor& x, const Tensor& w, c
     for (int64_t input = first_input; input < first_input + inputs; ++input) {
       const T* from = x.data<T>() + in.offset(image, input);
       for (int64_t tap = 0; tap < taps; ++tap) {
-        const T weight = w.data<T>()[(input * outputs + output % outputs) * taps + tap];
+        const T weight = weights[(input * outputs + output % outputs) * taps + tap];
         for (int64_t i = 0; i < in.pixels; ++i) columns[tap * in.pixels + i] += weight * from[i * in.pixel_stride];
       }
     }
@@ -103,8 +103,11 @@ Dim ConvTranspose::flops(const Facts& inputs, const Facts&) const {
 }
 
 void ConvTranspose::compute(Context& c) const {
-  dispatch_float(c.input(0).dtype(), [&]<class T>() {
-    spread_plainly(*this, c.input(0), c.input(1), c.optional_data<T>(2), c.output(), c.pool());
+  const Tensor& x = c.input(0);
+  const Tensor& w = c.input(1);
+  const kernels::Window window = geometry.window(x.shape(), w.shape().slice(2, w.rank()), c.output().shape());
+  dispatch_float(x.dtype(), [&]<class T>() {
+    spread_plainly(window, geometry.format, groups, x, w.data<T>(), c.optional_data<T>(2), c.output(), c.pool());
   });
 }
 
@@ -116,13 +119,23 @@ PackTransposedFilter::PackTransposedFilter(const Geometry& geometry, const kerne
   }
 }
 
-int64_t PackTransposedFilter::packed_size() const { return kernels::transposed_filter_size(window_, filter_); }
+int64_t PackTransposedFilter::packed_size() const { return kernels::transposed_filter_size(window_, filter_) + 1; }
 
 void PackTransposedFilter::rules(Rules& r) const { relate_packed_filter(r, filter_, packed_size()); }
 
 void PackTransposedFilter::compute(Context& c) const {
-  kernels::pack_transposed_filter(window_, filter_, c.input(0).data<float>(), c.optional_data(1),
-                                  c.output().data<float>(), c.pool());
+  const std::span<const float> weights = c.input(0).values<float>();
+  const float* scale = c.optional_data(1);
+  float* packed = c.output().data<float>();
+  // Each phase is a convolution, which multiplies the weights by padding that the definition does not have. So weights
+  // that are not all finite keep their order, for the plain kernel, and the last element says which kind they are.
+  const bool is_finite = kernels::all_finite(weights.data(), std::ssize(weights));
+  packed[c.output().size() - 1] = is_finite ? 1 : 0;
+  if (is_finite) return kernels::pack_transposed_filter(window_, filter_, weights.data(), scale, packed, c.pool());
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    const int64_t group = i / (filter_.outputs * filter_.depth());
+    packed[i] = weights[i] * (scale ? scale[group * filter_.outputs + i / filter_.taps % filter_.outputs] : 1);
+  }
 }
 
 std::string PackedConvTranspose::details() const {
@@ -149,9 +162,15 @@ Dim PackedConvTranspose::flops(const Facts& inputs, const Facts&) const {
 void PackedConvTranspose::compute(Context& c) const {
   const Tensor& x = c.input(0);
   Tensor& y = c.output();
-  kernels::convolve_transposed({.window = geometry.window(x.shape(), geometry.kernel, y.shape()),
+  const kernels::Window window = geometry.window(x.shape(), geometry.kernel, y.shape());
+  const std::span<const float> weights = c.input(1).values<float>();
+  if (const bool is_finite = weights.back() != 0; !is_finite) {
+    spread_plainly(window, geometry.format, filter.groups, x, weights.data(), c.optional_data(2), y, c.pool());
+    return kernels::activate(activation, y.data<float>(), y.data<float>(), y.size());
+  }
+  kernels::convolve_transposed({.window = window,
                                 .filter = filter,
-                                .weights = c.input(1).data<float>(),
+                                .weights = weights.data(),
                                 .bias = c.optional_data(2),
                                 .input = {.data = x.data<float>(), .stride = x.shape()[-1]},
                                 .output = {.data = y.data<float>(), .stride = y.shape()[-1]},

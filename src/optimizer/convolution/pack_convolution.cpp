@@ -6,7 +6,6 @@
 #include "ops/shape/transpose.hpp"
 #include "ops/spatial/conv.hpp"
 #include "ops/spatial/conv_transpose.hpp"
-#include "optimizer/fixed_value.hpp"
 #include "optimizer/passes.hpp"
 
 namespace tinfer {
@@ -36,8 +35,6 @@ void pack_filter_of(Patch& patch, const Node& node, Plain conv) {
     patch.replace(node.output(), patch.add(packed, {node.input(0), patch.add(pack, {node.input(1)}), node.input(2)}));
   };
   if constexpr (std::is_same_v<Plain, ConvTranspose>) {
-    // Each phase is a convolution, which multiplies the weights by padding that the definition does not have.
-    if (patch.graph().is_fixed(node.input(1)) && !is_fixed_and_finite(patch.graph(), node.input(1))) return;
     std::swap(filter.inputs, filter.outputs);
     replace(make_op<PackTransposedFilter>(conv.geometry, filter), make_op<PackedConvTranspose>(conv.geometry, filter));
   } else {
