@@ -1,12 +1,14 @@
 #include "ops/attention/attention_run.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <limits>
 
 #include "core/convert.hpp"
 #include "core/error.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/find.hpp"
 #include "kernels/softmax.hpp"
 #include "ops/attention/heads.hpp"
 
@@ -28,6 +30,12 @@ struct Heads : HeadLayout {
     Tensor dense(tensor.dtype(), shape);
     kernels::copy(tensor, {.strides = strides}, dense, pool);
     return dense;
+  }
+
+  /// Whether the positions from `begin` up to `end` of one float32 head have no NaN or infinity.
+  bool is_finite(int64_t batch, int64_t head, int64_t begin, int64_t end) const {
+    return begin >= end || kernels::all_finite(tensor.data<float>() + offset(batch, head, begin), shape[kFeature],
+                                               end - begin, strides[kPosition]);
   }
 
   Tensor tensor;
@@ -70,7 +78,7 @@ class AttentionRun : AttentionPorts {
     const DType dtype = is_float32(queries_.tensor) && is_float32(values_.tensor) ? DType::float32 : DType::float64;
     dispatch_float(dtype, [&]<class T>() {
       if (c_.has_input(kMask)) prepare_mask<T>();
-      dtype == DType::float32 && !c_.has_output(kScores) ? attend_in_blocks() : attend_as_defined<T>();
+      if (dtype != DType::float32 || c_.has_output(kScores) || !attend_in_blocks()) attend_as_defined<T>();
     });
   }
 
@@ -206,8 +214,27 @@ class AttentionRun : AttentionPorts {
             .output_stride = y_.strides[along]};
   }
 
-  void attend_in_blocks() const {
-    if (c_.output().size() == 0) return;
+  /// Whether the products that the kernel skips for a head have finite operands. The definition adds minus infinity to
+  /// a hidden score and multiplies the value by zero, so a NaN or an infinity shows through. Keys that come before the
+  /// window of every query do not count: to read them would cost what the window saves.
+  bool skips_only_finite(int64_t batch, int64_t head) const {
+    const int64_t rows = queries_.shape[kPosition];
+    const int64_t group = queries_.shape[kHead] / keys_.shape[kHead];
+    const int64_t keys = real_keys(batch);
+    const kernels::KeyBand seen = band(batch, 0);
+    const auto are_finite = [&](int64_t begin, int64_t end) {
+      if (begin == end) return true;
+      if (!queries_.is_finite(batch, head, 0, rows)) return false;
+      return head % group != 0 ||
+             (keys_.is_finite(batch, head / group, begin, end) && values_.is_finite(batch, head / group, begin, end));
+    };
+    return are_finite(seen.first_key(0, keys), seen.first_key(rows - 1, keys)) &&
+           are_finite(seen.end_key(0, keys), keys);
+  }
+
+  /// Returns false if only `attend_as_defined` can give the answer.
+  bool attend_in_blocks() const {
+    if (c_.output().size() == 0) return true;
     const int64_t rows = queries_.shape[kPosition];
     // In decoding, the heads of a group go together, so that their keys and values are read once.
     const int64_t group = rows == 1 ? queries_.shape[kHead] / keys_.shape[kHead] : 1;
@@ -221,6 +248,7 @@ class AttentionRun : AttentionPorts {
     };
     const int64_t cost =
         (rows / parts + 8) * keys_.shape[kPosition] * (keys_.shape[kFeature] + y_.shape[kFeature]) / 16;
+    std::atomic<bool> is_right = true;
     c_.pool().for_ranges(count * parts, cost, [&](int64_t begin, int64_t end, Scratch& scratch) {
       for (int64_t index = begin; index < end; ++index) {
         const int64_t batch = index / parts / groups;
@@ -229,8 +257,12 @@ class AttentionRun : AttentionPorts {
         kernels::attend(rows == 1 ? task(batch, head, 0, group, kHead)
                                   : task(batch, head, first, cut(index % parts + 1) - first, kPosition),
                         scratch);
+        for (int64_t member = head; first == 0 && member < head + group; ++member) {
+          if (!skips_only_finite(batch, member)) is_right = false;
+        }
       }
     });
+    return is_right;
   }
 
   /// Turns one row of scaled scores into weights.
@@ -257,9 +289,9 @@ class AttentionRun : AttentionPorts {
     const int64_t begin = band(batch, query).first_key(0, real_keys(batch));
     const int64_t end = band(batch, query).end_key(0, real_keys(batch));
     const T* mask = mask_row<T>(batch, head, query);
-    for (int64_t key = 0; key < keys; ++key) {
-      scores[key] = key < begin || key >= end ? kMasked : scores[key] + (mask ? mask[key] : 0);
-    }
+    const int64_t real = real_keys(batch);
+    for (int64_t key = 0; key < real; ++key) scores[key] += key < begin || key >= end ? kMasked : mask ? mask[key] : 0;
+    std::fill(scores + real, scores + keys, kMasked);
     report(Stage::masked);
     if (std::all_of(scores, scores + keys, [](T score) { return score == kMasked; })) {
       std::fill_n(scores, keys, T{0});
@@ -274,7 +306,7 @@ class AttentionRun : AttentionPorts {
     report(Stage::weights);
   }
 
-  /// With the whole matrix of scores: for float64, and when that matrix is an output.
+  /// With the whole matrix of scores: for float64, when that matrix is an output, and for hidden NaN or infinity.
   template <class T>
   void attend_as_defined() const {
     ThreadPool& pool = c_.pool();
