@@ -108,9 +108,8 @@ Dim Dim::solve_for(const Symbol& symbol) const {
   if (!terms_) return {};
   const auto [cofactor, rest] = factor_out(*this, Atom{.symbol = symbol});
   if (mentions_symbol(cofactor, symbol) || mentions_symbol(rest, symbol)) return {};
-  // `N*C == N*6` is taken to say that C is 6, as it does unless the tensor is empty, but not that N is 0.
-  const bool is_product_of_sizes = all_terms(cofactor).size() == 1 && !rest.is(0);
-  if (!is_product_of_sizes && decide_equal(cofactor, 0) != false) return {};
+  // `N*C == N*6` says nothing of C if N may be 0.
+  if (decide_equal(cofactor, 0) != false) return {};
   return exact_quotient(-rest, cofactor);
 }
 

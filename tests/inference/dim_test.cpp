@@ -175,7 +175,8 @@ TEST_CASE_FIXTURE(Sizes, "comparisons are decided only when they hold for all si
 
 TEST_CASE_FIXTURE(Sizes, "linear equations are solved") {
   CHECK((2 * h - 4 * w - 6).solve_for(*h.as_symbol()) == 2 * w + 3);
-  CHECK((n * h - 6 * n).solve_for(*h.as_symbol()).is(6));
+  CHECK((p * h - 6 * p).solve_for(*h.as_symbol()).is(6));
+  CHECK_FALSE((n * h - 6 * n).solve_for(*h.as_symbol()).known());
   CHECK_FALSE((n * h - 6 * n).solve_for(*n.as_symbol()).known());
   CHECK_FALSE((2 * h - w).solve_for(*h.as_symbol()).known());
   CHECK_FALSE((h - floor_div(h, 2)).solve_for(*h.as_symbol()).known());

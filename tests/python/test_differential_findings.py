@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from conftest import check, make_model, node, optimized_ops, random
+from conftest import check, error, make_model, node, optimized_ops, random, reference_outputs
 
 
 @pytest.mark.parametrize("channels", [2, 3, 5])
@@ -15,7 +15,7 @@ def test_rows_of_padding_under_weights_with_a_zero_point(channels):
     check(make_model(node("ConvInteger", "x w x_zero w_zero", pads=[1, 0, 0, 0]), inputs, weights=weights), inputs)
 
 
-def looped(cell, inputs, weights):
+def looped(cell, inputs, weights, width=3):
     """A Loop over the steps of `x`, from the state `h`. The cell gives `next`, from `state` and the products' `sum`."""
     nodes = [
         node("Gather", "x trip", "step"),
@@ -33,7 +33,7 @@ def looped(cell, inputs, weights):
     body = helper.make_graph(nodes, "cell", declared, [*map(helper.make_empty_tensor_value_info, ["goes_on", "next"])])
     nodes = [node("Shape", "x", "shape"), node("Gather", "shape first", "n"), node("Loop", "n true h", body=body)]
     weights |= {"w": random(3, 4), "u": random(4, 4), "first": np.int64(0), "true": np.True_}
-    return make_model(nodes, inputs | {"x": (np.float32, ["T", 2, 3])}, weights=weights)
+    return make_model(nodes, inputs | {"x": (np.float32, ["T", 2, width])}, weights=weights)
 
 
 def test_a_loop_over_a_cell_keeps_its_state_through_no_trips():
@@ -41,6 +41,11 @@ def test_a_loop_over_a_cell_keeps_its_state_through_no_trips():
     model = looped([node("Tanh", "sum", "next")], inputs, {})
     assert "Loop" not in optimized_ops(model)
     check(model, inputs, inputs["h"])
+
+
+def test_a_loop_of_no_trips_takes_steps_of_any_width():
+    inputs = {"x": random(0, 2, 5), "h": random(2, 4)}
+    check(looped([node("Tanh", "sum", "next")], inputs, {}, width="W"), inputs, inputs["h"])
 
 
 @pytest.mark.parametrize(("shape", "is_recognized"), [((), True), ((1, 1, 1), False)])
@@ -102,10 +107,39 @@ def test_rms_norm_of_both_infinities(dtype):
     check(model, inputs, np.array([[0, np.nan, np.nan], [np.nan] * 3], dtype))
 
 
-def test_an_infinite_weight_of_a_transposed_convolution():
-    inputs, weights = {"x": random(1, 2, 4, 4)}, {"w": random(2, 16, 3, 3)}
-    weights["w"][0, 0, 0, 0] = np.inf
-    check(make_model(node("ConvTranspose", "x w"), inputs, weights=weights), inputs)
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+@pytest.mark.parametrize(("groups", "outputs"), [(1, 16), (1, 3), (2, 5), (4, 1)])
+def test_a_weight_of_a_transposed_convolution_that_is_not_finite(groups, outputs, odd, is_constant):
+    nodes = [node("ConvTranspose", "x w", "spread", group=groups), node("Mul", "spread scale", "scaled")]
+    nodes += [node("Add", "scaled shift", "shifted"), node("LeakyRelu", "shifted")]
+    inputs = {"x": random(2, 4, 4, 5)}
+    weights = {name: random(groups * outputs, 1, 1) for name in ("scale", "shift")}
+    w = random(4, outputs, 3, 3)
+    w[3, 0, 0, 0] = odd
+    (weights if is_constant else inputs)["w"] = w
+    model = make_model(nodes, inputs, weights=weights)
+    assert "PackedConvTranspose" in optimized_ops(model)
+    check(model, inputs)
+
+
+@pytest.mark.parametrize("queries", [1, 3, 130])
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+@pytest.mark.parametrize("name", ["k", "v"])
+def test_a_causal_mask_does_not_hide_what_is_not_finite(name, odd, queries):
+    inputs = {"q": abs(random(2, 4, queries, 8)), "k": random(2, 2, 130, 8), "v": random(2, 2, 130, 8)}
+    inputs[name][1, 1, -1, 5] = odd
+    model = make_model(node("Attention", "q k v", is_causal=1), inputs, opset=23)
+    with np.errstate(invalid="ignore"):
+        expected = reference_outputs(model, inputs)
+    assert np.isnan(expected["y"][1, 2:]).any()
+    check(model, inputs, expected)
+
+
+def test_an_empty_batch_of_another_width_can_be_reshaped():
+    model = make_model(node("Reshape", "x shape"), {"x": (np.float32, ["N", "C"])}, weights={"shape": [0, 2, 3]})
+    check(model, {"x": random(0, 7)}, random(0, 2, 3))
+    assert "C = 7, N = 2" in error(model, {"x": random(2, 7)})
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,10 @@ class CellMatcher {
     if (!sum || sum->products.size() != 2 || !sum->others.empty()) return false;
     if (!is_input(sum->products[0].operand)) std::swap(sum->products[0], sum->products[1]);
     if (!is_input(sum->products[0].operand) || !is_state(sum->products[1].operand)) return false;
+    // A loop of no trips takes steps of any width, which the operator would refuse.
+    const Dim depth = graph_.fact(sum->products[0].weights.whole).dim(0);
+    if (decide_equal(graph_.fact(cell_.x).dim(2), depth) != true && decide_at_most(1, loop_.trips()) != true)
+      return false;
     cell_.gates.push_back({sum->products[0].weights, sum->products[1].weights, sum->biases});
     return true;
   }
