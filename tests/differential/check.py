@@ -11,7 +11,7 @@ import tinfer
 from differential import engines, excuses
 from differential.engines import OnnxRuntime, Refusal, Tinfer
 from differential.graph import F64, FLOATS, HALVES, Array, Arrays, Case, Node, alone
-from differential.tolerance import difference, is_close
+from differential.tolerance import difference, is_close, same_bits
 
 
 class Finding(Exception):
@@ -52,6 +52,7 @@ class _Comparison:
         self._case = case
         self._plain: Tinfer | None = None
         self._optimised: Tinfer | None = None
+        self._threaded: dict[bool, Tinfer] = {}
         self._peer: OnnxRuntime | None = None
 
     def run(self, feed: Arrays) -> bool:
@@ -59,22 +60,35 @@ class _Comparison:
         case = self._case
         try:
             self._plain = self._plain or Tinfer(case, case.values)
-            values = case.weights | feed | self._plain.run(feed)
+            results = self._plain.run(feed)
         except tinfer.Error as error:
-            return self._refused(feed, error)
+            self._judge_refusal(feed, error)
+            return False
         self.verdict.notes.append("runs at a second size" if self.verdict.is_valid else "runs at a first size")
         self.verdict.is_valid = True
+        values = case.weights | feed | results
         _check_facts(case, self._plain, values)
+        self._compare_threaded(feed, results, optimize=False)
         self._compare_optimised(feed, values)
         self._compare_peer(feed, values)
         return True
 
-    def _refused(self, feed: Arrays, error: Exception) -> bool:
-        if engines.is_valid(self._case, feed):
-            if not (reason := excuses.for_refusal(str(error), feed)):
+    def _judge_refusal(self, feed: Arrays, error: Exception) -> None:
+        if theirs := engines.accepted_values(self._case, feed):
+            if not (reason := excuses.for_refusal(self._case, theirs, str(error))):
                 raise Finding(f"refusal: {_gist(error)}", str(error))
             self.verdict.notes.append(f"refused, though others run it: {reason}")
-        return False
+
+    def _compare_threaded(self, feed: Arrays, expected: Arrays, optimize: bool) -> None:
+        case, label = self._case, "optimised" if optimize else "plain"
+        if case.threads == 1:
+            return
+        if optimize not in self._threaded:
+            self._threaded[optimize] = Tinfer(case, list(expected), optimize, threads=case.threads)
+        self.verdict.notes.append(f"runs on several threads, {label}")
+        for name, array in self._threaded[optimize].run(feed).items():
+            if not same_bits(array, expected[name]):
+                raise Finding(f"{label} bits of {case.op_of(name)} on several threads", f"{name} on {case.threads}")
 
     def _compare_optimised(self, feed: Arrays, values: Arrays) -> None:
         case = self._case
@@ -82,10 +96,8 @@ class _Comparison:
             self._optimised = self._optimised or Tinfer(case, case.outputs, optimize=True)
             outputs = self._optimised.run(feed)
         except tinfer.Error as error:
-            if reason := excuses.for_empty_input(str(error), feed):
-                self.verdict.notes.append(f"refused once optimised: {reason}")
-                return
             raise Finding(f"optimised refusal: {_gist(error)}", str(error)) from error
+        self._compare_threaded(feed, outputs, optimize=True)
         if not (details := difference(case, values, outputs)):
             return
         if reason := excuses.for_optimizer(case, values):
@@ -124,13 +136,12 @@ class _Comparison:
             return True
         if not (details := difference(case, ours, theirs)):
             return False
-        if reason := excuses.for_peer(node, ours):
+        if reason := excuses.for_undecidable(node, ours):
             self.verdict.notes.append(f"ONNX Runtime differs: {reason}")
-            return True
-        if _agrees_alone(case, ours):
+        elif _agrees_alone(case, ours):
             self.verdict.notes.append("ONNX Runtime differs: it does not round half floats between two nodes")
-            return True
-        self.verdict.notes.append(_ask_reference(case, ours, theirs, details))
+        else:
+            self.verdict.notes.append(_ask_reference(case, ours, theirs, details))
         return True
 
 
@@ -140,13 +151,16 @@ def _ask_reference(case: Case, ours: Arrays, theirs: Arrays, details: str) -> st
     try:
         third = engines.reference(case, case.feeds[0])
         others_agree = all(_same_specials(third[name], theirs[name]) for name in case.outputs)
+        confirms_peer = all(is_close(third[name], theirs[name]) for name in case.outputs)
         opinion = difference(case, ours, third)
         if opinion and not difference(case, ours, _reference_in_float64(case, ours)):
             opinion = None
     except Refusal as refusal:
-        opinion, others_agree = f"fails: {refusal}", False
+        opinion, others_agree, confirms_peer = f"fails: {refusal}", False, False
     if not opinion:
         return f"ONNX Runtime differs, and the reference agrees with tinfer: {node.op}"
+    if not confirms_peer and (reason := excuses.for_peer_fault(node, ours)):
+        return f"ONNX Runtime differs, and the reference agrees with neither: {reason}"
     if not others_agree and excuses.reads_non_finite(node, ours):
         return f"ONNX Runtime differs on NaN or infinity, and no two engines agree: {node.op}"
     raise Finding(f"ONNX Runtime's {details.partition(':')[0]} of {node.op}", f"{details}; the reference's {opinion}")
@@ -186,7 +200,7 @@ def _check_facts(case: Case, plain: Tinfer, values: Arrays) -> None:
     for info in (*plain.model.inputs(), *plain.model.outputs()):
         array = values[info.name]
         if info.dtype not in (None, array.dtype.name) or not _fits(info.shape, array.shape, symbols):
-            op = next((node.op for node in case.nodes if info.name in node.outputs), "an input")
+            op = case.op_of(info.name)
             inferred = f"{info.dtype}{info.shape} with {symbols}"
             raise Finding(f"facts of {op}", f"{info.name} is {array.dtype}{list(array.shape)}, not {inferred}")
 

@@ -4,11 +4,13 @@ import ctypes
 import multiprocessing
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops import op_resize
 
 from differential.graph import Arrays, Case
 from differential.graph_def import graph_def, is_tensorflow
@@ -25,18 +27,24 @@ class Refusal(Exception):
     """Another engine than tinfer cannot load or run a graph."""
 
 
-def _to_load(case: Case, outputs: Sequence[str], optimize: bool, passes: int) -> tuple[bytes, LoadOptions]:
+def _to_load(
+    case: Case, outputs: Sequence[str], optimize: bool, passes: int, threads: int = 1
+) -> tuple[bytes, LoadOptions]:
     content, chosen = (graph_def(case), outputs) if is_tensorflow(case) else (case.model(outputs), ())
-    return content, LoadOptions(optimize, threads=1, outputs=chosen, shapes={}, sizes={}, skip_passes=PASSES[passes:])
+    return content, LoadOptions(
+        optimize, threads=threads, outputs=chosen, shapes={}, sizes={}, skip_passes=PASSES[passes:]
+    )
 
 
 class Tinfer:
-    def __init__(self, case: Case, outputs: Sequence[str], optimize: bool = False, passes: int = len(PASSES)) -> None:
+    def __init__(
+        self, case: Case, outputs: Sequence[str], optimize: bool = False, passes: int = len(PASSES), threads: int = 1
+    ) -> None:
         """The optimizer runs only its first `passes` passes."""
         self._name = running.value = b"optimised" if optimize else b"plain"
         self._outputs = outputs
-        self.model = _core.Model.load(*_to_load(case, outputs, optimize, passes))
-        self._runner = _core.Runner(self.model, 1, 0)
+        self.model = _core.Model.load(*_to_load(case, outputs, optimize, passes, threads))
+        self._runner = _core.Runner(self.model, threads, 0)
 
     def run(self, feed: Arrays) -> Arrays:
         running.value = self._name
@@ -71,31 +79,40 @@ class OnnxRuntime:
             raise Refusal(str(error)) from error
 
 
+class Resize(op_resize.Resize):
+    """The reference evaluator's, but with cubic weights in float64. In float32 the small ones lose most digits."""
+
+    op_domain = ""
+
+    def _run(self, *inputs: Any, **attributes: Any) -> Any:
+        return super()._run(*inputs, **attributes | {"cubic_coeff_a": np.float64(attributes["cubic_coeff_a"])})
+
+
 def reference(case: Case, feed: Arrays) -> Arrays:
     """The outputs of ONNX's reference evaluator, which is too slow to ask about every graph."""
     running.value = b"reference"
     try:
         with warnings.catch_warnings(action="ignore"):
-            outputs = ReferenceEvaluator(onnx.load_from_string(case.model())).run(None, feed)
+            outputs = ReferenceEvaluator(onnx.load_from_string(case.model()), new_ops=[Resize]).run(None, feed)
         return dict(zip(case.outputs, map(np.asarray, outputs), strict=True))
     except Exception as error:
         raise Refusal(str(error)) from error
 
 
-def is_valid(case: Case, feed: Arrays) -> bool:
-    """Whether ONNX's own inference, ONNX Runtime and the reference evaluator all accept a graph with these inputs."""
+def accepted_values(case: Case, feed: Arrays) -> Arrays | None:
+    """ONNX Runtime's values, if it, ONNX's own inference and the reference evaluator all accept these inputs."""
     fixed = Case(case.nodes, case.outputs, case.weights, [feed])
     try:
         if is_tensorflow(case):
-            return False
+            return None
         running.value = b"reference"
         onnx.shape_inference.infer_shapes(fixed.model(), check_type=True, strict_mode=True)
-        OnnxRuntime(fixed, case.outputs).run(feed)
+        values = OnnxRuntime(fixed, case.values).run(feed)
         if not any("." in node.op for node in case.nodes):
             reference(fixed, feed)
     except (onnx.shape_inference.InferenceError, Refusal):
-        return False
-    return True
+        return None
+    return case.weights | feed | values
 
 
 def fired_passes(case: Case) -> list[str]:

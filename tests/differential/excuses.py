@@ -1,18 +1,15 @@
 """The differences that are no fault of tinfer's, each with its reason. A run reports how often it used each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from differential.graph import F16, F32, F64, FLOATS, HALVES, Array, Arrays, Case, Node
 
 Test = Callable[[Node, Arrays], bool]
-
-_ORDER = "whether a partial sum or product overflows depends on the order"
-_SUMS = "Conv Einsum Gemm MatMul ReduceMean ReduceSum"
-_STASHING = "GroupNormalization LayerNormalization RMSNormalization"
-_TRANSPOSED = ("ConvTranspose", "tf.Conv2DBackpropInput")
+Excuses = list[tuple[str, Test, str]]
+"""Operators, when, and why."""
 
 
 def _is_finite(array: Array) -> bool:
@@ -25,10 +22,6 @@ def reads_non_finite(node: Node, values: Arrays) -> bool:
 
 def _meets_non_finite(node: Node, values: Arrays) -> bool:
     return not all(_is_finite(values[name]) for name in (*node.reads, *node.outputs))
-
-
-def _masks_non_finite(node: Node, values: Arrays) -> bool:
-    return bool(node.attributes.get("is_causal")) and reads_non_finite(node, values)
 
 
 def _reads_nan(node: Node, values: Arrays) -> bool:
@@ -95,83 +88,91 @@ def _steps_back(node: Node, values: Arrays) -> bool:
     return len(node.inputs) == 5 and bool(((values[node.inputs[4]] < 0) & (values[node.inputs[2]] >= 2**31 - 1)).any())
 
 
-# Where ONNX Runtime differs and the reference evaluator cannot decide: operators, when, and why.
-_PEER: list[tuple[str, Test, str]] = [
+def _averages_nothing(node: Node, values: Arrays) -> bool:
+    return values[node.inputs[0]].size == 0
+
+
+def _widens_input(node: Node, values: Arrays) -> bool:
+    return values[node.outputs[0]].shape != values[node.inputs[0]].shape
+
+
+def _overflows_half(node: Node, values: Arrays) -> bool:
+    overflows = any(values[name].dtype in HALVES and np.isinf(values[name]).any() for name in node.outputs)
+    return overflows and not reads_non_finite(node, values)
+
+
+_ORDER = "whether a partial sum or product overflows depends on the order"
+_REORDERED: Excuses = [
+    ("ReduceProd", _leaves_range, _ORDER),
+    ("Conv Einsum Gemm MatMul ReduceMean ReduceSum", _is_near_overflow, _ORDER),
+]
+
+# The standard leaves these open, or the reference evaluator is known to be no judge of them. It is not asked.
+_UNDECIDABLE: Excuses = [
+    *_REORDERED,
     ("Cast CastLike", _casts_out_of_range, "a cast of a float that no integer holds is undefined"),
     ("ArgMax ArgMin Hardmax TopK Unique", _reads_nan, "the standard does not say where NaN sorts"),
     ("MaxPool GlobalMaxPool", reads_non_finite, "its maximum starts at the lowest finite number, and drops NaN"),
     ("QuantizeLinear DynamicQuantizeLinear", reads_non_finite, "the standard has no code for NaN"),
     ("DynamicQuantizeLinear", lambda node, values: not values[node.inputs[0]].any(), "a range of 0 has no scale"),
-    (
-        "Attention",
-        _masks_non_finite,
-        "it multiplies by the keys and values that a causal mask hides, and tinfer does not",
-    ),
-    ("ReduceProd", _leaves_range, _ORDER),
+    ("ReduceMean", _averages_nothing, "the standard calls the mean of no elements undefined"),
     ("ScatterElements", _reads_nan, "the standard does not say whether its maximum or minimum keeps NaN"),
-    (_SUMS, _is_near_overflow, _ORDER),
     ("Attention", _overflows_scores, "its scores overflow float16, and tinfer keeps them in float32"),
     ("AveragePool MaxPool", _pads_below_zero, "the standard gives SAME no meaning when its padding is negative"),
-    (
-        "Slice",
-        _steps_back,
-        "stepping back, it takes the largest end for -1, and the reference does not clamp the start",
-    ),
     ("Einsum", reads_non_finite, "whether infinities of both signs meet depends on the order of the products"),
-    ("LRN", _reads_large, "its running sum of squares cancels, and the reference's window is wrong"),
-    (_STASHING, _reads_float64, "it takes the statistics of float64 in float32, as the standard allows"),
-    ("GRU LSTM", _reads_large, "the error of its sigmoid is absolute, and a large state multiplies it"),
+    (
+        "GroupNormalization LayerNormalization RMSNormalization",
+        _reads_float64,
+        "it takes the statistics of float64 in float32, as the standard allows",
+    ),
+    ("GroupNormalization", _cancels_in_groups, "its variance is a difference of squares, as the reference's is"),
     ("ReduceLogSum ReduceLogSumExp", _reads_integers, "the logarithm of an integer may be no integer, or no number"),
     ("Compress", _picks_beyond_axis, "a condition that is true beyond the axis has no meaning"),
-    ("GRU LSTM RNN", reads_non_finite, "it clips the argument of a gate, which drops NaN"),
     ("Resize", reads_non_finite, "the standard does not say whether a neighbour with no weight can give NaN"),
-    ("If Loop", _meets_non_finite, "some of its operators drop NaN, and inside a subgraph they cannot be told apart"),
-    (
-        "GroupNormalization",
-        _cancels_in_groups,
-        "it takes the variance as a difference of squares, as the reference does",
-    ),
     ("Resize", _has_fractional_size, "it rounds a scaled size before it places the samples, and the standard does not"),
 ]
 
-# Patterns of tinfer's messages about graphs that have no defined answer, though other engines run them.
+# ONNX Runtime's own faults. They excuse nothing if the reference evaluator gives the same answer as it does.
+_PEER_FAULTS: Excuses = [
+    ("Slice", _steps_back, "stepping back, it takes the largest end for -1, and the reference does not clamp"),
+    ("LRN", _reads_large, "its running sum of squares cancels, and the reference's window is wrong"),
+    ("GRU LSTM", _reads_large, "the error of its sigmoid is absolute, and a large state multiplies it"),
+    ("GRU LSTM RNN", reads_non_finite, "it clips the argument of a gate, which drops NaN"),
+    ("If Loop", _meets_non_finite, "some of its operators drop NaN, and inside a subgraph they cannot be told apart"),
+]
+
+# Graphs that have no defined answer, though other engines run them: by their values, and by tinfer's messages.
+_FORBIDDEN: Excuses = [("PRelu", _widens_input, "the slopes of a PRelu must not broadcast its input")]
 _REFUSALS = {
     "integer division by zero": "an integer is divided by zero",
     "name one twice": "a list of axes repeats one",
-    r"\(PRelu\).* (requires|broadcast)": "the slopes of a PRelu must not broadcast its input",
     r"Pool\).* requires \w+ >=|Pool\).*window": "a window is larger than the padded input",
 }
 
 
-def for_peer(node: Node, values: Arrays) -> str | None:
-    return next((why for ops, applies, why in _PEER if node.op in ops.split() and applies(node, values)), None)
+def _first(excuses: Excuses, nodes: Sequence[Node], values: Arrays) -> str | None:
+    reasons = (
+        why for ops, applies, why in excuses for node in nodes if node.op in ops.split() and applies(node, values)
+    )
+    return next(reasons, None)
 
 
-def for_empty_input(message: str, feed: Arrays) -> str | None:
-    if re.search(r"^input .* expected|requires \w+ ==", message) and any(array.size == 0 for array in feed.values()):
-        return "sizes that disagree go unnoticed in an empty tensor, but tinfer requires them to agree"
-    return None
+def for_undecidable(node: Node, values: Arrays) -> str | None:
+    return _first(_UNDECIDABLE, [node], values)
 
 
-def for_refusal(message: str, feed: Arrays) -> str | None:
+def for_peer_fault(node: Node, values: Arrays) -> str | None:
+    return _first(_PEER_FAULTS, [node], values)
+
+
+def for_refusal(case: Case, values: Arrays, message: str) -> str | None:
+    """`values` are those of ONNX Runtime."""
     reasons = (why for pattern, why in _REFUSALS.items() if re.search(pattern, message))
-    return next(reasons, for_empty_input(message, feed))
+    return next(reasons, None) or _first(_FORBIDDEN, case.nodes, values)
 
 
 def for_optimizer(case: Case, values: Arrays) -> str | None:
     """`values` are those of the plain run."""
-    for node in case.nodes:
-        if node.op == "ReduceProd" and _leaves_range(node, values):
-            return _ORDER
-        if node.op in _SUMS.split() and _is_near_overflow(node, values):
-            return _ORDER
-        if node.op in _TRANSPOSED and node.inputs[1] not in case.weights and not _is_finite(values[node.inputs[1]]):
-            return "a transposed convolution multiplies its padding by weights that are computed, and not finite"
-        for y in (values[name] for name in node.outputs):
-            if y.dtype in HALVES and _overflows(node, y, values):
-                return "a half float that overflows between two operators is kept in float32"
-    return None
-
-
-def _overflows(node: Node, y: Array, values: Arrays) -> bool:
-    return bool(np.isinf(y).any()) and not reads_non_finite(node, values)
+    if any(_overflows_half(node, values) for node in case.nodes):
+        return "a half float that overflows between two operators is kept in float32"
+    return _first(_REORDERED, case.nodes, values)

@@ -1,6 +1,7 @@
 """Makes the graph of a seed: a few operators and patterns in a row, and then maybe a near-miss of that."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 
 import tinfer
@@ -11,15 +12,24 @@ from differential.operators import Piece, any_operator
 from differential.patterns import any_pattern
 from differential.patterns.keras import keras_network
 
-_WITH_PATTERNS: list[list[Piece]] = [[any_pattern] for _ in range(4)]
-_WITH_PATTERNS += [[any_pattern, any_pattern], [any_pattern, any_operator], [any_operator, any_pattern]]
+_WITH_PATTERNS: list[list[Piece]] = [
+    *[[any_pattern]] * 4,
+    [any_pattern, any_pattern],
+    [any_pattern, any_operator],
+    [any_operator, any_pattern],
+]
+# Several axes may grow at once, and the nudged runs of a larger input would be taken for a hang.
+_LARGEST_SECOND_INPUT = 500_000
 
 
-def _second_feed(b: Builder) -> Arrays:
-    return b.feed | {
-        name: b.array([b.second_sizes[size] if isinstance(size, str) else size for size in sizes], b.feed[name].dtype)
+def _feeds(b: Builder) -> list[Arrays]:
+    shapes = {
+        name: [b.second_sizes[size] if isinstance(size, str) else size for size in sizes]
         for name, sizes in b.declared.items()
     }
+    if not shapes or max(map(math.prod, shapes.values())) > _LARGEST_SECOND_INPUT:
+        return [b.feed]
+    return [b.feed, b.feed | {name: b.array(shape, b.feed[name].dtype) for name, shape in shapes.items()}]
 
 
 def generate(seed: int) -> Case:
@@ -49,5 +59,7 @@ def generate(seed: int) -> Case:
     ends = [node.outputs for node in nodes if read.isdisjoint(node.outputs)]
     outputs = [name for names in ends for name in names if name == names[0] or b.chance(0.8)]
     outputs = list(dict.fromkeys([*outputs, nodes[-1].outputs[0], *extras]))
-    feeds = [b.feed, _second_feed(b)] if b.declared else [b.feed]
-    return Case(b.nodes, outputs, b.weights, feeds, b.declared).pruned()
+    feeds = _feeds(b)
+    # Little work stays on one thread however many there are.
+    threads = b.pick(2, 3, 4, 7) if b.is_large or b.chance(0.1) else 1
+    return Case(b.nodes, outputs, b.weights, feeds, b.declared, threads).pruned()

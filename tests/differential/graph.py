@@ -107,6 +107,8 @@ class Case:
     """The inputs of each run."""
     declared: Mapping[str, Sizes] = field(default_factory=dict)
     """The shapes of those inputs that have symbols."""
+    threads: int = 1
+    """If more than 1, the graph also runs on so many."""
 
     @cached_property
     def values(self) -> list[str]:
@@ -129,6 +131,9 @@ class Case:
                 model.graph.initializer.add(name=name, data_type=kind, dims=array.shape, raw_data=array.tobytes())
         return bytes(model.SerializeToString())
 
+    def op_of(self, name: str) -> str:
+        return next((node.op for node in self.nodes if name in node.outputs), "an input")
+
     def model(self, outputs: Iterable[str] | None = None) -> bytes:
         """The ONNX file, with the case's own outputs or others."""
         # Protocol buffers that follow each other are merged.
@@ -146,19 +151,19 @@ class Case:
         def kept(arrays: Arrays) -> Arrays:
             return {name: array for name, array in arrays.items() if name in needed}
 
-        return Case(nodes[::-1], self.outputs, kept(self.weights), list(map(kept, self.feeds)), self.declared)
+        return replace(self, nodes=nodes[::-1], weights=kept(self.weights), feeds=list(map(kept, self.feeds)))
 
     def __str__(self) -> str:
         lines = [
-            f"input {name}: {describe(array)}" + (f" as {list(self.declared[name])}" if name in self.declared else "")
+            f"input {name}: {_describe(array)}" + (f" as {list(self.declared[name])}" if name in self.declared else "")
             for feed in self.feeds
             for name, array in feed.items()
         ]
-        lines += [f"const {name}: {describe(array)}" for name, array in self.weights.items()]
+        lines += [f"const {name}: {_describe(array)}" for name, array in self.weights.items()]
         return "\n".join([*lines, *map(str, self.nodes), f"return {', '.join(self.outputs)}"])
 
 
-def describe(array: Array) -> str:
+def _describe(array: Array) -> str:
     numbers = array.astype(np.float64).ravel()
     finite = numbers[np.isfinite(numbers)]
     if array.size <= 8:

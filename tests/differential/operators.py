@@ -34,6 +34,10 @@ def any_operator(b: Builder) -> str:
     return b.pick(*_OPERATORS)(b)
 
 
+def batch_norm(b: Builder, x: str, channels: int, epsilon: float | None = 1e-3) -> str:
+    return b.op("BatchNormalization", x, *(b.weight(channels) for _ in range(3)), b.positive(channels), epsilon=epsilon)
+
+
 def _some_axes(b: Builder, rank: int) -> list[int]:
     return [axis - b.pick(0, rank) for axis in b.permutation(rank)[: b.between(1, max(rank, 1))]]
 
@@ -289,4 +293,4 @@ def _normalization(b: Builder) -> str:
             return b.op("GroupNormalization", x, b.weight(channels), b.weight(channels), num_groups=groups)
         case "LRN":
             return b.op("LRN", x, size=b.pick(1, 3, 5), alpha=0.1)
-    return b.op("BatchNormalization", x, *(b.weight(channels) for _ in range(3)), b.positive(channels))
+    return batch_norm(b, x, channels, None)

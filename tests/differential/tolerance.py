@@ -61,6 +61,13 @@ def _last_rounding(expected: Array) -> Array:
     return np.asarray(np.maximum(sizes, median) * NUDGE[expected.dtype] + _SMALLEST[expected.dtype])
 
 
+def same_bits(a: Array, b: Array) -> bool:
+    """Any NaN counts as any other."""
+    if a.dtype in FLOATS:
+        a, b = (np.where(np.isnan(array), np.array(np.nan, array.dtype), array) for array in (a, b))
+    return a.shape == b.shape and a.tobytes() == b.tobytes()
+
+
 def is_close(actual: Array, expected: Array) -> bool:
     """A quick test, which needs no knowledge of the graph."""
     if actual.shape != expected.shape or actual.dtype != expected.dtype:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from differential.builder import Builder
-from differential.operators import Piece, any_operator
+from differential.operators import Piece, any_operator, batch_norm
 from differential.patterns.arithmetic import activation, spelled_norm
 
 Layer = Callable[[Builder, str], str]
@@ -62,10 +62,6 @@ def filter_for(
     else:
         attributes = {"kernel_shape": [1] * len(sides)} if kind == "pointwise" else window(b, sides)
     return [outputs or b.width(), channels // groups, *attributes["kernel_shape"]], attributes | {"group": groups}
-
-
-def batch_norm(b: Builder, x: str, channels: int) -> str:
-    return b.op("BatchNormalization", x, *(b.weight(channels) for _ in range(3)), b.positive(channels), epsilon=1e-3)
 
 
 def epilogue(b: Builder, y: str, channels: int, axes: int) -> str:

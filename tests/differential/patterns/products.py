@@ -5,7 +5,7 @@ import numpy as np
 
 from differential.builder import Builder
 from differential.graph import I8, U8
-from differential.operators import Piece
+from differential.operators import Piece, batch_norm
 from differential.patterns.arithmetic import activation
 
 
@@ -51,7 +51,7 @@ def _dense(b: Builder) -> str:
     factors = {"alpha": b.pick(None, 0.5), "beta": b.pick(None, None, 2.0)}
     y = b.op("Gemm", x, weights, *bias, transA=flip_a, transB=flip_b, **factors)
     if b.chance(0.3):
-        y = b.op("BatchNormalization", y, *(b.weight(columns) for _ in range(3)), b.positive(columns))
+        y = batch_norm(b, y, columns, None)
     return epilogue(b, y, columns)
 
 

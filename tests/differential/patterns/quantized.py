@@ -7,7 +7,7 @@ import numpy as np
 
 from differential.builder import Builder
 from differential.graph import F32, I8, I32, U8, onnx_type
-from differential.operators import Piece
+from differential.operators import Piece, batch_norm
 from differential.patterns import images, products
 from differential.patterns.arithmetic import activation, elementwise_steps
 from differential.patterns.attention import attention
@@ -105,7 +105,7 @@ def _between_codes(b: Builder, x: str) -> str:
         case "scale":
             y = b.op(b.pick("Mul", "Add", "Sub"), *[x, b.operand(b.broadcast_shape(shape))][:: b.pick(1, -1)])
         case "norm":
-            y = images.batch_norm(b, x, shape[1])
+            y = batch_norm(b, x, shape[1])
         case "concat":
             y = b.op("Concat", x, _rounded(b, b.input(shape), same), axis=b.pick(1, 1, -1))
         case "mean":
