@@ -1,11 +1,10 @@
-// Keeps quantised weights at their own width, where a product or a lookup reads their dequantisation.
+// Keeps quantised and half-precision weights at their own width, where a product reads them as floats.
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <numeric>
 
 #include "graph/caches.hpp"
-#include "ops/indexing/gather.hpp"
 #include "ops/linear/matmul.hpp"
 #include "ops/quantized/block_matmul.hpp"
 #include "ops/quantized/codes.hpp"
@@ -14,6 +13,7 @@
 #include "optimizer/fixed_value.hpp"
 #include "optimizer/match.hpp"
 #include "optimizer/passes.hpp"
+#include "optimizer/quantized/stored_codes.hpp"
 
 namespace tinfer {
 namespace {
@@ -29,22 +29,6 @@ struct BlockOperand {
   int zero = 0;              ///< If there are no `zeros`.
   ValueId order = kNoValue;  ///< The steps of the depth, if the codes have them in another order than the model.
 };
-
-ValueId as_rows(Patch& patch, ValueId x, int64_t rows) {
-  return patch.add("Reshape", {x, patch.constant(Tensor::of(Ints{rows, -1}))});
-}
-
-bool has_static_inputs(const Graph& graph, const Node& node) {
-  return std::ranges::all_of(node.inputs, [&](ValueId x) { return x == kNoValue || graph.fact(x).static_shape(); });
-}
-
-/// The node that gives `value`, if its inputs are fixed, and it is of a known, valid shape that is not empty.
-const Node* fixed_producer(const Graph& graph, ValueId value) {
-  const Node* node = graph.producer(value);
-  const auto shape = graph.fact(value).static_shape();
-  const bool is_known = node && graph.is_fixed(value) && shape && shape->product() > 0;
-  return is_known && node->settled && has_static_inputs(graph, *node) ? node : nullptr;
-}
 
 /// Brings the steps of each group together, and says whether that makes whole blocks of them.
 bool sort_by_group(Patch& patch, ValueId group_indices, BlockOperand& operand) {
@@ -153,55 +137,6 @@ ValueId add_block_product(Patch& patch, ValueId x, const BlockOperand& operand) 
   return patch.add(make_op<BlockMatMul>(BlockMatMul::Settings{.format = format, .may_round = may_round}), {x, weights});
 }
 
-/// The rows of a table of codes, which stays packed if it is, and is packed if it can be.
-ValueId gather_codes(Patch& patch, const Node& gather, ValueId table) {
-  const auto rows_of = [&](ValueId x) { return patch.add(gather.op, {x, gather.input(1)}); };
-  if (const Node* unpack = patch.graph().producer(table); unpack && unpack->as<UnpackCodes>()) {
-    table = unpack->input(0);
-    if (patch.fact(table).dtype == DType::uint8) return patch.add(unpack->op, {rows_of(table)});
-  }
-  const DType dtype = patch.fact(table).dtype;
-  const int64_t length = patch.fact(table).static_shape().value()[-1];
-  if (!kTinyIntegers.contains(dtype) || length * bits_of(dtype) % 8 != 0) return rows_of(table);
-  return patch.add(make_op<UnpackCodes>(bits_of(dtype), code_range(dtype).low < 0),
-                   {rows_of(patch.add(make_op<PackCodes>(), {table}))});
-}
-
-/// Says whether the product on one side of `reader` took on its work.
-bool fuse_into_block_product(Patch& patch, const Node& reader, int side) {
-  using enum BlockMatMul::Input;
-  const Graph& graph = patch.graph();
-  const Node* product = exclusive_producer<BlockMatMul>(graph, reader.input(side));
-  if (!product || product->input(kGate) != kNoValue) return false;
-  BlockMatMul::Settings settings = product->as<BlockMatMul>()->settings();
-  std::vector<ValueId> inputs = product->inputs;
-  inputs.resize(kInputCount, kNoValue);
-  const ValueId other = reader.input(1 - side);
-  const Fact& result = graph.fact(product->output());
-  const Fact& operand = graph.fact(other);
-
-  const bool is_alike = surely_same_shape(operand, result);
-  const int64_t columns = settings.format.columns;
-  const auto shape = operand.static_shape();
-  const bool is_row = shape && shape->rank() >= 1 && shape->rank() <= result.rank() && shape->product() == columns &&
-                      (*shape)[-1] == columns;
-  const bool is_sum = reader.op->name() == "Add" && settings.activation.is_none();
-  const auto activation = side == 0 && settings.activation.is_none() ? activation_of(graph, reader) : std::nullopt;
-  if (is_sum && is_row && inputs[kBias] == kNoValue) {
-    inputs[kBias] = patch.cast(patch.add("Reshape", {other, patch.sizes({columns})}), DType::float32);
-  } else if (is_sum && is_alike && inputs[kResidual] == kNoValue) {
-    inputs[kResidual] = other;
-  } else if (reader.op->name() == "Mul" && is_alike) {
-    inputs[kGate] = other;
-  } else if (activation) {
-    settings.activation = *activation;
-  } else {
-    return false;
-  }
-  patch.replace(reader.output(), patch.add(make_op<BlockMatMul>(settings), inputs));
-  return true;
-}
-
 /// Whether some input is extended into an output, so that most runs are of one token.
 bool is_decoder(const Graph& graph) {
   const auto extends_a_cache = [&](const Graph::Output& output) {
@@ -243,35 +178,6 @@ void keep_weights_half(Graph& graph) {
   if (is_decoder(graph)) each_node<pack_half_matrix>(graph);
 }
 
-void gather_before_dequantizing(Patch& patch, const Node& node) {
-  const auto gathered_axis = gather_axis(*node.op);
-  if (!gathered_axis) return;
-  const Node* source = fixed_producer(patch.graph(), node.input(0));
-  if (!source || source->op->name() != "DequantizeLinear") return;
-  const auto& op = *source->as<LinearQuantization>();
-  const Shape shape = patch.fact(source->output()).static_shape().value();
-  const bool takes_rows = shape.rank() == 2 && normalize_axis(*gathered_axis, 2) == 0;
-  const bool is_uniform = is_single_number(patch.fact(source->input(1)));
-  if (!takes_rows && !is_uniform) return;
-  const bool along_rows = !is_uniform && normalize_axis(op.axis(), 2) == 1;
-  const bool is_blocked = !is_uniform && op.block_size() > 0;
-  if (is_blocked && !along_rows) return;
-  const bool is_shared = is_uniform || (along_rows && !is_blocked);
-  const auto parameters = [&](ValueId x) {
-    return is_shared ? x : patch.add(node.op, {as_rows(patch, x, shape[0]), node.input(1)});
-  };
-  const ValueId codes =
-      takes_rows ? gather_codes(patch, node, source->input(0)) : patch.add(node.op, {source->input(0), node.input(1)});
-  std::vector<ValueId> inputs{codes, parameters(source->input(1))};
-  if (source->input(2) != kNoValue) inputs.push_back(parameters(patch.cast(source->input(2), patch.fact(codes).dtype)));
-  const Attributes attributes{{"axis", -1},
-                              {"block_size", is_shared    ? 0
-                                             : is_blocked ? op.block_size()
-                                                          : shape[1]},
-                              {"output_dtype", static_cast<int64_t>(patch.fact(source->output()).dtype)}};
-  patch.replace(node.output(), patch.add("DequantizeLinear", inputs, attributes));
-}
-
 void pack_block_weights(Patch& patch, const Node& node) {
   if (!node.as<MatMul>()) return;
   MatMul::Settings settings = node.as<MatMul>()->settings();
@@ -282,10 +188,6 @@ void pack_block_weights(Patch& patch, const Node& node) {
   if (source->as<DequantizeNBits>()) operand = nbits_operand(patch, *source);
   if (source->op->name() == "DequantizeLinear") operand = linear_operand(patch, *source, settings.transpose_b ? 1 : 0);
   if (operand) patch.replace(node.output(), add_block_product(patch, node.input(0), *operand));
-}
-
-void fuse_block_epilogue(Patch& patch, const Node& node) {
-  if (!fuse_into_block_product(patch, node, 0)) fuse_into_block_product(patch, node, 1);
 }
 
 }  // namespace tinfer
