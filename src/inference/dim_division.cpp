@@ -22,12 +22,9 @@ std::optional<Summand> divide_term(const Summand& a, const Summand& b) {
   return quotient;
 }
 
-/// The largest integer that divides every term.
-int64_t content_of(const Dim& dim) { return common_divisor(dim, DimAlgebra::offset(dim)); }
-
 /// The largest term that divides every term of `a` and of `b`.
 Dim common_term(const Dim& a, const Dim& b) {
-  const int64_t divisor = std::gcd(content_of(a), content_of(b));
+  const int64_t divisor = std::gcd(common_divisor(a), common_divisor(b));
   Summand common{.coefficient = divisor, .factors = all_terms(b)[0].factors};
   for (const Dim& dim : {a, b}) {
     for (const Summand& term : all_terms(dim)) {
@@ -89,7 +86,7 @@ Dim divide_by_constant(const Dim& a, int64_t k) {
 }
 
 Dim divide_by_expression(const Dim& a, const Dim& b) {
-  const int64_t content = content_of(b);
+  const int64_t content = common_divisor(b);
   if (const Dim quotient = exact_quotient(a, exact_quotient(b, content)); quotient.known()) {
     return floor_div(quotient, content);
   }

@@ -88,9 +88,6 @@ std::string sum_text(const Dim& dim) {
   return text;
 }
 
-/// The largest integer that divides every term.
-int64_t scale_of(const Dim& dim) { return common_divisor(dim, DimAlgebra::offset(dim)); }
-
 /// Takes a factor `k*atom + something` out of `dim`, if it has one and is more than that.
 std::optional<Dim> take_factor(Dim& dim) {
   const auto terms = DimAlgebra::terms(dim);
@@ -98,8 +95,8 @@ std::optional<Dim> take_factor(Dim& dim) {
   for (const AtomPtr& atom : terms[0].factors) {
     const auto [cofactor, rest] = factor_out(dim, *atom);
     if (!cofactor.known() || !rest.known() || cofactor.is_constant()) continue;
-    const Dim others = exact_quotient(cofactor, scale_of(cofactor));
-    Dim factor = to_dim({.coefficient = scale_of(cofactor), .factors = {atom}}) + exact_quotient(rest, others);
+    const Dim others = exact_quotient(cofactor, common_divisor(cofactor));
+    Dim factor = to_dim({.coefficient = common_divisor(cofactor), .factors = {atom}}) + exact_quotient(rest, others);
     if (!factor.known()) continue;
     dim = others;
     return factor;
@@ -117,9 +114,9 @@ std::optional<std::string> product_text(Dim dim) {
   std::vector<FactorText> sums;
   for (const Dim& factor : factors) {
     const bool is_sum = all_terms(factor).size() > 1;
-    plain = plain * (is_sum ? scale_of(factor) : factor);
+    plain = plain * (is_sum ? common_divisor(factor) : factor);
     if (!is_sum) continue;
-    const Dim sum = exact_quotient(factor, scale_of(factor));
+    const Dim sum = exact_quotient(factor, common_divisor(factor));
     if (!sum.known()) return std::nullopt;
     sums.push_back({format("({})", sum_text(sum))});
   }

@@ -77,6 +77,8 @@ LinearForm factor_out(const Dim& dim, const Atom& atom);
 
 /// The greatest common divisor of `start` and the coefficients of the terms that have factors, or 1 past int64.
 int64_t common_divisor(const Dim& dim, int64_t start);
+/// The largest integer that divides every term.
+inline int64_t common_divisor(const Dim& dim) { return common_divisor(dim, DimAlgebra::offset(dim)); }
 
 /// The polynomial `q` with `q * b == a`, or unknown.
 Dim exact_quotient(const Dim& a, const Dim& b);

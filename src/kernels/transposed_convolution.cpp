@@ -140,11 +140,11 @@ void convolve_phase(const Convolution& conv, const Phase& phase, ThreadPool& poo
 }
 
 /// Gives every output pixel the value of one that no tap reaches.
-void fill_with_bias(const Convolution& conv, const Activation& activation) {
+void fill_with_bias(const Convolution& conv) {
   const int64_t channels = conv.filter.output_channels();
   float* first = conv.output[0];
   for (int64_t channel = 0; channel < channels; ++channel) first[channel] = conv.bias ? conv.bias[channel] : 0;
-  activate(activation, first, first, channels);
+  activate(conv.activation, first, first, channels);
   const int64_t size = conv.window.input_pixels() * channels;
   for (int64_t done = channels; done < size; done *= 2) std::copy_n(first, std::min(done, size - done), first + done);
 }
@@ -252,10 +252,10 @@ void pack_transposed_filter(const Window& window, const Filter& filter, const fl
 
 void convolve_transposed(const Convolution& conv, ThreadPool& pool) {
   const auto has_gaps = [](const WindowAxis& axis) { return phase_count(axis) < axis.stride; };
-  if (conv.window.output_pixels() == 0) return fill_with_bias(conv, conv.activation);
+  if (conv.window.output_pixels() == 0) return fill_with_bias(conv);
   if (has_few_outputs(conv.filter)) return spread_products(conv, pool);
   if (std::any_of(conv.window.axes.begin(), conv.window.axes.begin() + conv.window.rank, has_gaps))
-    fill_with_bias(conv, conv.activation);
+    fill_with_bias(conv);
   for_each_phase(conv.window, conv.filter, [&](const Phase& phase) { convolve_phase(conv, phase, pool); });
 }
 

@@ -6,15 +6,12 @@
 #include "inference/unfilled.hpp"
 #include "ops/control/body.hpp"
 #include "ops/control/list_log.hpp"
+#include "ops/control/sequence_rules.hpp"
 #include "ops/families.hpp"
 #include "ops/shape/arguments.hpp"
 
 namespace tinfer {
 namespace {
-
-Fact list_of(const Fact& item, const Dim& length) {
-  return {.kind = Value::Kind::sequence, .dtype = item.dtype, .shape = item.shape, .length = length};
-}
 
 Dim only_element(Term term) {
   const std::optional<Dims>& elements = term.fact().elements;
@@ -31,10 +28,6 @@ Fact listed_item(const Fact& list, Term element_shape, DType dtype) {
     if (!(*item.shape)[axis].known() && (*sizes)[axis].range().low >= 0) (*item.shape)[axis] = (*sizes)[axis];
   }
   return item;
-}
-
-Fact list_with(const Fact& list, const Fact& item, const Dim& length) {
-  return list_of(either(list, list_of(item, 1)), length);
 }
 
 /// The shape of an item that was never set, and so holds zeros.
@@ -61,11 +54,6 @@ class ListOp : public Op {
   std::string_view name() const override { return name_; }
 
  protected:
-  static void expect_number(Rules& r, Term number) {
-    r.one_of(number.dtype, kIndices);
-    expect_one_element(r, number);
-  }
-
   std::string_view name_;
   DType dtype_;
 };
@@ -78,7 +66,7 @@ class ListReserve final : public ListOp {
   void rules(Rules& r) const override {
     const auto [element_shape, length] = r.inputs<2>();
     r.one_of(element_shape.dtype, kIndices);
-    expect_number(r, length);
+    expect_one_integer(r, length);
     r.matches(r.output(), unfilled_list(dtype_, only_element(length)));
   }
 
@@ -97,7 +85,7 @@ class ListFromTensor final : public ListOp {
     r.equal(x.dtype, dtype_);
     r.at_least(x.rank, 1);
     r.one_of(element_shape.dtype, kIndices);
-    r.matches(r.output(), list_of(slice_fact(x.fact(), 0), x.fact().dim(0)));
+    r.matches(r.output(), sequence_of(slice_fact(x.fact(), 0), x.fact().dim(0)));
   }
 
   void eval(Context& c) const override {
@@ -115,7 +103,7 @@ class ListGetItem final : public ListOp {
     const Fact& list = (pops() ? r.inputs<2>()[0] : r.inputs<3>()[0]).fact();
     const Term element_shape = r.input(r.input_count() - 1);
     r.one_of(element_shape.dtype, kIndices);
-    pops() ? r.matches(r.output(), list_of(list, max(list.length - 1, 0))) : expect_number(r, r.input(1));
+    pops() ? r.matches(r.output(), sequence_of(list, max(list.length - 1, 0))) : expect_one_integer(r, r.input(1));
     r.matches(r.output(pops() ? 1 : 0), listed_item(list, element_shape, dtype_));
   }
 
@@ -140,11 +128,11 @@ class ListSetItem final : public ListOp {
 
   void rules(Rules& r) const override {
     const auto [list, position, item] = r.inputs<3>();
-    expect_number(r, position);
+    expect_one_integer(r, position);
     r.equal(item.dtype, dtype_);
     const Dim& length = list.fact().length;
     r.matches(r.output(),
-              list_with(list.fact(), item.fact(), grows_ ? max(length, only_element(position) + 1) : length));
+              sequence_with(list.fact(), item.fact(), grows_ ? max(length, only_element(position) + 1) : length));
   }
 
   void eval(Context& c) const override {
@@ -171,7 +159,7 @@ class ListScatter final : public ListOp {
     r.equal(positions.shape[0], x.shape[0]);
     Dim length = list.fact().length;
     for (const Dim& position : positions.fact().elements.value_or(Dims(1))) length = max(length, position + 1);
-    r.matches(r.output(), list_with(list.fact(), slice_fact(x.fact(), 0), length));
+    r.matches(r.output(), sequence_with(list.fact(), slice_fact(x.fact(), 0), length));
   }
 
   void eval(Context& c) const override {
@@ -253,7 +241,7 @@ class ListSelect final : public ListOp {
   void rules(Rules& r) const override {
     const auto [list, positions] = r.inputs<2>();
     expect_integer_list(r, positions);
-    r.matches(r.output(), list_of(list.fact(), positions.fact().dim(0)));
+    r.matches(r.output(), sequence_of(list.fact(), positions.fact().dim(0)));
   }
 
   void eval(Context& c) const override {

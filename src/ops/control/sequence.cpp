@@ -5,6 +5,7 @@
 #include "graph/evaluate.hpp"
 #include "kernels/copy.hpp"
 #include "ops/control/body.hpp"
+#include "ops/control/sequence_rules.hpp"
 #include "ops/families.hpp"
 #include "ops/shape/arguments.hpp"
 #include "ops/shape/concat.hpp"
@@ -12,16 +13,7 @@
 namespace tinfer {
 namespace {
 
-Fact sequence_of(const Fact& item, const Dim& length) {
-  return {.kind = Value::Kind::sequence, .dtype = item.dtype, .shape = item.shape, .length = length};
-}
-
 Fact item_of(const Fact& sequence) { return {.dtype = sequence.dtype, .shape = sequence.shape}; }
-
-void expect_position(Rules& r, Term position) {
-  r.one_of(position.dtype, kIndices);
-  expect_one_element(r, position);
-}
 
 /// The position that an input gives, counted from the front; `last` if the input is absent.
 int64_t read_position(const Context& c, int input, int64_t last) {
@@ -70,9 +62,8 @@ class SequenceInsert final : public Op {
   void rules(Rules& r) const override {
     const auto [sequence, item, position] = r.inputs<3>(2);
     r.equal(item.dtype, sequence.dtype);
-    expect_position(r, position);
-    r.matches(r.output(),
-              sequence_of(either(sequence.fact(), sequence_of(item.fact(), 1)), sequence.fact().length + 1));
+    expect_one_integer(r, position);
+    r.matches(r.output(), sequence_with(sequence.fact(), item.fact(), sequence.fact().length + 1));
   }
   void eval(Context& c) const override {
     const std::span<const Value> old = c.value(0).items();
@@ -89,7 +80,7 @@ class SequenceErase final : public Op {
   std::string_view name() const override { return "SequenceErase"; }
   void rules(Rules& r) const override {
     const auto [sequence, position] = r.inputs<2>(1);
-    expect_position(r, position);
+    expect_one_integer(r, position);
     r.matches(r.output(), sequence_of(sequence.fact(), max(sequence.fact().length - 1, 0)));
   }
   void eval(Context& c) const override {
@@ -106,7 +97,7 @@ class SequenceAt final : public Op {
   std::string_view name() const override { return "SequenceAt"; }
   void rules(Rules& r) const override {
     const auto [sequence, position] = r.inputs<2>();
-    expect_position(r, position);
+    expect_one_integer(r, position);
     r.matches(r.output(), item_of(sequence.fact()));
   }
   void eval(Context& c) const override {
