@@ -9,7 +9,7 @@ namespace tinfer {
 namespace {
 
 ModelDeclarations declarations_of(const File& file) {
-  const Content content = identify(file);
+  const Content content = identify_model(file);
   if (content.kind == ContentKind::saved_model) return {.external_files = checkpoint_files(file)};
   const bool is_other_model = content.kind == ContentKind::graph_def || content.kind == ContentKind::tflite;
   return is_other_model ? ModelDeclarations() : read_onnx_declarations(file);

@@ -116,6 +116,15 @@ Content identify(const File& file) {
   return content.kind != ContentKind::onnx_model && is_checkpoint(file) ? kCheckpoint : content;
 }
 
+Content identify_model(const File& file) {
+  using enum ContentKind;
+  Content content = identify(file);
+  const ContentKind kind = content.kind;
+  if (content.may_be(onnx_model) || kind == graph_def || kind == saved_model || kind == tflite) return content;
+  if (content.advice.empty() && kind != other) content.advice = kModelComesFirst;
+  reject_content(content, "a model that tinfer reads");
+}
+
 void reject_content(const Content& content, std::string_view wanted) {
   require(!content.description.empty(), "this file is not {}", wanted);
   fail("this file is {}, not {}{}{}", content.description, wanted, content.advice.empty() ? "" : "; ", content.advice);

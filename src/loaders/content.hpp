@@ -25,6 +25,9 @@ inline constexpr std::string_view kExportCheckpoint =
 
 Content identify(const File& file);
 
+/// The same for a file that should be a model. Throws if it is known to be something else.
+Content identify_model(const File& file);
+
 /// Throws an error that says what the file is instead of `wanted`.
 [[noreturn]] void reject_content(const Content& content, std::string_view wanted);
 

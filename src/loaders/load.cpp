@@ -11,7 +11,7 @@ namespace tinfer {
 namespace {
 
 LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadOptions& options) {
-  Content content = identify(*file);
+  const Content content = identify_model(*file);
   if (content.kind == ContentKind::saved_model) return load_saved_model(file, options);
   if (!options.signature.empty() &&
       (content.kind == ContentKind::graph_def || content.kind == ContentKind::onnx_model)) {
@@ -20,9 +20,7 @@ LoadedModel load_model_file(const std::shared_ptr<const File>& file, const LoadO
   if (content.kind == ContentKind::graph_def) return load_frozen_graph(file, options);
   if (!options.inputs.empty()) fail(ErrorCode::usage, "only the tensors of a TensorFlow graph can be made inputs");
   if (content.kind == ContentKind::tflite) return load_tflite_model(file, options);
-  if (content.may_be(ContentKind::onnx_model)) return load_onnx_model(file, options.operators);
-  if (content.advice.empty() && content.kind != ContentKind::other) content.advice = kModelComesFirst;
-  reject_content(content, "an ONNX model");
+  return load_onnx_model(file, options.operators);
 }
 
 }  // namespace

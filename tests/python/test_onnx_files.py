@@ -200,13 +200,15 @@ WHOLE = model_of(numpy_helper.from_array(WEIGHT, "w")).SerializeToString()
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "git lfs pull"),
         (b"\n\n<!DOCTYPE html>\n<html></html>", "HTML page"),
-        (saved(np.save), "NumPy array, not an ONNX model; the model comes first"),
+        (saved(np.save), "NumPy array, not a model that tinfer reads; the model comes first"),
         (saved(np.savez), "zip archive"),
         (
             numpy_helper.from_array(WEIGHT, "x").SerializeToString(),
-            "ONNX tensor, not an ONNX model; the model comes first",
+            "ONNX tensor, not a model that tinfer reads; the model comes first",
         ),
-        (b"Entry not found", "not an ONNX model"),
+        (b"Entry not found", "none of the formats that tinfer reads: ONNX, TFLite"),
+        (bytes(range(256)), "none of the formats"),
+        (b"\x12\x01a", "none of the formats"),  # A valid message, with no graph.
         (WHOLE[:2], "truncated"),
         (WHOLE[:2000], "truncated"),
         (WHOLE[:-1], "truncated"),

@@ -177,6 +177,19 @@ def test_errors_of_loading(model, options, error, code):
     assert pickle.loads(pickle.dumps(caught.value)).code == code
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "HTML page"),
+        (b"Entry not found", "none of the formats that tinfer reads"),
+    ],
+)
+def test_a_file_that_is_no_model_is_named_for_what_it_is(content, message):
+    with pytest.raises(tinfer.InvalidError, match=message):
+        tinfer.InferenceSession(content)
+
+
 def test_the_memory_limit():
     session = tinfer.InferenceSession(product(), tinfer.SessionOptions(memory_limit=4 << 20), threads=1)
     with pytest.raises(tinfer.LimitError):

@@ -46,9 +46,9 @@ void parse_onnx_model(const File& file, onnx::ModelProto& model) try {
   require(model.has_graph(), "it has no graph");
 } catch (const Error& error) {
   if (error.code() != ErrorCode::invalid) throw;
-  // Writers start with the IR version.
-  const bool starts_as_model = file.head(1) == "\x08";
-  throw error.within(starts_as_model ? "this ONNX model is truncated or damaged" : "this file is not an ONNX model");
+  // Writers start with the IR version. Any other file is here only because nothing else recognised it.
+  if (file.head(1) == "\x08") throw error.within("this ONNX model is truncated or damaged");
+  fail("this file is in none of the formats that tinfer reads: ONNX, TFLite, a TensorFlow graph or a SavedModel");
 }
 
 LoadedModel load_onnx_model(const std::shared_ptr<const File>& file, const OperatorSet& operators) {
