@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 #include <numeric>
+#include <tuple>
 
 #include "cli/elements.hpp"
 #include "tinfer/error.hpp"
@@ -53,7 +54,10 @@ std::vector<Ranking> rank_classes(const Value& scores, int top, const std::vecto
   for (size_t first = 0; first < values.size(); first += classes) {
     const double* sample = &values[first];
     // NaNs go last, and ties go to the lower index.
-    const auto key = [&](int64_t i) { return std::pair(std::isnan(sample[i]) ? INFINITY : -sample[i], i); };
+    const auto key = [&](int64_t i) {
+      const bool is_nan = std::isnan(sample[i]);
+      return std::tuple(is_nan, is_nan ? 0 : -sample[i], i);
+    };
     std::iota(order.begin(), order.end(), 0);
     std::ranges::partial_sort(order, order.begin() + count, {}, key);
     Ranking& ranking = rankings.emplace_back();

@@ -120,7 +120,7 @@ def test_elements_of_each_kind_are_shown(array, preview, values):
 
 def test_top_ranks_each_sample_with_nan_last(tmp_path):
     (tmp_path / "labels.txt").write_bytes(b"cat\r\ndog\r\nhen\r\n")
-    arguments = save_identity(np.array([[np.nan, 1, 2], [7, 7, 0]], np.float32).reshape(2, 3, 1))
+    arguments = save_identity(np.array([[np.nan, -np.inf, 2], [7, 7, 0]], np.float32).reshape(2, 3, 1))
     top = outputs(*arguments, "--top", 9, "--labels", "labels.txt")["y"]["top"]
     assert [[entry["label"] for entry in sample] for sample in top] == [["hen", "dog", "cat"], ["cat", "dog", "hen"]]
 
