@@ -10,9 +10,10 @@
 #include <map>
 #include <numeric>
 
+#include "cli/bind_files.hpp"
 #include "cli/json.hpp"
+#include "cli/load_options.hpp"
 #include "cli/options.hpp"
-#include "cli/setup.hpp"
 #include "cli/terminal.hpp"
 #include "tinfer/error.hpp"
 #include "tinfer/session.hpp"
@@ -143,9 +144,7 @@ Measurements measure(const CommonOptions& common, const BenchOptions& options) {
   Session session(model, {.threads = common.threads});
   Measurements result{.threads = session.threads(), .load_ms = loading.ms()};
 
-  InputOptions input_options = options.inputs;
-  input_options.random |= input_options.files.empty();
-  const auto inputs = gather_inputs(model, input_options);
+  const auto inputs = given_or_random_inputs(model, options.inputs);
   for (size_t i = 0; i < inputs.size(); ++i) result.inputs.emplace_back(model.inputs()[i].name, to_string(inputs[i]));
 
   const Stopwatch warming;

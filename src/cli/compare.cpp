@@ -1,98 +1,184 @@
-#include "cli/compare.hpp"
+// `tinfer compare`: optimised against plain execution, and which node and pass are the first to differ.
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
+#include <functional>
+#include <set>
 
-#include "cli/elements.hpp"
+#include "cli/bind_files.hpp"
+#include "cli/comparison.hpp"
+#include "cli/json.hpp"
+#include "cli/load_options.hpp"
+#include "cli/options.hpp"
+#include "cli/terminal.hpp"
+#include "tinfer/inspect.hpp"
+#include "tinfer/session.hpp"
 
 namespace tinfer::cli {
 namespace {
 
-/// The elements that differ.
-struct Mismatches {
-  void add(int64_t index) {
-    if (count++ == 0) first = index;
-  }
+using Names = std::vector<std::string>;
 
-  int64_t count = 0;
-  int64_t first = 0;
+struct Verdict {
+  std::string tensor;
+  Comparison comparison;
 };
 
-Mismatches find_unequal(const Tensor& actual, const Tensor& expected) {
-  const size_t width = size_of(actual.dtype());
-  Mismatches mismatches;
-  for (int64_t i = 0; i < actual.size(); ++i) {
-    const bool equal = actual.dtype() == DType::string
-                           ? actual.data<std::string>()[i] == expected.data<std::string>()[i]
-                           : std::memcmp(actual.raw() + i * width, expected.raw() + i * width, width) == 0;
-    if (!equal) mismatches.add(i);
+struct Culprit {
+  NodeInfo node;
+  Verdict verdict;
+  std::optional<std::string> pass;
+};
+
+/// A count at which `differs` holds but not one before it, given that it holds at `count`; or else 0.
+size_t bisect(size_t count, const std::function<bool(size_t)>& differs) {
+  size_t low = 0;
+  while (low < count) {
+    const size_t middle = (low + count) / 2;
+    if (differs(middle)) {
+      count = middle;
+    } else {
+      low = middle + 1;
+    }
   }
-  return mismatches;
+  return count;
 }
 
-std::string describe(const Mismatches& mismatches, const Tensor& actual, const Tensor& expected) {
-  return fmt::format("{} of {} elements differ; at {} expected {}, got {}", mismatches.count, actual.size(),
-                     to_string(coordinates(mismatches.first, actual.shape())),
-                     element_text(expected, mismatches.first, 9), element_text(actual, mismatches.first, 9));
-}
-
-Comparison compare_floats(const Tensor& actual, const Tensor& expected, double rtol, double atol) {
-  const auto got = as_reals(actual).to_vector<double>();
-  const auto wanted = as_reals(expected).to_vector<double>();
-  Mismatches mismatches;
-  double largest = 0, error_squares = 0, wanted_squares = 0;
-  for (size_t i = 0; i < got.size(); ++i) {
-    if (std::isfinite(wanted[i])) wanted_squares += wanted[i] * wanted[i];
-    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
-    const bool finite = std::isfinite(got[i]) && std::isfinite(wanted[i]);
-    const double error = finite ? std::abs(got[i] - wanted[i]) : INFINITY;
-    if (!finite || error > atol + rtol * std::abs(wanted[i])) mismatches.add(i);
-    largest = std::max(largest, error);
-    error_squares += error * error;
+/// The values that the first `count` nodes hand on to the later ones and to the caller. Asking for these alone leaves
+/// the optimizer free to fuse everything before them, as it does in the whole model.
+Names values_at_cut(const GraphInfo& graph, size_t count) {
+  std::set<int> needed(graph.outputs.begin(), graph.outputs.end());
+  for (const NodeInfo& node : std::span(graph.nodes).subspan(count))
+    needed.insert(node.inputs.begin(), node.inputs.end());
+  Names names;
+  for (const NodeInfo& node : std::span(graph.nodes).first(count)) {
+    for (const int output : node.outputs) {
+      const EdgeInfo& value = graph.values[output];
+      if (!value.constant && !value.name.empty() && needed.contains(output)) names.push_back(value.name);
+    }
   }
-  const double relative = largest > 0 ? std::sqrt(error_squares / wanted_squares) : 0;
-  const auto errors = fmt::format("largest error {:.2g}, relative norm {:.2g}", largest, relative);
-  if (mismatches.count == 0) return {.passed = true, .summary = errors, .relative_error = relative};
-  return {.summary = describe(mismatches, as_reals(actual), as_reals(expected)) + "; " + errors,
-          .relative_error = relative};
+  return names;
 }
 
-Comparison compare_tensors(const Tensor& actual, const Tensor& expected, double rtol, double atol) {
-  if (is_floating(actual.dtype())) return compare_floats(actual, expected, rtol, atol);
-  const Mismatches mismatches = find_unequal(actual, expected);
-  if (mismatches.count == 0) return {.passed = true, .summary = "equal"};
-  return {.summary = describe(mismatches, actual, expected)};
+class PlainComparer {
+ public:
+  PlainComparer(const CommonOptions& common, const CompareOptions& options)
+      : common_(common), tolerance_(options.tolerance) {
+    const Model model = Model::load(common.model, options_for({}, 0));
+    inputs_ = given_or_random_inputs(model, options.inputs);
+    for (const ValueInfo& output : model.outputs()) outputs_.push_back(output.name);
+  }
+
+  std::vector<Verdict> compare_outputs() const { return compare_values(outputs_, passes_.size()); }
+
+  Culprit find_culprit() const {
+    const GraphInfo graph = inspect(common_.model, options_for({}, 0)).graph;
+    const auto cut = [&](size_t count) { return count == graph.nodes.size() ? outputs_ : values_at_cut(graph, count); };
+    const size_t nodes = bisect(graph.nodes.size(), [&](size_t count) { return differ(cut(count), passes_.size()); });
+    const Names names = cut(nodes);
+    const size_t passes = bisect(passes_.size(), [&](size_t count) { return differ(names, count); });
+
+    const Verdict worst = std::ranges::max(compare_values(names, passes_.size()), {},
+                                           [](const Verdict& verdict) { return verdict.comparison.relative_error; });
+    const auto node = std::ranges::find_if(graph.nodes, [&](const NodeInfo& item) {
+      return std::ranges::any_of(item.outputs, [&](int output) { return graph.values[output].name == worst.tensor; });
+    });
+    return {.node = node != graph.nodes.end() ? *node : NodeInfo(),
+            .verdict = worst,
+            .pass = passes > 0 ? std::optional(passes_[passes - 1]) : std::nullopt};
+  }
+
+ private:
+  /// To compute `names` after the first `passes` passes.
+  LoadOptions options_for(const Names& names, size_t passes) const {
+    LoadOptions options = load_options(common_);
+    options.outputs = names;
+    options.optimize = options.optimize && passes > 0;
+    options.skip_passes.insert(options.skip_passes.end(), passes_.begin() + passes, passes_.end());
+    return options;
+  }
+
+  std::vector<Value> compute(const Names& names, size_t passes) const {
+    return Session(Model::load(common_.model, options_for(names, passes)), {.threads = common_.threads}).run(inputs_);
+  }
+
+  std::vector<Verdict> compare_values(const Names& names, size_t passes) const {
+    const std::vector<Value> expected = compute(names, 0);
+    std::vector<Verdict> verdicts;
+    try {
+      const std::vector<Value> actual = compute(names, passes);
+      for (size_t i = 0; i < names.size(); ++i)
+        verdicts.push_back({names[i], compare_norms(actual[i], expected[i], tolerance_)});
+    } catch (const Error& error) {
+      // Failing where plain execution succeeds is a difference too.
+      if (error.code() == ErrorCode::usage) throw;
+      for (const std::string& name : names) verdicts.push_back({name, {.summary = error.what()}});
+    }
+    return verdicts;
+  }
+
+  bool differ(const Names& names, size_t passes) const {
+    const auto differs = [](const Verdict& verdict) { return !verdict.comparison.passed; };
+    return !names.empty() && std::ranges::any_of(compare_values(names, passes), differs);
+  }
+
+  const CommonOptions& common_;
+  const double tolerance_;
+  const Names passes_ = optimizer_passes();
+  Names outputs_;
+  std::vector<Value> inputs_;
+};
+
+void print_verdicts(const std::vector<Verdict>& verdicts, const std::optional<Culprit>& culprit) {
+  for (const auto& [name, comparison] : verdicts) {
+    const Text same[] = {{"same", Style::green}, fmt::format(" (relative norm {:.2g})", comparison.relative_error)};
+    const Text differs[] = {{"differs", Style::red}, ": " + comparison.summary};
+    const auto& [word, reason] = comparison.passed ? same : differs;
+    print_line({{name, Style::bold}, ": ", word, reason});
+  }
+  if (!culprit) return;
+  const auto& [node, verdict, pass] = *culprit;
+  Table table("<<");
+  table.add({{"first node", Style::bold}, fmt::format("'{}' ({})", node.name, node.op)});
+  table.add({{"its value", Style::bold}, fmt::format("'{}': {}", verdict.tensor, verdict.comparison.summary)});
+  table.add({{"pass", Style::bold}, pass.value_or("none: two plain runs differ too")});
+  print_line();
+  table.print();
+}
+
+Json verdicts_json(const std::vector<Verdict>& verdicts, const std::optional<Culprit>& culprit) {
+  Json json{{"same", !culprit}, {"outputs", Json::array()}};
+  for (const auto& [name, comparison] : verdicts) {
+    json["outputs"].push_back({{"name", name},
+                               {"same", comparison.passed},
+                               {"relative_error", comparison.relative_error},
+                               {"summary", comparison.summary}});
+  }
+  if (culprit) {
+    const auto& [node, verdict, pass] = *culprit;
+    json["first_difference"] = {{"node", node.name},
+                                {"op", node.op},
+                                {"tensor", verdict.tensor},
+                                {"summary", verdict.comparison.summary},
+                                {"pass", pass ? Json(*pass) : Json()}};
+  }
+  return json;
 }
 
 }  // namespace
 
-Comparison compare(const Value& actual, const Value& expected, double rtol, double atol) {
-  // A value's text holds its kind, and its dtype and shape or its length.
-  if (to_string(actual) != to_string(expected)) {
-    return {.summary = fmt::format("expected {}, got {}", to_string(expected), to_string(actual))};
+int compare_with_plain(const CommonOptions& common, const CompareOptions& options) {
+  const PlainComparer comparer(common, options);
+  const std::vector<Verdict> verdicts = comparer.compare_outputs();
+  const bool same = std::ranges::all_of(verdicts, [](const Verdict& verdict) { return verdict.comparison.passed; });
+  const auto culprit = same ? std::nullopt : std::optional(comparer.find_culprit());
+  if (common.json) {
+    print_json(verdicts_json(verdicts, culprit));
+  } else {
+    print_verdicts(verdicts, culprit);
   }
-  if (actual.is_tensor()) return compare_tensors(actual.tensor(), expected.tensor(), rtol, atol);
-
-  const auto actual_parts = parts_of(actual);
-  const auto expected_parts = parts_of(expected);
-  Comparison worst{.passed = true, .summary = "all parts match"};
-  for (size_t i = 0; i < actual_parts.size(); ++i) {
-    const Comparison part = compare(actual_parts[i].value, expected_parts[i].value, rtol, atol);
-    if (part.passed || (!worst.passed && part.relative_error <= worst.relative_error)) continue;
-    worst = {.summary = actual_parts[i].name + ": " + part.summary, .relative_error = part.relative_error};
-  }
-  return worst;
-}
-
-Comparison compare_norms(const Value& actual, const Value& expected, double tolerance) {
-  Comparison exact = compare(actual, expected, 0, 0);
-  if (exact.passed || !(exact.relative_error <= tolerance)) return exact;
-  return {.passed = true,
-          .summary = fmt::format("relative norm {:.2g}", exact.relative_error),
-          .relative_error = exact.relative_error};
+  return same ? 0 : 1;
 }
 
 }  // namespace tinfer::cli

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "cli/load_options.hpp"
 #include "cli/log.hpp"
 #include "cli/options.hpp"
-#include "cli/setup.hpp"
+#include "tinfer/arrays.hpp"
 
 namespace tinfer::cli {
 namespace {

@@ -6,12 +6,13 @@
 #include <future>
 
 #include "cli/batch_queue.hpp"
+#include "cli/bind_files.hpp"
 #include "cli/elements.hpp"
 #include "cli/eval_inputs.hpp"
 #include "cli/eval_report.hpp"
+#include "cli/load_options.hpp"
 #include "cli/log.hpp"
 #include "cli/ranking.hpp"
-#include "cli/setup.hpp"
 #include "tinfer/error.hpp"
 #include "tinfer/session.hpp"
 
@@ -194,16 +195,10 @@ EvalPlan plan_evaluation(const Dataset& data, const BatchFitter& fitter, const E
 }
 
 void check_eval_options(const EvalOptions& options) {
-  const Augmentation& augmentation = options.augmentation;
-  if (options.copies > 1 && !augmentation.flip && augmentation.crop == 0 && augmentation.cutout == 0) {
+  if (options.copies > 1 && !changes_images(options.augmentation)) {
     log_warning("--tta changes nothing without --flip, --crop or --cutout");
   }
-  const std::string& path = options.save_to;
-  if (path.empty()) return;
-  if (!path.ends_with(".npy") && !path.ends_with(".npz")) {
-    throw Error(ErrorCode::usage, "-o expects a .npy or .npz file, got '" + path + "'");
-  }
-  check_writable(path);
+  if (!options.save_to.empty()) check_array_destination(options.save_to);
 }
 
 }  // namespace

@@ -188,7 +188,7 @@ Samples BatchFitter::prepare(const Batch& batch, bool quiet) const {
 }
 
 Tensor BatchFitter::finish(Samples samples, const Augmentation& augmentation, int64_t first_index) const {
-  if (augmentation.flip || augmentation.crop > 0 || augmentation.cutout > 0) {
+  if (changes_images(augmentation)) {
     const Tensor augmented = augment(with_channels(samples, false).tensor, augmentation, first_index);
     samples = with_channels({augmented}, samples.channels_last);
   }

@@ -21,6 +21,10 @@ struct EvalOptions {
   FitOptions fit;
 };
 
+inline bool changes_images(const Augmentation& augmentation) {
+  return augmentation.flip || augmentation.crop > 0 || augmentation.cutout > 0;
+}
+
 int evaluate(const CommonOptions& common, const EvalOptions& options);
 
 }  // namespace tinfer::cli

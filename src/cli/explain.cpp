@@ -3,9 +3,9 @@
 #include "tinfer/explain.hpp"
 
 #include "cli/json.hpp"
+#include "cli/load_options.hpp"
 #include "cli/log.hpp"
 #include "cli/options.hpp"
-#include "cli/setup.hpp"
 #include "cli/terminal.hpp"
 
 namespace tinfer::cli {

@@ -6,12 +6,13 @@
 #include <cmath>
 #include <set>
 
-#include "cli/compare.hpp"
+#include "cli/bind_files.hpp"
+#include "cli/comparison.hpp"
 #include "cli/elements.hpp"
 #include "cli/json.hpp"
+#include "cli/load_options.hpp"
 #include "cli/options.hpp"
 #include "cli/ranking.hpp"
-#include "cli/setup.hpp"
 #include "cli/terminal.hpp"
 #include "tinfer/arrays.hpp"
 #include "tinfer/error.hpp"
@@ -161,10 +162,10 @@ void flatten(const NamedValue& named, std::vector<NamedValue>& arrays) {
 
 void check_destination(const std::string& path, const Model& model) {
   const auto& outputs = model.outputs();
-  if (path.empty() || path.ends_with(".npz")) return;
-  if (!path.ends_with(".npy")) throw Error(ErrorCode::usage, "-o expects a .npy or .npz file, got '" + path + "'");
-  if (outputs.size() == 1 && outputs[0].kind == Value::Kind::tensor) return;
-  throw Error(ErrorCode::usage, "a .npy holds one tensor: save to a .npz, or choose a tensor with --output");
+  if (path.ends_with(".npy") && (outputs.size() != 1 || outputs[0].kind != Value::Kind::tensor)) {
+    throw Error(ErrorCode::usage, "a .npy holds one tensor: save to a .npz, or choose a tensor with --output");
+  }
+  check_array_destination(path);
 }
 
 void save(const std::string& path, const std::vector<Outcome>& outcomes) {
@@ -213,8 +214,7 @@ int run(const CommonOptions& common, const RunOptions& options) {
   LoadOptions loading = load_options(common);
   loading.outputs = options.outputs;
   const Model model = Model::load(common.model, loading);
-  check_destination(options.save_to, model);
-  if (!options.save_to.empty()) check_writable(options.save_to);
+  if (!options.save_to.empty()) check_destination(options.save_to, model);
   const auto labels = options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
   const auto inputs = gather_inputs(model, options.inputs);
 

@@ -6,10 +6,11 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cli/compare.hpp"
+#include "cli/bind_files.hpp"
+#include "cli/comparison.hpp"
 #include "cli/json.hpp"
+#include "cli/load_options.hpp"
 #include "cli/options.hpp"
-#include "cli/setup.hpp"
 #include "cli/terminal.hpp"
 #include "tinfer/tinfer.hpp"
 

@@ -1,50 +1,20 @@
-#include "cli/setup.hpp"
+#include "cli/bind_files.hpp"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <map>
 #include <random>
-#include <sstream>
 
 #include "cli/elements.hpp"
 #include "cli/fit.hpp"
 #include "cli/log.hpp"
 #include "tinfer/arrays.hpp"
 #include "tinfer/error.hpp"
-#include "tinfer/plugin.hpp"
 
 namespace tinfer::cli {
 namespace {
-
-/// The two sides of "name=value". A model's names may hold an '=' themselves, so the last one counts.
-std::pair<std::string, std::string> split_assignment(const std::string& text, std::string_view usage) {
-  const size_t sign = text.rfind('=');
-  if (sign == 0 || sign == std::string::npos) throw Error(ErrorCode::usage, fmt::format("{}, got '{}'", usage, text));
-  return {text.substr(0, sign), text.substr(sign + 1)};
-}
-
-int64_t parse_size(const std::string& text) {
-  int64_t size = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  if (error != std::errc() || end != text.data() + text.size() || size < 0) {
-    throw Error(ErrorCode::usage, fmt::format("expected a size of 0 or more, got '{}'", text));
-  }
-  return size;
-}
-
-std::vector<std::string> parse_dimensions(const std::string& text) {
-  std::vector<std::string> dimensions;
-  std::istringstream stream(text.empty() ? text : text + ",");
-  for (std::string dimension; std::getline(stream >> std::ws, dimension, ',');) {
-    const bool symbol = !dimension.empty() && (std::isalpha(uint8_t(dimension[0])) || dimension[0] == '_');
-    dimensions.push_back(symbol ? dimension : std::to_string(parse_size(dimension)));
-  }
-  return dimensions;
-}
 
 /// The port's name with its type, as "'x' (float32[N,3])".
 std::string describe_port(const ValueInfo& port) { return fmt::format("'{}' ({})", port.name, to_string(port)); }
@@ -55,9 +25,7 @@ bool exists(const std::string& path) {
 }
 
 std::vector<NamedValue> read_file_for(const std::string& path, const ValueInfo& port) {
-  if (path.ends_with(".pb")) {
-    if (message_of(port) != PbMessage::tensor) return {load_pb(path, message_of(port))};
-  }
+  if (path.ends_with(".pb") && message_of(port) != PbMessage::tensor) return {load_pb(path, message_of(port))};
   return load_arrays(path, port.dtype);
 }
 
@@ -176,41 +144,12 @@ Value random_value(const ValueInfo& input, std::mt19937& generator) {
   return tensor.cast(input.dtype);
 }
 
-/// The library stays open for good: models hold its code.
-void apply_plugin(const std::string& path, LoadOptions& options) {
-  // A bare name would be looked for among the system's libraries.
-  void* library = dlopen((std::filesystem::path(".") / path).c_str(), RTLD_NOW);
-  void* entry = library == nullptr ? nullptr : dlsym(library, "tinfer_plugin");
-  if (entry == nullptr) throw Error(ErrorCode::usage, fmt::format("cannot use the plugin {}: {}", path, dlerror()));
-  reinterpret_cast<decltype(&tinfer_plugin)>(entry)(options);
-}
-
 }  // namespace
 
 PbMessage message_of(const ValueInfo& info) {
   if (info.optional) return PbMessage::optional;
   if (info.kind == Value::Kind::sequence) return PbMessage::sequence;
   return info.kind == Value::Kind::map ? PbMessage::map : PbMessage::tensor;
-}
-
-LoadOptions load_options(const CommonOptions& common) {
-  LoadOptions options{.optimize = !common.no_optimize,
-                      .skip_passes = common.skip_passes,
-                      .threads = common.threads,
-                      .log = log_info,
-                      .precision = common.precision};
-  options.signature = common.signature;
-  options.inputs = common.inputs;
-  for (const std::string& assignment : common.symbols) {
-    const auto [symbol, size] = split_assignment(assignment, "--set expects SYMBOL=SIZE");
-    options.sizes[symbol] = parse_size(size);
-  }
-  for (const std::string& assignment : common.shapes) {
-    const auto [input, dimensions] = split_assignment(assignment, "--shape expects INPUT=SIZE,SIZE,...");
-    options.shapes[input] = parse_dimensions(dimensions);
-  }
-  for (const std::string& path : common.plugins) apply_plugin(path, options);
-  return options;
 }
 
 std::vector<std::optional<Value>> read_values(const std::vector<std::string>& files,
@@ -245,6 +184,18 @@ std::vector<Value> gather_inputs(const Model& model, const InputOptions& options
     throw Error(ErrorCode::invalid, fmt::format("missing input {}: give a .npy or .npz file, or --random", missing));
   }
   return inputs;
+}
+
+std::vector<Value> given_or_random_inputs(const Model& model, InputOptions options) {
+  options.random |= options.files.empty();
+  return gather_inputs(model, options);
+}
+
+void check_array_destination(const std::string& path) {
+  if (!path.ends_with(".npy") && !path.ends_with(".npz")) {
+    throw Error(ErrorCode::usage, "-o expects a .npy or .npz file, got '" + path + "'");
+  }
+  check_writable(path);
 }
 
 }  // namespace tinfer::cli

@@ -1,4 +1,4 @@
-// From the command line to what the library takes: load options, and values for a model's inputs and outputs.
+// The files that the command line names for a model's inputs and outputs.
 #pragma once
 
 #include <optional>
@@ -11,8 +11,6 @@
 
 namespace tinfer::cli {
 
-LoadOptions load_options(const CommonOptions& common);
-
 /// The message that a `.pb` file for this input or output holds.
 PbMessage message_of(const ValueInfo& info);
 
@@ -22,5 +20,11 @@ std::vector<std::optional<Value>> read_values(const std::vector<std::string>& fi
 
 /// A value for each of the model's inputs.
 std::vector<Value> gather_inputs(const Model& model, const InputOptions& options);
+
+/// The same, with `--random` implied if there are no files.
+std::vector<Value> given_or_random_inputs(const Model& model, InputOptions options);
+
+/// Throws unless `path` is that of a .npy or .npz file that can be written.
+void check_array_destination(const std::string& path);
 
 }  // namespace tinfer::cli
