@@ -208,6 +208,8 @@ TINFER_API tinfer_status tinfer_loader_set_precision(tinfer_loader* loader, tinf
 TINFER_API tinfer_status tinfer_loader_set_signature(tinfer_loader* loader, const char* signature);
 /* Cuts a TensorFlow graph at the named tensors, which become its inputs. */
 TINFER_API tinfer_status tinfer_loader_set_inputs(tinfer_loader* loader, const char* const* names, size_t count);
+/* Each later load or inspection that takes longer fails with TINFER_ERROR_LIMIT; 0 for no timeout. */
+TINFER_API tinfer_status tinfer_loader_set_timeout(tinfer_loader* loader, double seconds);
 
 /* As `tinfer_model_load`, `tinfer_inspect` and their forms for bytes. */
 TINFER_API tinfer_status tinfer_loader_load(const tinfer_loader* loader, const char* path, tinfer_model** model);

@@ -16,14 +16,23 @@ def inspect(
     sizes: Mapping[str, int] | None = None,
     optimize: bool = False,
     signature: str = "",
+    timeout_seconds: float = 0,
 ) -> Inspection:
     """Infers the type and shape of every value, without reading large weights.
 
     `shapes` replaces the declared shapes of inputs, and `sizes` gives values to their symbols. With `optimize`, the
     result describes the graph that would run, rather than the graph as written. `signature` chooses one of a
-    TensorFlow model's.
+    TensorFlow model's. Taking longer than `timeout_seconds` raises `LimitError`; 0 is no timeout.
     """
-    options = LoadOptions(optimize, threads=0, outputs=(), shapes=shapes or {}, sizes=sizes or {}, signature=signature)
+    options = LoadOptions(
+        optimize,
+        threads=0,
+        outputs=(),
+        shapes=shapes or {},
+        sizes=sizes or {},
+        signature=signature,
+        timeout_seconds=timeout_seconds,
+    )
     return _core.inspect(path_or_content(model), options)
 
 
@@ -33,9 +42,10 @@ def infer_shapes(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     sizes: Mapping[str, int] | None = None,
     signature: str = "",
+    timeout_seconds: float = 0,
 ) -> dict[str, ValueInfo]:
     """Every value of the model by name. A contradiction raises; what follows an unsupported operator is unknown."""
-    inspection = inspect(model, shapes=shapes, sizes=sizes, signature=signature)
+    inspection = inspect(model, shapes=shapes, sizes=sizes, signature=signature, timeout_seconds=timeout_seconds)
     for problem in inspection.problems:
         if not isinstance(problem, UnsupportedError):
             raise problem

@@ -25,6 +25,7 @@ class LoadOptions:
     signature: str = ""
     inputs: Sequence[str] = ()
     skip_passes: Sequence[str] = ()
+    timeout_seconds: float = 0
 
 
 class GraphOptimizationLevel(enum.IntEnum):

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tinfer import _core
@@ -75,6 +76,7 @@ class InferenceSession(_core.Runner):
     _requested_precision = "f32"
     _signature = ""
     _chosen_inputs: tuple[str, ...] = ()
+    _load_timeout_seconds: float = 0
 
     def __init__(
         self,
@@ -88,6 +90,7 @@ class InferenceSession(_core.Runner):
         outputs: Sequence[str] = (),
         inputs: Sequence[str] = (),
         signature: str = "",
+        load_timeout_seconds: float = 0,
         disabled_optimizers: Iterable[str] | None = None,
     ) -> None:
         """Loads a model.
@@ -95,8 +98,8 @@ class InferenceSession(_core.Runner):
         `threads` is the number that one run may use, by default all that the process may. `precision` is "f32" or
         "bf16"; the attribute of that name gives the one in effect. `outputs` names any values of the model to compute
         in place of its own outputs. `inputs` names tensors of a TensorFlow graph that become inputs, and `signature`
-        chooses one of its signatures. `provider_options` and `disabled_optimizers` name parts of ONNX Runtime, and have
-        no effect.
+        chooses one of its signatures. Loading that takes longer than `load_timeout_seconds` raises `LimitError`; 0 is
+        no timeout. `provider_options` and `disabled_optimizers` name parts of ONNX Runtime, and have no effect.
         """
         if precision not in ("f32", "bf16"):
             raise UsageError(f"the precision {precision!r} is not supported: expected 'f32' or 'bf16'")
@@ -106,21 +109,29 @@ class InferenceSession(_core.Runner):
             options.intra_op_num_threads = threads
         self._signature = signature
         self._chosen_inputs = tuple(inputs)
+        self._load_timeout_seconds = load_timeout_seconds
         self._load(path_or_content(path_or_bytes), options, tuple(outputs), precision)
 
     def _load(self, source: str | bytes, options: SessionOptions, outputs: tuple[str, ...], precision: str) -> None:
         threads = options.intra_op_num_threads
         optimize = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         declared = _core.read_declarations(source)
+        plain = LoadOptions(
+            optimize=False,
+            threads=0,
+            outputs=outputs,
+            shapes={},
+            sizes={},
+            signature=self._signature,
+            inputs=self._chosen_inputs,
+            timeout_seconds=self._load_timeout_seconds,
+        )
         sizes = options.free_dimensions
         if sizes:  # Unlike tinfer, ONNX Runtime accepts a name that no input has.
-            plain = LoadOptions(False, 0, outputs, {}, {}, signature=self._signature, inputs=self._chosen_inputs)
             inputs = declared.inputs or _core.inspect(source, plain).inputs  # Only ONNX files declare theirs.
             known = {size for value in inputs for size in value.shape or ()}
             sizes = {name: size for name, size in sizes.items() if name in known}
-        loading = LoadOptions(
-            optimize, threads, outputs, {}, sizes, precision == "bf16", self._signature, self._chosen_inputs
-        )
+        loading = replace(plain, optimize=optimize, threads=threads, sizes=sizes, bf16=precision == "bf16")
         model = _core.Model.load(source, loading)
         self.precision = "bf16" if model.is_bf16() else "f32"
         if self.precision != precision:

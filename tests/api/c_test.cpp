@@ -135,6 +135,26 @@ TEST_CASE_FIXTURE(CObjects, "C sets limits and timeouts") {
   CHECK(tinfer_session_run(session, inputs, 2, &output, 1, nullptr) == TINFER_OK);
 }
 
+TEST_CASE("C gives a load a timeout") {
+  const std::vector<std::byte> bytes = onnx_bytes(chain_of_sines(20000));
+  tinfer_loader* loader = nullptr;
+  tinfer_model* model = nullptr;
+  tinfer_inspection* inspection = nullptr;
+  REQUIRE(tinfer_loader_create(nullptr, &loader) == TINFER_OK);
+  CHECK(tinfer_loader_set_timeout(nullptr, 1) == TINFER_ERROR_USAGE);
+  REQUIRE(tinfer_loader_set_timeout(loader, 1e-9) == TINFER_OK);
+  CHECK(tinfer_loader_set_timeout(loader, -1) == TINFER_ERROR_USAGE);
+  CHECK(tinfer_loader_load_bytes(loader, bytes.data(), bytes.size(), &model) == TINFER_ERROR_LIMIT);
+  CHECK(std::string(tinfer_last_error()).find("timeout") != std::string::npos);
+  CHECK(tinfer_loader_inspect_bytes(loader, bytes.data(), bytes.size(), &inspection) == TINFER_ERROR_LIMIT);
+
+  const std::vector<std::byte> small = onnx_bytes(chain_of_sines(2));
+  REQUIRE(tinfer_loader_set_timeout(loader, 600) == TINFER_OK);
+  CHECK(tinfer_loader_load_bytes(loader, small.data(), small.size(), &model) == TINFER_OK);
+  tinfer_model_free(model);
+  tinfer_loader_free(loader);
+}
+
 TEST_CASE_FIXTURE(CObjects, "C refuses null pointers and senseless arguments") {
   tinfer_model* no_model = nullptr;
   tinfer_session* no_session = nullptr;

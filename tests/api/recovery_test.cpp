@@ -84,10 +84,7 @@ TEST_CASE("an endless loop is stopped, and the session runs again") {
 }
 
 TEST_CASE("loading has a timeout") {
-  TextGraph chain{.inputs = {{"v0", DType::float32, {"N"}}}, .outputs = {"v20000"}};
-  for (int index = 0; index < 20000; ++index) {
-    chain.nodes.push_back({"Sin", {"v" + std::to_string(index)}, "v" + std::to_string(index + 1)});
-  }
+  const TextGraph chain = chain_of_sines(20000);
   CHECK(error_of([&] { Model::load(onnx_bytes(chain), {.timeout_seconds = 1e-9}); }) == doctest::Contains("timeout"));
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tinfer
+from conftest import make_model, node
 from test_limits import X, endless_loop, expanded
 
 
@@ -32,6 +33,28 @@ def test_timeout():
     options.timeout_seconds = 0.05
     with pytest.raises(tinfer.LimitError, match="timeout"):
         tinfer.InferenceSession(endless_loop()).run(None, {"x": X}, options)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda model, seconds: tinfer.InferenceSession(model, load_timeout_seconds=seconds),
+        lambda model, seconds: tinfer.inspect(model, timeout_seconds=seconds),
+        lambda model, seconds: tinfer.infer_shapes(model, timeout_seconds=seconds),
+    ],
+    ids=["session", "inspect", "infer_shapes"],
+)
+def test_timeout_of_loading(load):
+    def chain(length):
+        return make_model([node("Sin", f"v{index}", f"v{index + 1}") for index in range(length)], {"v0": X})
+
+    with pytest.raises(tinfer.LimitError, match="timeout"):
+        load(chain(20000), 1e-9)
+    with pytest.raises(tinfer.UsageError, match="is -1 seconds, expected 0 or more"):
+        load(chain(2), -1)
+    with pytest.raises(tinfer.UsageError, match="expected a number of seconds"):
+        load(chain(2), "soon")
+    load(chain(2000), 600)
 
 
 def test_ctrl_c_stops_a_run():

@@ -76,6 +76,13 @@ Tensor noise(const Shape& shape) {
 
 std::string bits_of(const Tensor& tensor) { return {reinterpret_cast<const char*>(tensor.raw()), tensor.bytes()}; }
 
+TextGraph chain_of_sines(int length) {
+  const auto name = [](int index) { return "v" + std::to_string(index); };
+  TextGraph chain{.inputs = {{name(0), DType::float32, {"N"}}}, .outputs = {name(length)}};
+  for (int index = 0; index < length; ++index) chain.nodes.push_back({"Sin", {name(index)}, name(index + 1)});
+  return chain;
+}
+
 TextGraph loop_graph(std::vector<TextNode> body, const std::string& next) {
   const TextGraph trip{
       .inputs = {{"trip", DType::int64}, {"go", DType::boolean}, {"old", DType::float32, {"N", "256"}}},

@@ -44,6 +44,9 @@ Tensor noise(const Shape& shape);
 /// The elements as bytes, for comparing bits.
 std::string bits_of(const Tensor& tensor);
 
+/// `length` Sin nodes in a row, on float32[N].
+TextGraph chain_of_sines(int length);
+
 /// A Loop of `trips` (int64[]) trips from `x` (float32[N,256]) to `y`. Its body reads the carried value as "old" and
 /// the weight "w" (float32[256,256]), and gives the next as `next`.
 TextGraph loop_graph(std::vector<TextNode> body, const std::string& next);

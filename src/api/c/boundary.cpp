@@ -3,6 +3,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "core/watch.hpp"
+
 namespace tinfer::c {
 namespace {
 
@@ -38,6 +40,11 @@ tinfer_status record_exception() noexcept {
   } catch (...) {
     return record(TINFER_ERROR_INTERNAL, "an unknown exception");
   }
+}
+
+double given_timeout(double seconds) {
+  const Watch validated(seconds);
+  return seconds;
 }
 
 std::vector<Value> values_of(tinfer_value* const* values, size_t count) {

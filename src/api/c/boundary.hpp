@@ -46,6 +46,9 @@ std::span<T> given(T* items, size_t count, const char* name) {
   return {count == 0 ? items : given(items, name), count};
 }
 
+/// `seconds`, unless a load or a run would refuse it as its timeout.
+double given_timeout(double seconds);
+
 /// Sets `*result` to a new object that is initialised from what `make` returns, or to null if that throws.
 template <class Object, class Make>
 tinfer_status create(Object** result, const Make& make) noexcept {

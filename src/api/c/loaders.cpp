@@ -49,3 +49,7 @@ tinfer_status tinfer_loader_set_inputs(tinfer_loader* loader, const char* const*
   return guarded(
       [&] { given(loader, "loader")->options.inputs = copy_names(names, count, "names", "an input's name"); });
 }
+
+tinfer_status tinfer_loader_set_timeout(tinfer_loader* loader, double seconds) {
+  return guarded([&] { given(loader, "loader")->options.timeout_seconds = given_timeout(seconds); });
+}

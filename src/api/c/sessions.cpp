@@ -103,10 +103,7 @@ tinfer_status tinfer_session_run_named(tinfer_session* session, const char* cons
 }
 
 tinfer_status tinfer_session_set_timeout(tinfer_session* session, double seconds) {
-  return guarded([&] {
-    if (!(seconds >= 0)) fail(ErrorCode::usage, "the timeout is {} seconds, expected 0 or more", seconds);
-    given(session, "session")->timeout_seconds = seconds;
-  });
+  return guarded([&] { given(session, "session")->timeout_seconds = given_timeout(seconds); });
 }
 
 tinfer_status tinfer_session_get_state(const tinfer_session* session, const char* input, tinfer_value** value) {
