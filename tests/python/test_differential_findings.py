@@ -155,3 +155,11 @@ def test_a_maximum_of_padding_between_codes(length, window):
     inputs = {"x": np.zeros((1, 2, length), np.int8)}
     weights = {"fine": np.float32(0.01), "coarse": np.float32(0.1), "zero": np.uint8(128)}
     check(make_model(nodes, inputs, weights=weights), inputs, np.zeros((1, 2, 1), np.uint8))
+
+
+def test_an_einsum_of_three_keeps_its_order_under_symbolic_sizes():
+    """The cheapest pair is the last two for a long `a`. That would sum infinities of both signs."""
+    inputs = {"a": np.float32([[2, -1]]), "b": np.float32([1, 1]), "c": np.float32([np.inf, 1, 1, 1])}
+    declared = inputs | {"a": (np.float32, ["N", 2])}
+    model = make_model(node("Einsum", "a b c", equation="ni,i,k->nk"), declared)
+    check(model, inputs, np.float32([[np.inf, 1, 1, 1]]))

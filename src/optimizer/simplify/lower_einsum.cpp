@@ -23,6 +23,8 @@ void lower_einsum(Patch& patch, const Node& node) {
   if (einsum == nullptr) return;
   for (const Fact& input : patch.graph().facts(node.inputs)) {
     if (input.dtype == DType::undefined || !input.shape || !patch.graph().solver.is_plannable(*input.shape)) return;
+    // The real sizes decide the order of several products, and the order decides where infinities become NaN.
+    if (node.inputs.size() > 2 && !input.static_shape()) return;
   }
   PatchedSteps steps(patch);
   patch.replace(node.output(), einsum->lower(steps, node.inputs));
