@@ -17,12 +17,6 @@ nb::object load(nb::handle source) {
   return to_object(without_gil([&] { return load_image(path); }));
 }
 
-template <class T>
-T to_number(nb::handle object) {
-  if (T value = 0; nb::try_cast(object, value)) return value;
-  throw Error(ErrorCode::usage, "expected a size or a number, got " + to_bytes(nb::repr(object)));
-}
-
 /// One number, or a sequence of them.
 template <class T>
 std::vector<T> to_numbers(nb::handle object) {
@@ -52,11 +46,11 @@ Preprocessing to_preprocessing(nb::handle given) {
   const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(given.attr("dtype")).attr("name");
   Preprocessing steps{.channels = to_number<int64_t>(given.attr("channels")),
                       .crop = to_size(given.attr("crop")),
-                      .bgr = static_cast<bool>(nb::bool_(given.attr("bgr"))),
+                      .bgr = is_true(given.attr("bgr")),
                       .scale = to_number<double>(given.attr("scale")),
                       .mean = to_numbers<float>(given.attr("mean")),
                       .deviation = to_numbers<float>(given.attr("std")),
-                      .channels_last = static_cast<bool>(nb::bool_(given.attr("channels_last"))),
+                      .channels_last = is_true(given.attr("channels_last")),
                       .dtype = parse_dtype(to_bytes(dtype)).value_or(DType::undefined)};
   if (int64_t side = 0; nb::try_cast(given.attr("resize"), side)) {
     steps.shorter_side = side;

@@ -27,17 +27,12 @@ auto read_source(nb::handle source, const auto& read) {
   return std::visit(read, argument);
 }
 
-double to_seconds(nb::handle object) {
-  if (double seconds = 0; nb::try_cast(object, seconds)) return seconds;
-  throw Error(ErrorCode::usage, "expected a number of seconds, got " + to_bytes(nb::repr(object)));
-}
-
 /// From the class of the same name in tinfer/_options.py.
 LoadOptions to_load_options(nb::handle given) {
-  LoadOptions options{.optimize = static_cast<bool>(nb::bool_(given.attr("optimize"))),
+  LoadOptions options{.optimize = is_true(given.attr("optimize")),
                       .threads = to_integer<int>(given.attr("threads")),
-                      .precision = nb::bool_(given.attr("bf16")) ? Precision::bf16 : Precision::f32};
-  options.timeout_seconds = to_seconds(given.attr("timeout_seconds"));
+                      .precision = is_true(given.attr("bf16")) ? Precision::bf16 : Precision::f32};
+  options.timeout_seconds = to_number<double>(given.attr("timeout_seconds"), "a number of seconds");
   options.signature = to_bytes(given.attr("signature"));
   for (const nb::handle name : given.attr("inputs")) options.inputs.push_back(to_bytes(name));
   for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_bytes(name));

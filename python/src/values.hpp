@@ -22,10 +22,18 @@ nb::str to_str(std::string_view text);
 std::string to_bytes(nb::handle text);
 
 template <class T>
-T to_integer(nb::handle object) {
+T to_number(nb::handle object, const std::string& expected = "a size or a number") {
   if (T value = 0; nb::try_cast(object, value)) return value;
-  throw Error(ErrorCode::usage, "expected a count, got " + to_bytes(nb::repr(object)));
+  throw Error(ErrorCode::usage, "expected " + expected + ", got " + to_bytes(nb::repr(object)));
 }
+
+template <class T>
+T to_integer(nb::handle object) {
+  return to_number<T>(object, "a count");
+}
+
+/// As Python's `bool`. Given an attribute rather than a handle, `nb::bool_` does not convert it.
+inline bool is_true(nb::handle object) { return static_cast<bool>(nb::bool_(object)); }
 
 /// An array keeps its own dtype, and lists and Python scalars take that of `info`. The result may borrow the memory of
 /// objects, which are added to `lenders`.

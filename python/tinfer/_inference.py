@@ -28,8 +28,8 @@ def inspect(
         optimize,
         threads=0,
         outputs=(),
-        shapes=shapes or {},
-        sizes=sizes or {},
+        shapes=dict(shapes or {}),
+        sizes=dict(sizes or {}),
         signature=signature,
         timeout_seconds=timeout_seconds,
     )

@@ -19,8 +19,8 @@ class LoadOptions:
     optimize: bool
     threads: int
     outputs: Sequence[str]
-    shapes: Mapping[str, Sequence[int | str]]
-    sizes: Mapping[str, int]
+    shapes: dict[str, Sequence[int | str]]
+    sizes: dict[str, int]
     bf16: bool = False
     signature: str = ""
     inputs: Sequence[str] = ()

@@ -36,3 +36,12 @@ def test_errors(tmp_path):
         tinfer.Preprocessing()(np.zeros((4, 4, 3)))
     with pytest.raises(tinfer.UsageError, match="positive size"):
         tinfer.Preprocessing(crop=0)(noise())
+
+
+@pytest.mark.parametrize("flag", ["bgr", "channels_last"])
+@pytest.mark.parametrize("true", [1, np.True_])
+def test_a_flag_may_be_any_true_value(flag, true):
+    image = np.asarray(noise())
+    expected = tinfer.Preprocessing(**{flag: True})(image)
+    assert not np.array_equal(expected, tinfer.Preprocessing()(image))
+    np.testing.assert_array_equal(tinfer.Preprocessing(**{flag: true})(image), expected)

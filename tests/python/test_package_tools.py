@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from types import MappingProxyType
 
 import numpy as np
 import onnx
@@ -102,3 +103,10 @@ def test_the_command():
 def test_the_example():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/python/classify.py", *SAMPLE], text=True)
     assert "ankle boot" in printed.lower()
+
+
+def test_options_may_be_any_mapping_or_true_value():
+    model = make_model([node("Identity", "x", "a"), node("Relu", "a")], {"x": (np.float32, ["N"])})
+    values = tinfer.infer_shapes(model, shapes=MappingProxyType({"x": ["M", 3]}), sizes=MappingProxyType({"M": 2}))
+    assert list(values["y"].shape) == [2, 3]
+    assert [len(tinfer.inspect(model, optimize=flag).graph.nodes) for flag in (0, 1, np.True_)] == [2, 1, 1]
