@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from conftest import check, error, make_model, node, optimized_ops, random, reference_outputs
+from tensorflow_files import graph_def, node_def, placeholder
 
 
 @pytest.mark.parametrize("channels", [2, 3, 5])
@@ -163,3 +164,16 @@ def test_an_einsum_of_three_keeps_its_order_under_symbolic_sizes():
     declared = inputs | {"a": (np.float32, ["N", 2])}
     model = make_model(node("Einsum", "a b c", equation="ni,i,k->nk"), declared)
     check(model, inputs, np.float32([[np.inf, 1, 1, 1]]))
+
+
+def test_a_dilated_convolution_whose_result_is_cropped_away():
+    x = random(1, 4, 4, 3)
+    constants = {"w": random(2, 3, 3, 5), "block": np.int32([2, 2]), "margins": np.int32([[0, 0], [0, 2]])}
+    model = graph_def(
+        *(node_def(name, "Const", dtype=array.dtype.type, value=array) for name, array in constants.items()),
+        node_def("spread", "SpaceToBatchND", "x", "block", "margins"),
+        node_def("sums", "Conv2D", "spread", "w", strides=[1, 1, 1, 1], padding="VALID"),
+        node_def("y", "BatchToSpaceND", "sums", "block", "margins"),
+        inputs=[placeholder("x", x)],
+    )
+    check(model, {"x": x}, {"y": random(1, 2, 0, 5)})

@@ -86,6 +86,9 @@ void recognize_dilation(Patch& patch, const Node& node) {
   for (int axis = 0; axis < axes; ++axis) {
     if ((*block)[axis] > kMaxWindowValue / geometry.dilations[axis]) return;
     geometry.dilations[axis] *= (*block)[axis];
+    // To crop a whole block may leave nothing, where a convolution would refuse its input as too small.
+    const bool crops_block = decide_at_most((*block)[axis], (*crops)[2 * axis] + (*crops)[2 * axis + 1]) == true;
+    if (crops_block && decide_at_most(1, graph.fact(node.output()).dim(1 + axis)) != true) return;
   }
   patch.replace(node.output(), patch.add(make_op<Conv>(conv), {spread->input(0), window->input(1), window->input(2)}));
 }
