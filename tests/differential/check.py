@@ -67,7 +67,10 @@ class _Comparison:
         self.verdict.notes.append("runs at a second size" if self.verdict.is_valid else "runs at a first size")
         self.verdict.is_valid = True
         values = case.weights | feed | results
-        _check_facts(case, self._plain, values)
+        if excuses.breaks_assumption(case, values):
+            self.verdict.notes.append("inferred shapes not compared: a computed size of a Reshape is the special 0")
+        else:
+            _check_facts(case, self._plain, values)
         self._compare_threaded(feed, results, optimize=False)
         self._compare_optimised(feed, values)
         self._compare_peer(feed, values)
@@ -96,6 +99,9 @@ class _Comparison:
             self._optimised = self._optimised or Tinfer(case, case.outputs, optimize=True)
             outputs = self._optimised.run(feed)
         except tinfer.Error as error:
+            if "was optimised for" in str(error) and excuses.breaks_assumption(case, values):
+                self.verdict.notes.append("optimised is refused as documented: a computed size of a Reshape is 0")
+                return
             raise Finding(f"optimised refusal: {_gist(error)}", str(error)) from error
         self._compare_threaded(feed, outputs, optimize=True)
         if not (details := difference(case, values, outputs)):

@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops import op_resize
 
 from differential.graph import Arrays, Case
-from differential.graph_def import graph_def, is_tensorflow
+from tensorflow_files import graph_def, node_def, placeholder
 from tinfer import _core
 from tinfer._options import LoadOptions
 
@@ -27,10 +27,27 @@ class Refusal(Exception):
     """Another engine than tinfer cannot load or run a graph."""
 
 
+def _is_tensorflow(case: Case) -> bool:
+    """Operators such as Mul and Relu need no prefix: they have the same name in both."""
+    return any(node.op.startswith("tf.") for node in case.nodes)
+
+
+def _graph_def(case: Case) -> bytes:
+    shapes = {name: [-1 if isinstance(size, str) else size for size in sizes] for name, sizes in case.declared.items()}
+    return graph_def(
+        *(node_def(name, "Const", dtype=array.dtype.type, value=array) for name, array in case.weights.items()),
+        *(
+            node_def(node.outputs[0], node.op.removeprefix("tf."), *node.inputs, **node.attributes)
+            for node in case.nodes
+        ),
+        inputs=[placeholder(name, array, shapes.get(name)) for name, array in case.feeds[0].items()],
+    )
+
+
 def _to_load(
     case: Case, outputs: Sequence[str], optimize: bool, passes: int, threads: int = 1
 ) -> tuple[bytes, LoadOptions]:
-    content, chosen = (graph_def(case), outputs) if is_tensorflow(case) else (case.model(outputs), ())
+    content, chosen = (_graph_def(case), outputs) if _is_tensorflow(case) else (case.model(outputs), ())
     return content, LoadOptions(
         optimize, threads=threads, outputs=chosen, shapes={}, sizes={}, skip_passes=PASSES[passes:]
     )
@@ -53,7 +70,7 @@ class Tinfer:
 
 class OnnxRuntime:
     def __init__(self, case: Case, outputs: Sequence[str]) -> None:
-        if is_tensorflow(case):
+        if _is_tensorflow(case):
             raise Refusal("not an ONNX model")
         running.value = b"ONNX Runtime"
         options = onnxruntime.SessionOptions()
@@ -103,7 +120,7 @@ def accepted_values(case: Case, feed: Arrays) -> Arrays | None:
     """ONNX Runtime's values, if it, ONNX's own inference and the reference evaluator all accept these inputs."""
     fixed = Case(case.nodes, case.outputs, case.weights, [feed])
     try:
-        if is_tensorflow(case):
+        if _is_tensorflow(case):
             return None
         running.value = b"reference"
         onnx.shape_inference.infer_shapes(fixed.model(), check_type=True, strict_mode=True)

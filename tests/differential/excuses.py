@@ -96,6 +96,11 @@ def _widens_input(node: Node, values: Arrays) -> bool:
     return values[node.outputs[0]].shape != values[node.inputs[0]].shape
 
 
+def _copies_by_computed_zero(node: Node, values: Arrays) -> bool:
+    sizes = zip(values[node.inputs[1]], values[node.outputs[0]].shape, strict=True)
+    return any(asked == 0 and size != 0 for asked, size in sizes)
+
+
 def _overflows_half(node: Node, values: Arrays) -> bool:
     overflows = any(values[name].dtype in HALVES and np.isinf(values[name]).any() for name in node.outputs)
     return overflows and not reads_non_finite(node, values)
@@ -176,3 +181,9 @@ def for_optimizer(case: Case, values: Arrays) -> str | None:
     if any(_overflows_half(node, values) for node in case.nodes):
         return "a half float that overflows between two operators is kept in float32"
     return _first(_REORDERED, case.nodes, values)
+
+
+def breaks_assumption(case: Case, values: Arrays) -> bool:
+    """Shapes are inferred for the case that a computed size in a Reshape is not the special 0: see docs/shapes.md."""
+    reshapes = (node for node in case.nodes if node.op == "Reshape" and node.inputs[1] in case.values)
+    return any(_copies_by_computed_zero(node, values) for node in reshapes)

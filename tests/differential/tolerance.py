@@ -41,6 +41,8 @@ _ABSOLUTE = _names(
 _GATED = _names("Gelu HardSwish Mish")
 # An exponent of 2 must stay whole, and the scales of a Resize decide its shape.
 _ONLY_FIRST_OPERAND = _names("Pow Resize")
+# The operand in which each may have a pole at zero.
+_POLES = {"Div": 1, "Pow": 0, "Reciprocal": 0}
 
 
 def _distance(a: Array, b: Array) -> Array:
@@ -85,11 +87,13 @@ class _NudgedGraph:
         self._nodes: list[Node] = []
         self._noise: dict[str, tuple[Array, float, Array | float]] = {}
         """For each new input: an array like it, its centre and its amplitude."""
+        self._divisors: dict[str, Array] = {}
+        """For each nudged operand with a pole, its plain value."""
         for node in case.nodes:
             self._copy(node)
         self._feed = {name: values[name] for name in case.feeds[0]}
         feed = self._feed | {name: like for name, (like, _, _) in self._noise.items()}
-        self._case = Case(self._nodes, case.outputs, case.weights, [feed])
+        self._case = Case(self._nodes, [*case.outputs, *self._divisors], case.weights, [feed])
 
     def _copy(self, node: Node) -> None:
         is_cast = node.op in ("Cast", "CastLike")
@@ -100,6 +104,8 @@ class _NudgedGraph:
         nudged = {name: f"{name}>{node.outputs[0]}" for name in operands if self._values[name].dtype in FLOATS}
         for name, new_name in nudged.items():
             self._nudge(name, new_name, self._values[name], 0)
+        if node.op in _POLES and (divisor := node.inputs[_POLES[node.op]]) in nudged:
+            self._divisors[nudged[divisor]] = self._values[divisor]
         outputs = tuple(f"{name}'" if self._values[name].dtype in FLOATS else name for name in node.outputs)
         self._nodes.append(Node(node.op, (copy := node.reading(nudged)).inputs, outputs, copy.attributes))
         for exact, name in zip(outputs, node.outputs, strict=True):
@@ -124,21 +130,38 @@ class _NudgedGraph:
             self._noise[f"{result}+"] = (like, 0, scale * unit + _SMALLEST[like.dtype])
             self._nodes.append(Node("Add", (f"{result}.", f"{result}+"), (result,)))
 
-    def runs(self) -> Iterator[Arrays | None]:
-        """In pairs with opposite nudges, so that one of each crosses any step nearby. None for one that fails."""
-        engine = Tinfer(self._case, self._case.outputs)
+    def _draws(self) -> Iterator[Arrays]:
+        """In pairs with opposite nudges, so that one of each crosses any step nearby."""
         generator = np.random.default_rng(0)
         for _ in range(_MOST_RUNS // 2):
             draws = {name: generator.random(like.shape, np.float32) * 2 - 1 for name, (like, *_) in self._noise.items()}
             for sign in (1, -1):
-                noise = {
+                yield {
                     name: np.asarray(centre + draws[name] * np.float64(sign) * amplitude).astype(like.dtype)
                     for name, (like, centre, amplitude) in self._noise.items()
                 }
-                try:
-                    yield engine.run(self._feed | noise)
-                except tinfer.Error:
-                    yield None
+
+    def runs(self) -> Iterator[Arrays | None]:
+        """None for one that fails."""
+        engine = Tinfer(self._case, self._case.outputs)
+
+        def run_with(noise: Arrays) -> Arrays | None:
+            try:
+                return engine.run(self._feed | noise)
+            except tinfer.Error:
+                return None
+
+        crossed = {name: np.zeros(plain.shape, bool) for name, plain in self._divisors.items()}
+        for noise in self._draws():
+            yield (run := run_with(noise))
+            for name, plain in self._divisors.items():
+                if run and run[name].shape == plain.shape:
+                    crossed[name] |= np.sign(run[name]) * np.sign(plain) < 0
+        # A divisor that has changed its sign can be zero too, though no random nudge would find that.
+        noise = {name: np.full_like(like, centre) for name, (like, centre, _) in self._noise.items()}
+        for name, places in crossed.items():
+            noise[f"{name}*"][places] = 0
+        yield run_with(noise)
 
 
 def difference(case: Case, values: Arrays, actual: Arrays) -> str | None:

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from fuzz.wire import field, varint
 
-SCHEMA = Path(__file__).resolve().parents[2] / "src/loaders/tflite/tflite.fbs"
+SCHEMA = Path(__file__).resolve().parents[1] / "src/loaders/tflite/tflite.fbs"
 BUILTINS = re.findall(r"\w+", SCHEMA.read_text().partition("enum Builtin : int {")[2].partition("}")[0])
-TENSORFLOW_TYPES = {"float32": 1, "int32": 3, "int64": 9, "bool": 10}
+TENSORFLOW_TYPES = {"float32": 1, "float64": 2, "int32": 3, "int64": 9, "bool": 10, "bfloat16": 14, "float16": 19}
 TFLITE_TYPES = {"float32": 0, "int32": 2, "int64": 4, "bool": 6, "int8": 9}
 
 Json = dict[str, Any]
@@ -69,8 +69,9 @@ def node_def(name: str, op: str, *inputs: str, **attributes: Any) -> bytes:
     return text(1, name) + text(2, op) + b"".join(text(3, each) for each in inputs) + attribute_entries(5, attributes)
 
 
-def placeholder(name: str, example: Any) -> bytes:
-    return node_def(name, "Placeholder", dtype=example.dtype.type, shape=field(7, shape_proto(example.shape)))
+def placeholder(name: str, example: Any, shape: Any = None) -> bytes:
+    sizes = shape_proto(example.shape if shape is None else shape)
+    return node_def(name, "Placeholder", dtype=example.dtype.type, shape=field(7, sizes))
 
 
 def function_def(name: str, *nodes: bytes, result: str) -> bytes:
