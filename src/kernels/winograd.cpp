@@ -89,12 +89,12 @@ bool write_tile(const Convolution& conv, const WinogradTiling& tiling, const Til
 
   // The interpolation multiplies a far point by up to the square root of 8.
   const Vector energy = plus_times(plus_times(product_energies[0], 8, product_energies[1]), 64, product_energies[2]);
-  const Vector least = least_accurate_energy(energy);
+  const CancellationCheck check(energy);
   bool accurate = hn::AllTrue(kFloatTag, hn::IsFinite(energy));
   TINFER_UNROLL
   for (int position = 0; position < kOutputs; ++position) {
     if (position / kTileOutputs >= tile.rows || position % kTileOutputs >= tile.columns) continue;
-    accurate &= !hn::AllTrue(kFloatTag, output_energies[position] < least);
+    accurate &= check.passes(output_energies[position]);
   }
   return accurate;
 }

@@ -197,11 +197,10 @@ class LineConvolution {
     });
     if (!conv_.activation.is_none()) activate_rows(conv_.activation, output, count, conv_.filter.outputs, output_step);
 
-    const Vector least = least_accurate_energy(energy);
+    const CancellationCheck check(energy);
     bool accurate = hn::AllTrue(kFloatTag, hn::IsFinite(energy));
     TINFER_UNROLL
-    for (int i = 0; i < kTileOutputs; ++i)
-      accurate &= i >= count || !hn::AllTrue(kFloatTag, output_energies[i] < least);
+    for (int i = 0; i < kTileOutputs; ++i) accurate &= i >= count || check.passes(output_energies[i]);
     return accurate;
   }
 

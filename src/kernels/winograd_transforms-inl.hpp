@@ -26,15 +26,29 @@ using Line = std::array<Vector, kCount>;
 HWY_INLINE Vector plus_times(Vector a, float factor, Vector b) { return hn::MulAdd(broadcast(factor), b, a); }
 HWY_INLINE void add_square(Vector& sum, Vector x) { sum = hn::MulAdd(x, x, sum); }
 
-/// The sum of squares below which an output pixel is only the remains of products whose sum of squares is `energy`.
-HWY_INLINE Vector least_accurate_energy(Vector energy) {
+/// Tells the output pixels of a tile that are only the remains of much larger products. Each is judged by its energy:
+/// in each lane, the sum of squares of that lane's channels.
+class CancellationCheck {
+ public:
+  HWY_INLINE explicit CancellationCheck(Vector product_energy)
+      : least_in_lane_(product_energy * broadcast(1 / (kMaxCancellation * kMaxCancellation))),
+        least_(broadcast(max_of_lanes(least_in_lane_) + kLeastEnergy)) {}
+
+  /// The second test is for when a channel on a far larger scale than the others passes the first for them all.
+  HWY_INLINE bool passes(Vector energy) const {
+    return !hn::AllTrue(kFloatTag, energy < least_) && 2 * hn::CountTrue(kFloatTag, energy < least_in_lane_) <= kLanes;
+  }
+
+ private:
   // How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
   // limit stands for an error of about 3e-5.
-  constexpr float kMaxCancellation = 256;
+  static constexpr float kMaxCancellation = 256;
   // Sums of squares below this may have lost terms to underflow.
-  constexpr float kLeastEnergy = 1e-30F;
-  return broadcast(max_of_lanes(energy) / (kMaxCancellation * kMaxCancellation) + kLeastEnergy);
-}
+  static constexpr float kLeastEnergy = 1e-30F;
+
+  Vector least_in_lane_;
+  Vector least_;
+};
 
 constexpr bool is_far(int coordinate) { return coordinate == 3 || coordinate == 4; }
 

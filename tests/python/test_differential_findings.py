@@ -177,3 +177,11 @@ def test_a_dilated_convolution_whose_result_is_cropped_away():
         inputs=[placeholder("x", x)],
     )
     check(model, {"x": x}, {"y": random(1, 2, 0, 5)})
+
+
+def test_a_large_channel_does_not_hide_cancellation_in_a_winograd_tile():
+    x, w = random(1, 32, 1, 67), random(64, 32, 1, 3) / 10
+    x[0, 7, 0, 61] = 1e5
+    w[50, 28, 0, 1] = 1e8
+    model = make_model(node("Conv", "x w", pads=[0, 1, 0, 1]), {"x": x}, weights={"w": w})
+    check(model, {"x": x}, atol=1e-4)
