@@ -102,7 +102,8 @@ class Resize(op_resize.Resize):
     op_domain = ""
 
     def _run(self, *inputs: Any, **attributes: Any) -> Any:
-        return super()._run(*inputs, **attributes | {"cubic_coeff_a": np.float64(attributes["cubic_coeff_a"])})
+        attributes["cubic_coeff_a"] = np.float64(attributes["cubic_coeff_a"])
+        return super()._run(*inputs, **attributes)
 
 
 def reference(case: Case, feed: Arrays) -> Arrays:

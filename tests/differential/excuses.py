@@ -150,6 +150,7 @@ _PEER_FAULTS: Excuses = [
 _FORBIDDEN: Excuses = [("PRelu", _widens_input, "the slopes of a PRelu must not broadcast its input")]
 _REFUSALS = {
     "integer division by zero": "an integer is divided by zero",
+    "a scan output changes": "a scan output of a Loop must keep its shape, even if it is empty",
     "name one twice": "a list of axes repeats one",
     r"Pool\).* requires \w+ >=|Pool\).*window": "a window is larger than the padded input",
 }

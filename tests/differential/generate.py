@@ -12,12 +12,8 @@ from differential.operators import Piece, any_operator
 from differential.patterns import any_pattern
 from differential.patterns.keras import keras_network
 
-_WITH_PATTERNS: list[list[Piece]] = [
-    *[[any_pattern]] * 4,
-    [any_pattern, any_pattern],
-    [any_pattern, any_operator],
-    [any_operator, any_pattern],
-]
+_WITH_PATTERNS: list[list[Piece]] = [[any_pattern] for _ in range(4)]
+_WITH_PATTERNS += [[any_pattern, any_pattern], [any_pattern, any_operator], [any_operator, any_pattern]]
 # Several axes may grow at once, and the nudged runs of a larger input would be taken for a hang.
 _LARGEST_SECOND_INPUT = 500_000
 
