@@ -110,6 +110,22 @@ def unsorted_chain(count: int) -> bytes:
     return w.finish(last)
 
 
+def selected_chain(count: int) -> bytes:
+    """One row is taken at the end, and each link reads the same computed value."""
+    w = Writer()
+    shared = w.add("Neg", "x")
+    last = repeat(w, lambda w, x: w.add("Max", x, shared), shared, count)
+    return w.finish(w.add("Slice", last, "zero", "unit", "unit"))
+
+
+def split(count: int) -> bytes:
+    """One node has an output for each arm. The arms are folded away, one after another."""
+    w = Writer()
+    parts = [f"part{i}" for i in range(count)]
+    w.model.graph.node.append(helper.make_node("Split", [w.input("rows", [count, 2])], parts, num_outputs=count))
+    return w.finish(w.add("Concat", *[w.add("Shape", part) for part in parts], axis=0))
+
+
 def fan(link: Link, join: str | None, count: int) -> bytes:
     """Each arm reads `x`. All of them go into one node, or are outputs."""
     w = Writer()
@@ -161,6 +177,8 @@ GRAPHS: dict[str, Callable[[int], bytes]] = {
     **{f"chain-{name}": partial(chain, link) for name, link in LINKS.items()},
     "chain-constant": constant_chain,
     "chain-unsorted": unsorted_chain,
+    "chain-selected": selected_chain,
+    "fan-split": split,
     "fan-sum": partial(fan, LINKS["relu"], "Sum"),
     "fan-concat": partial(fan, LINKS["relu"], "Concat"),
     "fan-concat-identity": partial(fan, LINKS["identity"], "Concat"),

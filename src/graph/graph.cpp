@@ -16,6 +16,11 @@ ValueId Graph::add_edge(Edge edge) {
   return value_count() - 1;
 }
 
+void Graph::count_uses(ValueId id, int change) {
+  uses_[id].count += change;
+  if (edges_[id].producer != kNoNode) output_uses_[edges_[id].producer] += change;
+}
+
 ValueId Graph::add_input(std::string name, Declaration declared) {
   inputs_.push_back(add_edge({.name = std::move(name), .declared = std::move(declared)}));
   return inputs_.back();
@@ -26,10 +31,10 @@ NodeId Graph::add_node(std::string name, OpPtr op, std::vector<ValueId> inputs, 
   const NodeId id = node_count();
   for (int position = 0; position < std::ssize(inputs); ++position) {
     if (inputs[position] == kNoValue) continue;
-    Uses& uses = uses_[inputs[position]];
-    uses.sites.push_back({.node = id, .position = position});
-    ++uses.count;
+    uses_[inputs[position]].sites.push_back({.node = id, .position = position});
+    count_uses(inputs[position], 1);
   }
+  output_uses_.push_back(0);
   Node& node = nodes_.emplace_back(Node{
       .name = std::move(name), .op = std::move(op), .inputs = std::move(inputs), .subgraphs = std::move(subgraphs)});
   for (int index = 0; index < output_count; ++index) node.outputs.push_back(add_edge({.producer = id}));
@@ -56,15 +61,15 @@ void Graph::add_output(std::string name, ValueId value) {
   changed_ = true;
   uses_[value].sites.push_back({.node = kNoNode, .position = static_cast<int>(outputs_.size())});
   outputs_.push_back({.name = std::move(name), .value = value});
-  ++uses_[value].count;
+  count_uses(value, 1);
   ++uses_[value].as_output;
 }
 
 void Graph::set_outputs(const std::vector<Output>& outputs) {
   changed_ = true;
   for (const Output& output : std::exchange(outputs_, {})) {
+    count_uses(output.value, -1);
     Uses& uses = uses_[output.value];
-    --uses.count;
     if (--uses.as_output == 0) std::erase_if(uses.sites, [](UseSite site) { return site.node == kNoNode; });
   }
   for (const Output& output : outputs) add_output(output.name, output.value);
@@ -127,6 +132,8 @@ std::vector<NodeId> Graph::order() const {
 void Graph::redirect(ValueId old_value, ValueId new_value) {
   if (old_value == new_value) return;
   changed_ = true;
+  count_uses(new_value, use_count(old_value));
+  count_uses(old_value, -use_count(old_value));
   Uses& uses = uses_[new_value];
   const Uses moved = std::exchange(uses_[old_value], {});
   for (const UseSite site : moved.sites) {
@@ -134,7 +141,6 @@ void Graph::redirect(ValueId old_value, ValueId new_value) {
     (site.node == kNoNode ? outputs_[site.position].value : nodes_[site.node].inputs[site.position]) = new_value;
     uses.sites.push_back(site);
   }
-  uses.count += moved.count;
   uses.as_output += moved.as_output;
 }
 
@@ -145,11 +151,13 @@ void Graph::remove_if_unused(NodeId id) {
     candidates.pop_back();
     if (candidate == kNoNode) continue;
     Node& node = nodes_[candidate];
-    if (!node.op || std::ranges::any_of(node.outputs, [&](ValueId value) { return use_count(value) > 0; })) continue;
+    if (!node.op || output_uses_[candidate] > 0) continue;
     node.op = nullptr;
     node.subgraphs.clear();
     for (const ValueId input : node.inputs) {
-      if (input != kNoValue && --uses_[input].count == 0) candidates.push_back(edges_[input].producer);
+      if (input == kNoValue) continue;
+      count_uses(input, -1);
+      if (use_count(input) == 0) candidates.push_back(edges_[input].producer);
     }
   }
 }

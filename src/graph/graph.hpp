@@ -160,10 +160,12 @@ class Graph {
   };
 
   ValueId add_edge(Edge edge);
+  void count_uses(ValueId id, int change);
 
   std::deque<Node> nodes_;
   std::deque<Edge> edges_;
   std::vector<Uses> uses_;
+  std::vector<int> output_uses_;  // By node, over all its outputs, of which a Split may have thousands.
   std::vector<NodeId> refreshed_order_;
   bool changed_ = true;
   std::vector<ValueId> inputs_;

@@ -1,6 +1,7 @@
 // A classifier often reads one token of its last block. Choosing that token before the block's row-wise operators
 // spares them all the others.
 #include <algorithm>
+#include <unordered_map>
 
 #include "ops/linear/matmul.hpp"
 #include "ops/math/binary.hpp"
@@ -68,14 +69,12 @@ std::optional<std::vector<int>> row_wise_inputs(const Graph& graph, const Node& 
   return varying.empty() ? std::nullopt : std::optional(varying);
 }
 
-/// Moves the selection before the producer of `value`, if nothing else reads that. Returns what it now selects from.
+/// Moves the selection before the producer of `value`, which nothing else reads. Returns what it now selects from.
 std::vector<ValueId> move_selection_up(Graph& graph, const RowSelection& selection, ValueId value) {
   const Node* producer = graph.producer(value);
-  if (!producer || !producer->op || graph.is_output(value) || graph.is_fixed(value)) return {};
-  const std::vector<NodeId> readers = graph.consumers(value);
-  const auto selects = [&](NodeId id) { return graph.node(id).op == selection.op; };
+  if (!producer || !producer->op || graph.is_fixed(value)) return {};
   const auto varying = row_wise_inputs(graph, *producer, selection.axis);
-  if (!varying || readers.empty() || !std::ranges::all_of(readers, selects)) return {};
+  if (!varying) return {};
 
   Patch patch(graph, producer->name);
   std::vector<ValueId> sources;
@@ -85,11 +84,11 @@ std::vector<ValueId> move_selection_up(Graph& graph, const RowSelection& selecti
     inputs[input] = selection.apply(patch, inputs[input]);
   }
   const ValueId result = patch.add(producer->op, inputs);
-  for (const NodeId reader : readers) patch.replace(graph.node(reader).output(), result);
+  for (const NodeId reader : graph.consumers(value)) patch.replace(graph.node(reader).output(), result);
   return sources;
 }
 
-/// Replaces `node` by a selection that keeps the rank, with an operator of its own by which its copies are known.
+/// Replaces `node` by a selection that keeps the rank.
 RowSelection restate_selection(Graph& graph, const Node& node, int axis) {
   Patch patch(graph, node.name);
   RowSelection selection{.inputs = node.inputs, .axis = axis};
@@ -113,12 +112,14 @@ void select_rows_early(Graph& graph) {
     if (!axis) continue;
     const Node* producer = graph.producer(node.input(0));
     if (!producer || graph.use_count(node.input(0)) != 1 || !row_wise_inputs(graph, *producer, *axis)) continue;
-    // A residual is passed when the last of its readers has been, so a value may have several turns.
+    // A value gets a turn for each selection from it, and is passed once it has no other readers.
     std::vector<ValueId> pending{node.input(0)};
+    std::unordered_map<ValueId, int> turns;
     const RowSelection selection = restate_selection(graph, node, *axis);
     while (!pending.empty()) {
       const ValueId value = pending.back();
       pending.pop_back();
+      if (++turns[value] != graph.use_count(value)) continue;
       std::ranges::copy(move_selection_up(graph, selection, value), std::back_inserter(pending));
     }
   }
