@@ -9,14 +9,8 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/memory_budget.hpp"
+#include "core/poison.hpp"
 #include "tinfer/op/scratch.hpp"
-
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, bytes)
-#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
-#endif
 
 namespace tinfer {
 namespace {
@@ -28,6 +22,13 @@ size_t align_up(size_t bytes, size_t multiple) { return (bytes + multiple - 1) /
 
 void check_allocation(size_t bytes) {
   if (bytes > kMaxAllocation) fail(ErrorCode::limit, "{} bytes is over the limit of {}", bytes, kMaxAllocation);
+}
+
+/// Otherwise the room for alignment would hide small overruns from AddressSanitizer.
+void poison_margins(const void* block, size_t block_bytes, const void* start, size_t bytes) {
+  const size_t before = static_cast<const std::byte*>(start) - static_cast<const std::byte*>(block);
+  poison(block, before);
+  poison(static_cast<const std::byte*>(start) + bytes, block_bytes - before - bytes);
 }
 
 std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
@@ -42,8 +43,11 @@ std::shared_ptr<std::byte> map_huge_pages(size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(start, bytes, MADV_HUGEPAGE);
 #endif
-  return {static_cast<std::byte*>(start),
-          [base, mapped, charge = std::move(charge)](std::byte*) { munmap(base, mapped); }};
+  poison_margins(base, mapped, start, bytes);
+  return {static_cast<std::byte*>(start), [base, mapped, charge = std::move(charge)](std::byte*) {
+            unpoison(base, mapped);
+            munmap(base, mapped);
+          }};
 }
 
 /// Counts what it gives against the limit on memory.
@@ -77,9 +81,7 @@ std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
   void* start = block.get();
   size_t room = bytes + kAlignment;
   std::align(kAlignment, bytes, start, room);
-  // Otherwise the room for alignment would hide small overruns from AddressSanitizer.
-  ASAN_POISON_MEMORY_REGION(block.get(), kAlignment + bytes - room);
-  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(start) + bytes, room - bytes);
+  poison_margins(block.get(), bytes + kAlignment, start, bytes);
   return {std::move(block), static_cast<std::byte*>(start)};
 }
 
@@ -117,15 +119,15 @@ std::byte* Scratch::take_bytes(size_t bytes) {
     block_.reset();
     block_ = allocate_lasting(capacity);
     capacity_ = capacity;
-    ASAN_POISON_MEMORY_REGION(block_.get(), capacity);
+    poison(block_.get(), capacity);
   }
-  ASAN_UNPOISON_MEMORY_REGION(block_.get() + start, end - start);
+  unpoison(block_.get() + start, bytes);
   used_ = end;
   return block_.get() + start;
 }
 
 void Scratch::rewind(size_t used) {
-  if (block_) ASAN_POISON_MEMORY_REGION(block_.get() + used, used_ - used);
+  if (block_) poison(block_.get() + used, used_ - used);
   used_ = used;
   if (used == 0) outgrown_.clear();
 }

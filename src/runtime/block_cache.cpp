@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/memory_budget.hpp"
+#include "core/poison.hpp"
 
 namespace tinfer {
 namespace {
@@ -38,6 +39,8 @@ Tensor BlockCache::make_tensor(DType dtype, const Shape& shape) {
   block->last_run = run_;
   // The last reader may have been on another thread.
   std::atomic_thread_fence(std::memory_order_acquire);
+  poison(block->memory.get(), block->bytes);
+  unpoison(block->memory.get(), bytes);
   // The tensor's owner is an object of its own, so that the tensor can tell when nothing else shares it.
   return Tensor::view(dtype, shape, block->memory.get(), std::make_shared<Block>(*block));
 }

@@ -9,6 +9,7 @@
 #include "core/arithmetic.hpp"
 #include "core/limits.hpp"
 #include "core/memory.hpp"
+#include "core/poison.hpp"
 #include "core/watch.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/text_size.hpp"
@@ -52,11 +53,14 @@ class TemporaryBlocks {
     const std::lock_guard lock(mutex_);
     auto& blocks = blocks_[std::this_thread::get_id()];
     const auto is_free = [](const auto& entry) { return entry.second.use_count() == 1; };
-    const auto fitting = std::find_if(blocks.lower_bound(bytes), blocks.end(), is_free);
-    if (fitting != blocks.end()) return fitting->second;
-    std::erase_if(blocks, is_free);
-    if (bytes > kBlockStep / 8) bytes = ceil_div(std::min(bytes, kMaxAllocation + 1), kBlockStep) * kBlockStep;
-    return blocks.emplace(bytes, allocate_lasting(bytes))->second;
+    auto block = std::find_if(blocks.lower_bound(bytes), blocks.end(), is_free);
+    if (block == blocks.end()) {
+      std::erase_if(blocks, is_free);
+      if (bytes > kBlockStep / 8) bytes = ceil_div(std::min(bytes, kMaxAllocation + 1), kBlockStep) * kBlockStep;
+      block = blocks.emplace(bytes, allocate_lasting(bytes));
+    }
+    poison(block->second.get(), block->first);
+    return block->second;
   }
 
   void clear() { blocks_.clear(); }
@@ -131,9 +135,11 @@ class ConstantEvaluator {
         if (bytes == 0) continue;
         offsets.emplace_back(output, total);
         total += round_up(static_cast<int64_t>(std::min(bytes, kMaxAllocation + 1)), kAlignment);
+        if (kPoisonsMemory) total += kAlignment;
       }
     }
     const std::shared_ptr<std::byte> block = allocate_lasting(total);
+    poison(block.get(), total);
     for (const auto& [id, offset] : offsets) place(id, block, offset);
   }
 
@@ -179,6 +185,7 @@ class ConstantEvaluator {
   void place(ValueId id, const std::shared_ptr<std::byte>& block, size_t offset) {
     const Fact& fact = graph_.fact(id);
     values_[id] = Tensor::view(fact.dtype, fact.static_shape().value(), block.get() + offset, block);
+    unpoison(block.get() + offset, static_bytes(fact));
   }
 
   void check_folded_text(const Node& node) const {

@@ -1,12 +1,14 @@
 #include "runtime/executor.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/memory_budget.hpp"
 #include "core/place.hpp"
+#include "core/poison.hpp"
 #include "graph/evaluate.hpp"
 #include "graph/text_size.hpp"
 #include "runtime/output_buffers.hpp"
@@ -65,6 +67,17 @@ void Executor::bind_arena() {
   bound_ = true;
 }
 
+// Under AddressSanitizer a step may touch only its own operands, so an overrun within the arena is seen too.
+void Executor::expose(std::span<const ValueId> ids, bool is_exposed) const {
+  if constexpr (!kPoisonsMemory) return;
+  for (const ValueId id : ids) {
+    if (id == kNoValue || !registers_[id].is_tensor()) continue;
+    const Tensor& tensor = registers_[id].tensor();
+    if (std::less()(tensor.raw(), arena_.get()) || !std::less()(tensor.raw(), arena_.get() + arena_bytes_)) continue;
+    (is_exposed ? unpoison : poison)(tensor.raw(), tensor.bytes());
+  }
+}
+
 void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, const RunRequest& request) {
   watch_ = request.watch;
   caches_ = request.caches;
@@ -76,7 +89,9 @@ void Executor::run(std::span<const Value> inputs, std::vector<Value>& outputs, c
   try {
     bind_buffers(*program_, plans_.front(), buffers, registers_);
     for (size_t index = 0; index < inputs.size(); ++index) registers_[program_->inputs[index]] = inputs[index];
+    poison(arena_.get(), arena_bytes_);
     run_steps(request.observer);
+    expose(program_->outputs, true);
     collect_outputs(buffers, outputs);
   } catch (...) {
     clear_registers();
@@ -116,6 +131,7 @@ void Executor::run_steps(StepObserver* observer) {
   for (current_step_ = 0; current_step_ < program_->steps.size(); ++current_step_) {
     const Program::Step& step = program_->steps[current_step_];
     check_stop();
+    for (const auto* ids : {&step.inputs, &step.outputs}) expose(*ids, true);
     if (observer != nullptr) observer->before_step();
     try {
       run_step(plan, step);
@@ -123,6 +139,7 @@ void Executor::run_steps(StepObserver* observer) {
       throw error.within(node_place(step.name, step.op->name()));
     }
     if (observer != nullptr) observer->after_step(step, registers_);
+    for (const auto* ids : {&step.inputs, &step.outputs}) expose(*ids, false);
     for (const ValueId id : step.expiring) registers_[id] = {};
   }
 }

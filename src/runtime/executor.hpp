@@ -54,6 +54,7 @@ class Executor final : public Environment {
 
   void choose_plan(std::span<const Value> inputs);
   void bind_arena();
+  void expose(std::span<const ValueId> ids, bool is_exposed) const;
   void check_stop() const;
   void run_steps(StepObserver* observer);
   void collect_outputs(std::span<const Value> buffers, std::vector<Value>& outputs) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <random>
 
+#include "core/poison.hpp"
 #include "graph/analysis.hpp"
 #include "ops/constant.hpp"
 #include "support/test_ops.hpp"
@@ -56,6 +57,25 @@ class Runner {
 using Floats = std::vector<float>;
 
 }  // namespace
+
+#ifdef __SANITIZE_ADDRESS__
+TEST_CASE("under AddressSanitizer, a step can touch nothing in the arena but its operands") {
+  Graph graph;
+  const std::byte* waiting = nullptr;
+  const ValueId x = add_input(graph, "x", {"5"});
+  const ValueId first = add_lambda(graph, {x}, all_alike, [&](Context& c) {
+    sum_inputs(c);
+    waiting = c.output().raw();
+  });
+  const ValueId second = add_lambda(graph, {x}, all_alike, [&](Context& c) {
+    sum_inputs(c);
+    CHECK(__asan_address_is_poisoned(waiting));
+    CHECK(__asan_address_is_poisoned(c.output().raw() + c.output().bytes()));
+  });
+  Runner run(graph, add_lambda(graph, {first, second}, all_alike, sum_inputs));
+  CHECK(run({Tensor::of(Floats(5, 1))}) == Floats(5, 2));
+}
+#endif
 
 TEST_CASE("a value stays intact until its last use, as shapes change and plans are evicted") {
   Graph graph;
