@@ -174,8 +174,8 @@ ValueId gather_along(Builder& b, ValueId x, ValueId indices, ValueId axis, int64
                      rotated(rank - 1 + index_rank - batch_rank, index_rank, index_rank + indexed - batch_rank)};
   };
   const ValueIds perms = compute_sizes(b, "axes", {b("Shape", {x}), b("Shape", {indices}), axis}, 2, permutations);
-  const ValueId picked = b("GatherND", {b("TransposeBy", {x, perms[0]}), b("Unsqueeze", {indices, b.ints({-1})})},
-                           {{"batch_dims", batch_rank}});
+  const ValueId picked =
+      b("GatherND", {b("TransposeBy", {x, perms[0]}), with_unit_axis(b, indices, -1)}, {{"batch_dims", batch_rank}});
   return b("TransposeBy", {picked, perms[1]});
 }
 
@@ -225,16 +225,6 @@ ValueIds select_rows(Builder& b, TensorFlowNode& n) {
 
 ValueIds true_positions(Builder& b, TensorFlowNode& n) { return {b("Transpose", {b("NonZero", {n.input(0)})})}; }
 
-ValueIds band_part(Builder& b, TensorFlowNode& n) {
-  // A negative number of diagonals keeps them all.
-  const auto diagonals = [&](size_t index) {
-    const ValueId count = as_int64(b, n.input(index));
-    return b("Where", {b("Less", {count, b.number(0, count)}), b.number(kMaxSymbolValue, count), count});
-  };
-  const ValueId lower = b("Trilu", {n.input(0), diagonals(2)}, {{"upper", 0}});
-  return {b("Trilu", {lower, b("Neg", {diagonals(1)})}, {{"upper", 1}})};
-}
-
 ValueIds unique_in_order(Builder& b, TensorFlowNode& n) {
   const ValueIds found = b.add("Unique", {n.input(0)}, {{"sorted", 0}}, 4);
   const auto narrowed = [&](ValueId x) { return cast_to_attribute(b, n, x, "out_idx", DType::int32); };
@@ -259,149 +249,18 @@ ValueIds list_difference(Builder& b, TensorFlowNode& n) {
   return {b("CastLike", {lists[0], n.input(0)}), cast_to_attribute(b, n, lists[1], "out_idx", DType::int32)};
 }
 
-ValueId sum_along(Builder& b, ValueId x, int64_t axis) {
-  return b("ReduceSum", {x, b.ints({axis})}, {{"keepdims", 0}});
-}
-
-ValueId with_unit_axis(Builder& b, ValueId x, int64_t axis) { return b("Unsqueeze", {x, b.ints({axis})}); }
-
-/// For each of `values`, how many along the last axis of `bounds` are less than it, or also equal.
-ValueId count_bounds(Builder& b, ValueId bounds, ValueId values, bool or_equal) {
-  const ValueId below = b(or_equal ? "LessOrEqual" : "Less", {bounds, with_unit_axis(b, values, -1)});
-  return sum_along(b, as_int64(b, below), -1);
-}
-
-ValueIds bucketize(Builder& b, TensorFlowNode& n) {
-  const ValueId bounds = b.constant(Tensor::of(n.attributes.get<Floats>("boundaries", {})));
-  const ValueId values = b("CastLike", {n.input(0), bounds});
-  return {cast_to_attribute(b, n, count_bounds(b, bounds, values, true), "out_type", DType::int32)};
-}
-
-ValueIds search_sorted(Builder& b, TensorFlowNode& n) {
-  const ValueId counts = count_bounds(b, with_unit_axis(b, n.input(0), 1), n.input(1), n.op == "UpperBound");
-  return {cast_to_attribute(b, n, counts, "out_type", DType::int32)};
-}
-
-/// Sends the positions that are not below `count`, or are negative, to one more place, which is then cut off.
-ValueId spill_outside(Builder& b, ValueId positions, ValueId count) {
-  const ValueId negative = b("Less", {positions, b.number(0, positions)});
-  return b("Where", {negative, count, b("Min", {positions, count})});
-}
-
-ValueId first_along(Builder& b, ValueId x, ValueId count, int64_t axis) {
-  return b("Slice", {x, b.ints({0}), as_int64_list(b, count), b.ints({axis})});
-}
-
-ValueIds count_bins(Builder& b, TensorFlowNode& n) {
-  const ValueId size = as_int64(b, n.input(1));
-  const ValueId bins = spill_outside(b, as_int64(b, n.input(0)), size);
-  const ValueIds sizes = compute_sizes(b, "shape", {b("Shape", {bins}), size}, 1, [](SizeLists in) {
-    require(!in[0].empty() && in[1].size() == 1, "expected a list or a matrix, and one size");
-    in[0].back() = in[1][0] + 1;
-    return in;
-  });
-  // No weights count as ones.
-  const ValueId one = b.number(1, n.input(2));
-  const ValueId given = reshape_to(b, n.input(2), b.ints({-1}));
-  const ValueId missing = as_int64_list(b, b("Sub", {b("Size", {bins}), b("Size", {given})}));
-  const ValueId weights = b.reshape_like(b("Concat", {given, b("Expand", {one, missing})}, {{"axis", 0}}), bins);
-  const std::string reduction = n.attributes.get<bool>("binary_output", false) ? "max" : "add";
-  const ValueId counts = b("ScatterElements", {b("Expand", {b.number(0, one), sizes[0]}), bins, weights},
-                           {{"axis", -1}, {"reduction", reduction}});
-  return {first_along(b, counts, size, -1)};
-}
-
-ValueIds sum_segments(Builder& b, TensorFlowNode& n) {
-  const ValueId ids = as_int64(b, n.input(1));
-  const ValueId count =
-      n.has_input(2) ? as_int64(b, n.input(2)) : b("Add", {b("ReduceMax", {ids}, {{"keepdims", 0}}), b.number(1, ids)});
-  const ValueIds sizes =
-      compute_sizes(b, "shape", {b("Shape", {n.input(0)}), b("Shape", {ids}), count}, 1, [](SizeLists in) {
-        require(in[1].size() <= in[0].size() && in[2].size() == 1, "the segments {} do not fit {}", in[1], in[0]);
-        in[0].erase(in[0].begin(), in[0].begin() + std::ssize(in[1]));
-        in[0].insert(in[0].begin(), in[2][0] + 1);
-        return in;
-      });
-  const ValueId zeros = b("Expand", {b.number(0, n.input(0)), sizes[0]});
-  const ValueId rows = with_unit_axis(b, spill_outside(b, ids, count), -1);
-  return {first_along(b, b("ScatterND", {zeros, rows, n.input(0)}, {{"reduction", "add"}}), count, 0)};
-}
-
-/// Only for a few constant segments, which is how TFLite's converter merges the sizes of a shape.
-ValueIds multiply_segments(Builder& b, TensorFlowNode& n) {
-  const Ints ids = constant_ints(b, n, 1);
-  const int64_t count = constant_int(b, n, 2);
-  if (b.find_constant(n.input(1))->shape().rank() != 1 || count < 1 || count > kMaxRank) {
-    fail(ErrorCode::unsupported, "only a list of 1 to {} segments is supported", kMaxRank);
-  }
-  ValueIds products;
-  for (int64_t segment = 0; segment < count; ++segment) {
-    Ints members;
-    for (int64_t index = 0; index < std::ssize(ids); ++index) {
-      if (ids[index] == segment) members.push_back(index);
-    }
-    products.push_back(b("ReduceProd", {b("Gather", {n.input(0), b.ints(members)}), b.ints({0})}));
-  }
-  return {b("Concat", products, {{"axis", 0}})};
-}
-
-/// True on the main diagonal of a matrix with the last two sizes of `like`. The input `k` must ask for that one.
-ValueId diagonal_mask(Builder& b, const TensorFlowNode& n, size_t k, ValueId like) {
-  if (n.has_input(k) && !std::ranges::all_of(constant_ints(b, n, k), std::logical_not())) {
-    fail(ErrorCode::unsupported, "only the main diagonal is supported");
-  }
-  return b("EyeLike", {b("Expand", {b.constant(Tensor::scalar(false)), b("Shape", {like}, {{"start", -2}})})});
-}
-
-ValueIds matrix_from_diagonal(Builder& b, TensorFlowNode& n) {
-  const ValueId column = with_unit_axis(b, n.input(0), -1);
-  const ValueId length = b("Shape", {n.input(0)}, {{"start", -1}});
-  const auto size = [&](size_t index) {
-    return n.has_input(index) ? b("Max", {as_int64(b, n.input(index)), length}) : length;
-  };
-  const ValueId others = n.has_input(4) ? n.input(4) : b.number(0, column);
-  const ValueId matrix = b("Expand", {others, b("Concat", {size(2), size(3)}, {{"axis", 0}})});
-  const ValueId pads = b("Concat", {b.ints({0}), b("Sub", {size(2), length})}, {{"axis", 0}});
-  return {b("Where", {diagonal_mask(b, n, 1, matrix), b("Pad", {column, pads, kNoValue, b.ints({-2})}), matrix})};
-}
-
-ValueIds set_diagonal(Builder& b, TensorFlowNode& n) {
-  const ValueId column = with_unit_axis(b, n.input(1), -1);
-  const auto rows = [&](ValueId x) { return b("Shape", {x}, {{"start", -2}, {"end", -1}}); };
-  const ValueId pads = b("Concat", {b.ints({0}), b("Sub", {rows(n.input(0)), rows(column)})}, {{"axis", 0}});
-  return {
-      b("Where", {diagonal_mask(b, n, 2, n.input(0)), b("Pad", {column, pads, kNoValue, b.ints({-2})}), n.input(0)})};
-}
-
-ValueIds diagonal_part(Builder& b, TensorFlowNode& n) {
-  const ValueId x = n.input(0);
-  const ValueId sums = sum_along(b, b("Where", {diagonal_mask(b, n, 1, x), x, b.number(0, x)}), -1);
-  return {first_along(b, sums, b("Shape", {x}, {{"start", -1}}), -1)};
-}
-
 constexpr TensorFlowRow kIndexingRows[] = {
-    {"Bucketize", bucketize},
-    {"DenseBincount", count_bins},
     {"Gather", gather_slices},
     {"GatherNd", gather_tuples},
     {"GatherV2", gather_slices},
     {"InvertPermutation", invert_permutation},
     {"ListDiff", list_difference},
-    {"LowerBound", search_sorted},
-    {"MatrixBandPart", band_part},
-    {"MatrixDiag", matrix_from_diagonal},
-    {"MatrixDiagV3", matrix_from_diagonal},
-    {"MatrixDiagPart", diagonal_part},
-    {"MatrixDiagPartV3", diagonal_part},
-    {"MatrixSetDiag", set_diagonal},
-    {"MatrixSetDiagV3", set_diagonal},
     {"OneHot", one_hot},
     {"Reverse", reverse_axes},
     {"ReverseSequence", reverse_sequence},
     {"ReverseV2", reverse_axes},
     {"Roll", roll},
     {"ScatterNd", scatter_into_zeros},
-    {"SegmentSum", sum_segments},
     {"Select", select_rows},
     {"SelectV2", select_broadcasting},
     {"Slice", slice_by_size},
@@ -413,9 +272,6 @@ constexpr TensorFlowRow kIndexingRows[] = {
     {"TensorScatterUpdate", scatter_into_tensor},
     {"Unique", unique_in_order},
     {"UniqueWithCounts", unique_in_order},
-    {"UnsortedSegmentProd", multiply_segments},
-    {"UnsortedSegmentSum", sum_segments},
-    {"UpperBound", search_sorted},
     {"Where", true_positions},
 };
 

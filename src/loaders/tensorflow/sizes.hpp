@@ -21,4 +21,14 @@ inline ValueIds compute_sizes(Builder& b, std::string what, ValueIds inputs, int
 
 inline ValueId reshape_to(Builder& b, ValueId x, ValueId shape) { return b("Reshape", {x, shape}, {{"allowzero", 1}}); }
 
+inline ValueId sum_along(Builder& b, ValueId x, int64_t axis) {
+  return b("ReduceSum", {x, b.ints({axis})}, {{"keepdims", 0}});
+}
+
+inline ValueId with_unit_axis(Builder& b, ValueId x, int64_t axis) { return b("Unsqueeze", {x, b.ints({axis})}); }
+
+inline ValueId first_along(Builder& b, ValueId x, ValueId count, int64_t axis) {
+  return b("Slice", {x, b.ints({0}), as_int64_list(b, count), b.ints({axis})});
+}
+
 }  // namespace tinfer

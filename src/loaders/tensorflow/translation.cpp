@@ -4,8 +4,9 @@ namespace tinfer {
 namespace {
 
 TensorFlowExpansion find_tensorflow_expansion(std::string_view op) {
-  for (const TensorFlowTable table : {tensorflow_arrays_table(), tensorflow_indexing_table(), tensorflow_lists_table(),
-                                      tensorflow_math_table(), tensorflow_nn_table()}) {
+  for (const TensorFlowTable table :
+       {tensorflow_arrays_table(), tensorflow_indexing_table(), tensorflow_bins_table(), tensorflow_diagonals_table(),
+        tensorflow_lists_table(), tensorflow_math_table(), tensorflow_nn_table()}) {
     for (const auto& [name, expansion] : table) {
       if (name == op) return expansion;
     }

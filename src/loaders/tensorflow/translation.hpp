@@ -28,6 +28,8 @@ TensorFlowTable tensorflow_nn_table();
 TensorFlowTable tensorflow_math_table();
 TensorFlowTable tensorflow_arrays_table();
 TensorFlowTable tensorflow_indexing_table();
+TensorFlowTable tensorflow_bins_table();
+TensorFlowTable tensorflow_diagonals_table();
 TensorFlowTable tensorflow_lists_table();
 
 /// TensorFlow's sizes and indices are often int32, and those of tinfer's operators are int64.
