@@ -37,8 +37,7 @@ class Cumulative final : public WideningOp {
     const auto [x, axis] = r.inputs<2>();
     r.one_of(x.dtype, kFloats | kIndices | DTypeSet{DType::uint32, DType::uint64});
     r.at_least(x.rank, 1);
-    r.one_of(axis.dtype, kIndices);
-    expect_one_element(r, axis);
+    expect_one_integer(r, axis);
     r.alike(r.output(), x);
   }
 

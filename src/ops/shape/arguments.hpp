@@ -37,6 +37,11 @@ inline void expect_one_element(Rules& r, Term term) {
   });
 }
 
+inline void expect_one_integer(Rules& r, Term term) {
+  r.one_of(term.dtype, kIndices);
+  expect_one_element(r, term);
+}
+
 /// The axes 0 to `count - 1`.
 inline Ints leading_axes(int64_t count) {
   Ints axes(count);

@@ -19,8 +19,7 @@ class Trilu final : public Op {
   void rules(Rules& r) const override {
     const auto [x, k] = r.inputs<2>(1);
     r.at_least(x.rank, 2);
-    r.one_of(k.dtype, kIndices);
-    expect_one_element(r, k);
+    expect_one_integer(r, k);
     r.alike(r.output(), x);
   }
 

@@ -63,8 +63,7 @@ class Dft final : public WideningOp {
     r.equal(y.dtype, x.dtype);
     expect_number_parts(r, x);
     for (const Term& term : {length, axis}) {
-      r.one_of(term.dtype, kIndices);
-      expect_one_element(r, term);
+      expect_one_integer(r, term);
     }
     if (onesided_) r.equal(x.shape[-1], inverse_ ? 2 : 1);
     r.equal(y.shape[-1], gives_real() ? 1 : 2);
@@ -155,8 +154,7 @@ class Stft final : public WideningOp {
     r.one_of(x.dtype, kFloats);
     for (const Term& term : {window, y}) r.equal(term.dtype, x.dtype);
     for (const Term& term : {step, length}) {
-      r.one_of(term.dtype, kIndices);
-      expect_one_element(r, term);
+      expect_one_integer(r, term);
     }
     r.equal(window.rank, 1);
     r.equal(y.shape, {x.shape[0], Dim(), Dim(), 2});

@@ -32,8 +32,7 @@ class CosineWindow final : public Op {
   void rules(Rules& r) const override {
     const auto [size] = r.inputs<1>();
     const Term y = r.output();
-    r.one_of(size.dtype, kIndices);
-    expect_one_element(r, size);
+    expect_one_integer(r, size);
     r.equal(y.dtype, dtype_);
     r.equal(y.rank, 1);
     r.given(size.elements(), [&](const Dims& sizes) {
@@ -72,8 +71,7 @@ class MelWeightMatrix final : public Op {
     const auto [bands, length, rate, low, high] = r.inputs<5>();
     const Term y = r.output();
     for (const Term& term : {bands, length, rate}) {
-      r.one_of(term.dtype, kIndices);
-      expect_one_element(r, term);
+      expect_one_integer(r, term);
     }
     for (const Term& term : {low, high}) {
       r.one_of(term.dtype, kFloats);
