@@ -7,12 +7,17 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-
 cmake_path(GET runtime PARENT_PATH runtime_folder)
 target_link_options(tinfer_cli PRIVATE -shared-libasan LINKER:-rpath,${runtime_folder})
 
+# CPython does not free all its memory at exit.
+set(preload LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0)
+if(TEST differential)
+  set_property(TEST differential APPEND PROPERTY ENVIRONMENT ${preload})
+endif()
+
 foreach(file IN LISTS python_files)
   string(REGEX REPLACE ".*/test_(.*)\\.py$" "python.\\1" name ${file})
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT TINFER_SANITIZED=1)
   file(STRINGS ${file} imports REGEX "(import|from) .*tinfer")
   if(imports)
-    # CPython does not free all its memory at exit.
-    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ${preload})
   endif()
 endforeach()
