@@ -14,10 +14,4 @@ inline Fact sequence_with(const Fact& sequence, const Fact& item, const Dim& len
   return sequence_of(either(sequence, sequence_of(item, 1)), length);
 }
 
-/// The rules for an input that is a position or a length.
-inline void expect_one_integer(Rules& r, Term term) {
-  r.one_of(term.dtype, kIndices);
-  expect_one_element(r, term);
-}
-
 }  // namespace tinfer

@@ -37,6 +37,7 @@ inline void expect_one_element(Rules& r, Term term) {
   });
 }
 
+/// The rules for an input that is one position, axis or length.
 inline void expect_one_integer(Rules& r, Term term) {
   r.one_of(term.dtype, kIndices);
   expect_one_element(r, term);
