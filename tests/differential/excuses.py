@@ -96,6 +96,10 @@ def _widens_input(node: Node, values: Arrays) -> bool:
     return values[node.outputs[0]].shape != values[node.inputs[0]].shape
 
 
+def _miscounts_channels(node: Node, values: Arrays) -> bool:
+    return bool(values[node.inputs[1]].size != values[node.inputs[0]].shape[1])
+
+
 def _copies_by_computed_zero(node: Node, values: Arrays) -> bool:
     sizes = zip(values[node.inputs[1]], values[node.outputs[0]].shape, strict=True)
     return any(asked == 0 and size != 0 for asked, size in sizes)
@@ -147,7 +151,10 @@ _PEER_FAULTS: Excuses = [
 ]
 
 # Graphs that have no defined answer, though other engines run them: by their values, and by tinfer's messages.
-_FORBIDDEN: Excuses = [("PRelu", _widens_input, "the slopes of a PRelu must not broadcast its input")]
+_FORBIDDEN: Excuses = [
+    ("PRelu", _widens_input, "the slopes of a PRelu must not broadcast its input"),
+    ("GroupNormalization", _miscounts_channels, "a normalisation needs a scale for each channel, even if it is empty"),
+]
 _REFUSALS = {
     "integer division by zero": "an integer is divided by zero",
     "a scan output changes": "a scan output of a Loop must keep its shape, even if it is empty",
