@@ -73,8 +73,8 @@ bool write_tile(const Convolution& conv, const WinogradTiling& tiling, const Til
             const int y = position / kTileOutputs;
             const int x = position % kTileOutputs;
             if (y >= tile.rows || x >= tile.columns) return;
-            value += bias;
             add_square(output_energies[position], value);
+            value += bias;
             if (tile.residual) value += load(tile.residual + y * residual_steps[0] + x * residual_steps[1] + i, lanes);
             store(at_most(at_least(value, low), high), tile.output + y * output_steps[0] + x * output_steps[1] + i,
                   lanes);
@@ -89,7 +89,7 @@ bool write_tile(const Convolution& conv, const WinogradTiling& tiling, const Til
 
   // The interpolation multiplies a far point by up to the square root of 8.
   const Vector energy = plus_times(plus_times(product_energies[0], 8, product_energies[1]), 64, product_energies[2]);
-  const CancellationCheck check(energy);
+  const CancellationCheck check(energy, tile.bias != nullptr);
   bool accurate = hn::AllTrue(kFloatTag, hn::IsFinite(energy));
   TINFER_UNROLL
   for (int position = 0; position < kOutputs; ++position) {

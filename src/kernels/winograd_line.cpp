@@ -189,15 +189,16 @@ class LineConvolution {
       TINFER_UNROLL
       for (int i = 0; i < kTileOutputs; ++i) {
         if (i >= count) break;
-        Vector value = weighted_sum(values, [&](size_t point) { return kEvaluation[point][i]; }) + bias;
+        Vector value = weighted_sum(values, [&](size_t point) { return kEvaluation[point][i]; });
         add_square(output_energies[i], value);
+        value += bias;
         if (residual) value += load(residual + i * residual_step + at, lanes);
         store(value, output + i * output_step + at, lanes);
       }
     });
     if (!conv_.activation.is_none()) activate_rows(conv_.activation, output, count, conv_.filter.outputs, output_step);
 
-    const CancellationCheck check(energy);
+    const CancellationCheck check(energy, conv_.bias != nullptr);
     bool accurate = hn::AllTrue(kFloatTag, hn::IsFinite(energy));
     TINFER_UNROLL
     for (int i = 0; i < kTileOutputs; ++i) accurate &= i >= count || check.passes(output_energies[i]);

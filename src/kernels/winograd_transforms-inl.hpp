@@ -27,12 +27,12 @@ HWY_INLINE Vector plus_times(Vector a, float factor, Vector b) { return hn::MulA
 HWY_INLINE void add_square(Vector& sum, Vector x) { sum = hn::MulAdd(x, x, sum); }
 
 /// Tells the output pixels of a tile that are only the remains of much larger products. Each is judged by its energy:
-/// in each lane, the sum of squares of that lane's channels.
+/// in each lane, the sum of squares of that lane's channels, before a bias that may be large in only some of them.
 class CancellationCheck {
  public:
-  HWY_INLINE explicit CancellationCheck(Vector product_energy)
+  HWY_INLINE CancellationCheck(Vector product_energy, bool has_bias)
       : least_in_lane_(product_energy * broadcast(1 / (kMaxCancellation * kMaxCancellation))),
-        least_(broadcast(max_of_lanes(least_in_lane_) + kLeastEnergy)) {}
+        least_(broadcast(max_of_lanes(least_in_lane_) + (has_bias ? 0 : kLeastEnergy))) {}
 
   /// The second test is for when a channel on a far larger scale than the others passes the first for them all.
   HWY_INLINE bool passes(Vector energy) const {
@@ -43,7 +43,7 @@ class CancellationCheck {
   // How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
   // limit stands for an error of about 3e-5.
   static constexpr float kMaxCancellation = 256;
-  // Sums of squares below this may have lost terms to underflow.
+  // Sums of squares below this may have lost terms to underflow. Beside a bias, such outputs do not count.
   static constexpr float kLeastEnergy = 1e-30F;
 
   Vector least_in_lane_;

@@ -185,3 +185,9 @@ def test_a_large_channel_does_not_hide_cancellation_in_a_winograd_tile():
     w[50, 28, 0, 1] = 1e8
     model = make_model(node("Conv", "x w", pads=[0, 1, 0, 1]), {"x": x}, weights={"w": w})
     check(model, {"x": x}, atol=1e-4)
+
+
+def test_large_biases_do_not_hide_cancellation_in_a_winograd_tile():
+    x, weights = random(2, 32, 13, 8), {"w": random(32, 32, 3, 3) / 10, "b": np.float32([1e4, 1e4, 1e4, 0] * 8)}
+    x[0, 7, 6, 2] = 1e5
+    check(make_model(node("Conv", "x w b", pads=[1] * 4), {"x": x}, weights=weights), {"x": x}, atol=1e-4)
