@@ -106,6 +106,24 @@ void run_passes(Graph& graph, std::span<const Pass> passes, std::span<const std:
   }
 }
 
+/// Every pass walks the whole graph, and mostly waits for memory once that outgrows the caches.
+/// GCC takes a function that only prefetches for one with no effect, and drops its calls unless they are inlined.
+[[gnu::always_inline]] inline void prefetch_ahead(const Graph& graph, std::span<const NodeId> coming) {
+  constexpr size_t kLead = 6;
+  if (coming.size() <= 3 * kLead) return;
+  const Node& farthest = graph.node(coming[3 * kLead]);
+  __builtin_prefetch(&farthest.op);
+  __builtin_prefetch(&farthest.outputs);
+  const Node& middle = graph.node(coming[2 * kLead]);
+  __builtin_prefetch(middle.op.get());
+  __builtin_prefetch(middle.inputs.data());
+  __builtin_prefetch(middle.outputs.data());
+  for (const ValueId output : graph.node(coming[kLead]).outputs) {
+    __builtin_prefetch(&graph.edge(output).fact);
+    __builtin_prefetch(&graph.edge(output).producer);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> pass_names() {
@@ -116,7 +134,10 @@ std::vector<std::string> pass_names() {
 }
 
 void rewrite_each_node(Graph& graph, FunctionRef<void(Patch&, const Node&)> rewrite) {
-  for (const NodeId id : graph.refresh()) {
+  const std::vector<NodeId> order = graph.refresh();
+  for (size_t position = 0; position < order.size(); ++position) {
+    prefetch_ahead(graph, std::span(order).subspan(position));
+    const NodeId id = order[position];
     const Node& node = graph.node(id);
     if (!node.op) continue;
     if (graph.changed_since_refresh()) graph.update_fixed(id);
