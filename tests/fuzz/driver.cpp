@@ -28,18 +28,20 @@ constexpr Limits kSmallLimits{.tensor_bytes = 1 << 18,
 struct Trial {
   int64_t free_size;  ///< For each size that the model leaves open.
   std::array<double, 7> elements;
+  DType key_dtype;  ///< Of a map.
 };
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::array kTrials{
-    Trial{.free_size = 4, .elements = {1, 0, 1, 1, 0, 2, 1}},
-    Trial{.free_size = 1, .elements = {-1, 3, kInfinity, 0, kNan, -1e30, 1e9}},
+    Trial{.free_size = 4, .elements = {1, 0, 1, 1, 0, 2, 1}, .key_dtype = DType::string},
+    Trial{.free_size = 1, .elements = {-1, 3, kInfinity, 0, kNan, -1e30, 1e9}, .key_dtype = DType::int64},
 };
 
-LoadOptions small_options(bool optimize) {
+LoadOptions small_options(bool optimize, Precision precision = Precision::f32) {
   LoadOptions options;
   options.optimize = optimize;
+  options.precision = precision;
   options.threads = 1;
   options.timeout_seconds = kLoadSeconds;
   return options;
@@ -67,22 +69,29 @@ void read_all(const Value& value) {
   for (const Value& item : value.items()) read_all(item);
 }
 
+Value make_value(const ValueInfo& info, const Tensor& tensor, const Trial& trial) {
+  if (info.kind == Value::Kind::sequence) return Value::sequence({tensor, tensor});
+  if (info.kind != Value::Kind::map) return tensor;
+  const Tensor values = tensor.reshaped({tensor.size()});
+  return Value::map(values.cast(trial.key_dtype), values);
+}
+
 void run_trial(Session& session, const Trial& trial) {
   std::vector<Value> inputs;
   for (const ValueInfo& info : session.inputs()) {
     const std::optional<Tensor> tensor = make_tensor(info, trial);
     if (!tensor) return;
-    inputs.push_back(info.kind == Value::Kind::sequence ? Value::sequence({*tensor, *tensor}) : Value(*tensor));
+    inputs.push_back(make_value(info, *tensor, trial));
   }
   for (const Value& output : session.run(inputs, {.timeout_seconds = kRunSeconds})) read_all(output);
 }
 
 template <class Source>
-void exercise(const Source& source) {
+void exercise(const Source& source, Precision precision) {
   if (!accepts([&] { inspect(source, small_options(false)); })) return;
   for (const bool optimize : {false, true}) {
     const bool loaded = accepts([&] {
-      Session session(Model::load(source, small_options(optimize)), {.threads = 1});
+      Session session(Model::load(source, small_options(optimize, precision)), {.threads = 1});
       for (const Trial& trial : kTrials) accepts([&] { run_trial(session, trial); });
     });
     if (!loaded) return;
@@ -91,8 +100,12 @@ void exercise(const Source& source) {
 
 }  // namespace
 
-void exercise_model(std::span<const std::byte> bytes) { exercise(bytes); }
-void exercise_model(const std::string& path) { exercise(path); }
+void exercise_model(std::span<const std::byte> bytes) {
+  // The file's size chooses, so that a finding repeats.
+  exercise(bytes, bytes.size() % 4 == 0 ? Precision::bf16 : Precision::f32);
+}
+
+void exercise_model(const std::string& path) { exercise(path, Precision::f32); }
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer calls it, once.
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {

@@ -8,7 +8,7 @@ import pytest
 from onnx import MapProto, TensorProto, helper, numpy_helper
 from scipy import special
 
-from conftest import check, cli, dump, error, make_model, node, random, reference_outputs, run
+from conftest import check, cli, dump, error, make_model, node, random, reference_outputs, run, save
 
 TESTS = [operator.le, operator.lt, operator.ge, operator.gt, operator.eq, operator.ne, np.isin]
 EDGES = np.array([-np.inf, -1, -0.1, -0.0, 0, 0.1, 1, 2, np.inf])
@@ -163,7 +163,5 @@ def test_map_input(op, entries, attributes, expected, tmp_path):
     model = ml_model(op, {"x": X}, **attributes)
     values = helper.make_tensor_type_proto(TensorProto.FLOAT, [])
     model.graph.input[0].type.CopyFrom(helper.make_map_type_proto(proto.key_type, values))
-    for name, message in [("model.onnx", model), ("x.pb", proto)]:
-        (tmp_path / name).write_bytes(message.SerializeToString())
-    y = json.loads(cli("run", tmp_path / "model.onnx", tmp_path / "x.pb", "--json").stdout)["outputs"]["y"]
+    y = json.loads(cli("run", save(model, tmp_path), save(proto, tmp_path, "x.pb"), "--json").stdout)["outputs"]["y"]
     assert (y["shape"], y["values"]) == ([1, len(expected)], expected)
