@@ -88,7 +88,7 @@ def _steps_back(node: Node, values: Arrays) -> bool:
     return len(node.inputs) == 5 and bool(((values[node.inputs[4]] < 0) & (values[node.inputs[2]] >= 2**31 - 1)).any())
 
 
-def _averages_nothing(node: Node, values: Arrays) -> bool:
+def _reads_nothing(node: Node, values: Arrays) -> bool:
     return values[node.inputs[0]].size == 0
 
 
@@ -124,7 +124,8 @@ _UNDECIDABLE: Excuses = [
     ("MaxPool GlobalMaxPool", reads_non_finite, "its maximum starts at the lowest finite number, and drops NaN"),
     ("QuantizeLinear DynamicQuantizeLinear", reads_non_finite, "the standard has no code for NaN"),
     ("DynamicQuantizeLinear", lambda node, values: not values[node.inputs[0]].any(), "a range of 0 has no scale"),
-    ("ReduceMean", _averages_nothing, "the standard calls the mean of no elements undefined"),
+    ("ReduceMean", _reads_nothing, "the standard calls the mean of no elements undefined"),
+    ("GRU LSTM RNN", _reads_nothing, "the standard has no last state after no steps: it gives zeros, tinfer the first"),
     ("ScatterElements", _reads_nan, "the standard does not say whether its maximum or minimum keeps NaN"),
     ("Attention", _overflows_scores, "its scores overflow float16, and tinfer keeps them in float32"),
     ("AveragePool MaxPool", _pads_below_zero, "the standard gives SAME no meaning when its padding is negative"),

@@ -151,15 +151,15 @@ class _NudgedGraph:
             except tinfer.Error:
                 return None
 
-        crossed = {name: np.zeros(plain.shape, bool) for name, plain in self._divisors.items()}
+        unsure = {name: np.zeros(plain.shape, bool) for name, plain in self._divisors.items()}
         for noise in self._draws():
             yield (run := run_with(noise))
             for name, plain in self._divisors.items():
                 if run and run[name].shape == plain.shape:
-                    crossed[name] |= np.sign(run[name]) * np.sign(plain) < 0
-        # A divisor that has changed its sign can be zero too, though no random nudge would find that.
+                    unsure[name] |= np.isfinite(run[name]) & (_distance(run[name], plain) > np.abs(plain))
+        # A divisor that has moved by more than its size can be zero too, though no random nudge would find that.
         noise = {name: np.full_like(like, centre) for name, (like, centre, _) in self._noise.items()}
-        for name, places in crossed.items():
+        for name, places in unsure.items():
             noise[f"{name}*"][places] = 0
         yield run_with(noise)
 
