@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tinfer VERSION 0.2.0 DESCRIPTION "An inference runtime for ONNX and TensorFlow models" LANGUAGES CXX)
+project(tinfer VERSION 0.2.1 DESCRIPTION "An inference runtime for ONNX and TensorFlow models" LANGUAGES CXX)
 
 option(TINFER_BUILD_CLI "Build the tinfer command" ${PROJECT_IS_TOP_LEVEL})
 option(TINFER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
