@@ -137,11 +137,15 @@ Value random_value(const ValueInfo& input, std::mt19937& generator) {
   }
   Shape shape;
   for (const Dimension& dimension : *input.shape) shape.push_back(dimension.value.value_or(1));
-  Tensor tensor(DType::float32, shape);
-  std::normal_distribution<float> normal;
-  const bool floating = is_floating(input.dtype);
-  for (float& element : tensor.values<float>()) element = floating ? normal(generator) : float(generator() % 2);
-  return tensor.cast(input.dtype);
+  try {
+    Tensor tensor(DType::float32, shape);
+    std::normal_distribution<float> normal;
+    const bool floating = is_floating(input.dtype);
+    for (float& element : tensor.values<float>()) element = floating ? normal(generator) : float(generator() % 2);
+    return tensor.cast(input.dtype);
+  } catch (const Error& error) {
+    throw error.within(fmt::format("cannot make up input '{}'", input.name));
+  }
 }
 
 }  // namespace

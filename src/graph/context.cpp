@@ -31,8 +31,14 @@ Value& Context::slot(int index) {
 Tensor& Context::output(int index) {
   Value& value = slot(index);
   if (value.is_tensor()) return value.tensor();
-  const auto shape = output_facts_[index].static_shape();
-  if (!shape) fail("the shape of output {} cannot be found from these inputs", index);
+  const Fact& fact = output_facts_[index];
+  require(fact.shape.has_value(), "the shape of output {} cannot be found from these inputs", index);
+  const auto shape = fact.static_shape();
+  // The rules have seen the real inputs, and arithmetic on sizes gives an unknown one if it overflows.
+  if (!shape) {
+    fail(ErrorCode::limit, "output {} is {}: a size is too large for 64 bits, or the operator has no rule for it",
+         index, fact);
+  }
   return allocate(index, *shape);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "core/limits.hpp"
 #include "core/memory.hpp"
 
 namespace tinfer {
@@ -14,7 +13,6 @@ size_t padded_size(size_t bytes) { return (bytes / kAlignment + 1) * kAlignment;
 }  // namespace
 
 size_t ArenaLayout::take(size_t bytes) {
-  check_limit(&Limits::tensor_bytes, bytes, "these inputs lead to a tensor of {} bytes");
   if (top_ > kMaxAllocation) {
     fail(ErrorCode::limit, "these inputs need more than the limit of {} bytes of working memory", kMaxAllocation);
   }

@@ -29,6 +29,14 @@ void check_cost(Limit limit, double cost, std::string_view what) {
   if (cost > static_cast<double>(value_of(limit))) refuse(limit, format(what, cost));
 }
 
+size_t checked_output_bytes(const Node& node, const Fact& output) try {
+  const size_t bytes = static_bytes(output);
+  check_limit(&Limits::tensor_bytes, bytes, "a constant takes {} bytes");
+  return bytes;
+} catch (const Error& error) {
+  throw error.within(to_string(node));
+}
+
 }  // namespace
 
 size_t static_bytes(const Fact& fact) {
@@ -47,8 +55,7 @@ void check_folding_cost(const Graph& graph, const std::vector<NodeId>& nodes, co
     if (node.op->is_view()) continue;
     double written = 0;
     for (const ValueId output : node.outputs) {
-      const size_t bytes = static_bytes(graph.fact(output));
-      check_limit(&Limits::tensor_bytes, bytes, "a constant takes {} bytes");
+      const size_t bytes = checked_output_bytes(node, graph.fact(output));
       written += static_cast<double>(bytes);
       if (kept[output]) held += static_cast<double>(bytes);
     }

@@ -6,6 +6,8 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
+#include "core/place.hpp"
 #include "graph/assumptions.hpp"
 #include "runtime/arena_layout.hpp"
 
@@ -158,11 +160,17 @@ void Plan::lay_out(const Program& program, const Plan* previous) {
   shapes.reserve(program.forms.size());
   for (const Program::Form& form : program.forms) {
     const Fact& fact = program.registers[form.example].fact;
-    const Program::Step& step = program.steps[form.step];
-    const Shape& shape = shapes.emplace_back(shape_of(fact).value());
-    require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
-            "node '{}' ({}): these inputs give its output the shape {}", step.name, step.op->name(), shape);
-    const size_t bytes = Tensor::view(fact.dtype, shape, nullptr).bytes();
+    size_t bytes = 0;
+    try {
+      const Shape& shape = shapes.emplace_back(shape_of(fact).value());
+      require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
+              "these inputs give its output the shape {}", shape);
+      bytes = Tensor::view(fact.dtype, shape, nullptr).bytes();
+      if (form.in_arena) check_limit(&Limits::tensor_bytes, bytes, "these inputs give it an output of {} bytes");
+    } catch (const Error& error) {
+      const Program::Step& step = program.steps[form.step];
+      throw error.within(node_place(step.name, step.op->name()));
+    }
     const bool varies = before != nullptr && before->rooms[rooms.size()] != bytes;
     const size_t room = varies && bytes <= kMaxRoundedBytes ? std::bit_ceil(bytes) : bytes;
     rooms.push_back(form.in_arena ? room : 0);

@@ -144,6 +144,22 @@ def test_the_defaults_refuse_a_tiny_file_that_asks_for_much(model, name):
     dump(model, "--optimized", "--max", "memory_bytes=1M")
 
 
+@pytest.mark.parametrize(
+    ("inputs", "weights", "place"),
+    [
+        ({"x": (np.float32, ["N", 1])}, {}, "node 'wide' (Expand)"),
+        ({}, {"x": np.float32([[1]])}, "node 'wide' (Expand)"),
+        ({"x": (np.float32, [1, 1 << 20])}, {}, "input 'x'"),
+    ],
+    ids=["planned", "constant", "made up"],
+)
+def test_a_tensor_over_the_limit_is_named(inputs, weights, place):
+    nodes = [node("Expand", "x shape", "wide"), node("Softmax", "wide")]
+    model = make_model(nodes, inputs, weights=weights | {"shape": np.int64([1, 1 << 20])})
+    message = error(model, {}, "--random", "--max", "tensor_bytes=1M", status=5)
+    assert place in message and "over the limit tensor_bytes=" in message
+
+
 @pytest.mark.parametrize("setting", ["rank", "rank=", "rank=-1", "rank=17", "rank=1X", "nesting=99999999999T", "a=1"])
 def test_bad_settings(setting):
     error(expanded(1), {}, "--max", setting, status=2)

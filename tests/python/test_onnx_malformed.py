@@ -110,6 +110,24 @@ def test_operators(tmp_path, case):
         assert_refused(save(make_model(only, arrays, opset=24), tmp_path), inputs=arrays)
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "operands", "attributes", "cause"),
+    [
+        ("Tile", [3, 4], [ints(1, HUGE)], {}, "too large"),
+        ("Tile", ["N", "K"], [ints(1, HUGE)], {}, "past 64 bits"),
+        ("Pad", [3, 4], [ints(HUGE, 0, HUGE, 0)], {}, "too large"),
+        ("SpaceToDepth", [1, 4, 0, 0], [], {"blocksize": 2**32}, "too large"),
+        ("SpaceToDepth", [1, 4, 4, 4], [], {"blocksize": 3}, "4 does not divide into blocks of 3"),
+        ("DepthToSpace", [1, 4, 4, 4], [], {"blocksize": 3}, "4 does not divide into blocks of 9"),
+    ],
+)
+def test_impossible_sizes_name_their_node_and_cause(tmp_path, op, shape, operands, attributes, cause):
+    weights = dict(zip("w", operands, strict=False))
+    model = make_model(node(op, ["x", *weights], **attributes), {"x": (np.float32, shape)}, weights=weights)
+    x = ones(*(2 if isinstance(size, str) else size for size in shape))
+    assert_refused(save(model, tmp_path), f"node 'y' ({op})", cause, inputs={"x": x})
+
+
 PAYLOADS = {"raw_data": bytes(8), "float_data": [0, 0], "int32_data": [0, 0], "int64_data": [0, 0]}
 
 

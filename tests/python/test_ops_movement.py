@@ -132,7 +132,6 @@ def test_dropout(training):
         ("Reshape", [random(2, 3), ints(4, -1)], {}, "cannot reshape"),
         ("Reshape", [random(2, 3), ints(-1, -1)], {}, "more than one -1"),
         ("Reshape", [random(2, 3), ints(-2, -3)], {}, "negative"),
-        ("Reshape", [random(2, 3), ints(INT64.max, INT64.max, -1)], {}, "shape"),
         ("Squeeze", [random(2, 3), ints(0)], {}, "expected 1"),
         ("Unsqueeze", [random(2), ints(1, -2)], {}, "twice"),
         ("Transpose", [random(2, 3)], {"perm": [0, 0]}, "twice"),
@@ -146,11 +145,15 @@ def test_dropout(training):
         ("Pad", [random(0), ints(1, 1)], {"mode": "wrap"}, "nothing is left"),
         ("Range", [np.float32(0), np.float32(np.nan), np.float32(1)], {}, "no end"),
         ("Range", [np.int64(0), np.int64(1), np.int64(0)], {}, "delta is 0"),
-        ("DepthToSpace", [random(1, 6, 2, 2)], {"blocksize": 2}, "is 6, expected 4"),
+        ("DepthToSpace", [random(1, 6, 2, 2)], {"blocksize": 2}, "6 does not divide into blocks of 4"),
     ],
 )
 def test_bad_arguments_are_errors(op, arguments, attributes, message):
     assert message in error(*one_node(op, arguments, **attributes))
+
+
+def test_a_reshape_past_64_bits_is_over_a_limit():
+    assert "too large" in error(*one_node("Reshape", [random(2, 3), ints(INT64.max, INT64.max, -1)]), status=5)
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ def zero_steps():
     yield "Conv2D", [IMAGE, ones(2, 2, 0, 4)], WINDOW, "axis 3 of 'x0' is 4, expected 0"
     yield "Conv2D", [IMAGE, ones(2, 2, 3, 4)], WINDOW, "axis 3 of 'x0' is 4, expected 3"
     yield "Conv2D", [IMAGE, ones(2, 2, 2, 3)], WINDOW, "3 channels do not divide into 2 groups"
+    for op in ("SpaceToBatchND", "BatchToSpaceND"):
+        yield op, [IMAGE, ints(3, 3), np.zeros((2, 2), np.int32)], {}, "does not divide into blocks of 3"
     yield "StridedSlice", [MATRIX, ints(0), ints(2), ints(0)], {}, "a step is 0"
     yield "Range", [ZERO, np.int32(5), ZERO], {}, "the delta is 0"
     for op in ("Div", "FloorDiv", "FloorMod", "TruncateDiv", "TruncateMod"):
@@ -160,6 +162,9 @@ GRAPHS = {
     "node 'y' (Relu): the node 'c' is read, but is not in the graph": graph_def(node_def("y", "Relu", "x", "^c")),
     "node 'y' (F): the node 'z' is read, but is not in the graph": calling(result="z"),
     "node 'y' (PartitionedCall): the function 'G' is not in": graph_def(node_def("y", "PartitionedCall", "x", f=G)),
+    "node 'x' (Placeholder) declares the size -2": graph_def(
+        node_def("y", "Relu", "x"), inputs=[placeholder("x", MATRIX, [-2, 4])]
+    ),
     "node 'a' has no operator": graph_def(node_def("a", "", "x"), node_def("y", "Relu", "a")),
     "node 'x' (Placeholder) has no output 1": graph_def(node_def("y", "Relu", "x:1")),
     "node 'a' (Relu) has no output 3": graph_def(node_def("a", "Relu", "x"), node_def("y", "Relu", "a:3")),

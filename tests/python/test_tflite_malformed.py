@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from conftest import ints
+from conftest import check, ints
 from malformed import HUGE, IMAGE, MATRIX, ONE, assert_refused, case_name, ones
 from tensorflow_files import tflite_file
 from tensorflow_files import tflite_operator as operator
@@ -125,6 +125,7 @@ SUBGRAPHS = {
     "node 'y' (NEG): the tensor 'y' already has a value": subgraph([X, Y], RELU, operator("NEG", [0], [1])),
     "node 'x' (NEG): the tensor 'x' already has a value": subgraph([X, Y], operator("NEG", [0], [0]), RELU),
     "tensor 0 is listed twice as an input": subgraph([X, Y], RELU, inputs=[0, 0]),
+    "the tensor 'x' declares the size -2": subgraph([X | {"shape_signature": [-2, 4]}, Y], RELU),
     "the model has no outputs": subgraph([X, Y], RELU, outputs=[]),
     "it refers to tensor 8, but there are 2": subgraph([X, Y], RELU, inputs=[8]),
     "it refers to tensor 9, but there are 2": subgraph([X, Y], RELU, outputs=[9]),
@@ -163,3 +164,9 @@ def test_subgraphs(tmp_path, message):
 )
 def test_tables_of_the_file(tmp_path, fields, message):
     assert_refused(tflite_file(tmp_path, subgraph([X | {"buffer": 1}, Y], RELU, inputs=[]), **fields), message)
+
+
+def test_a_scale_of_zero_is_no_fault(tmp_path):
+    """Converters write it for a channel of zeros."""
+    model = tflite_file(tmp_path, dequantized(scales=[2, 0, 1]))
+    check(model, {"x": MATRIX.astype(np.int8)}, {"y": MATRIX * np.float32([[2], [0], [1]])})

@@ -174,6 +174,11 @@ class GraphDefImporter {
     const int version = graph_.versions().producer();
     if (shape != nullptr &&
         (shape->shape().dim_size() > 0 || version == 0 || version >= kFirstWithScalarPlaceholders)) {
+      // TensorFlow refuses these too. `_output_shapes` is only a hint, so any negative size there is an unknown one.
+      for (const auto& dim : shape->shape().dim()) {
+        require(dim.size() >= -1, "node '{}' ({}) declares the size {}, expected -1 or more", node.name, node.op,
+                dim.size());
+      }
       return tensorflow_declaration(dtype, shape->shape());
     }
     const tf::AttrValue* shapes = node.attribute("_output_shapes");

@@ -43,6 +43,16 @@ struct TfLiteSite {
   }
 };
 
+/// The shapes of other tensors are only hints.
+Declaration declaration_of_input(const tflite::Tensor& tensor) {
+  for (const auto* sizes : {tensor.shape(), tensor.shape_signature()}) {
+    for (const int32_t size : or_empty(sizes)) {
+      require(size >= -1, "the tensor '{}' declares the size {}, expected -1 or more", text_of(tensor.name()), size);
+    }
+  }
+  return declaration_of_tensor(tensor);
+}
+
 class TfLiteImporter {
  public:
   explicit TfLiteImporter(const std::shared_ptr<const File>& file) : file_(file) {}
@@ -107,7 +117,7 @@ class TfLiteImporter {
     bool has_batch = false;
     for (size_t index = 0; index < inputs.size(); ++index) {
       require(!scope.is_defined(inputs[index]), "tensor {} is listed twice as an input", inputs[index]);
-      Declaration declared = declaration_of_tensor(scope.tensor(inputs[index]));
+      Declaration declared = declaration_of_input(scope.tensor(inputs[index]));
       // Nothing says that the inputs have the same batch size. Analysis finds those that must.
       auto& shape = declared.shape.value();
       if (!shape.empty() && !shape[0].value && !std::exchange(has_batch, true)) shape[0].name = "batch";

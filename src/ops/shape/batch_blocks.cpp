@@ -2,6 +2,7 @@
 #include "graph/evaluate.hpp"
 #include "ops/families.hpp"
 #include "ops/shape/arguments.hpp"
+#include "ops/shape/blocks.hpp"
 #include "ops/shape/pad.hpp"
 #include "ops/shape/transpose.hpp"
 
@@ -27,6 +28,7 @@ class BatchBlocks final : public Op {
     r.given(x.shape, block.ints(), margins.elements(), [&](Dims shape, const Ints& sizes, const Dims& widths) {
       require(sizes.size() < shape.size(), "the block {} has too many axes for the shape {}", sizes, shape);
       const auto divided = [&](const Dim& whole, int64_t size) {
+        check_whole_blocks(whole, size);
         r.equal(whole % size, 0);
         return floor_div(whole, size);
       };

@@ -4,6 +4,7 @@
 #include "kernels/copy.hpp"
 #include "ops/families.hpp"
 #include "ops/shape/arguments.hpp"
+#include "ops/shape/blocks.hpp"
 
 namespace tinfer {
 namespace {
@@ -67,6 +68,7 @@ class BlockShuffle final : public Op {
   enum class Order : uint8_t { depth_column_row, column_row_depth };
 
   static void relate_by_factor(Rules& r, const DimTerm& large, const DimTerm& small, const Dim& factor) {
+    check_whole_blocks(large, factor);
     const Dim part = small.known() ? Dim(small) : floor_div(large, factor);
     r.equal(small, part);
     r.equal(large, part * factor);
