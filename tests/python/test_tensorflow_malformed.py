@@ -94,7 +94,7 @@ def bad_constants():
     """Operands that are refused only as constants, or that must be constants."""
     yield "Pad", [MATRIX, ints([-2, 0], [0, 0])], {}, "a padding is -2"
     yield "MirrorPad", [MATRIX, ints([-2, 0], [0, 0])], {"mode": "REFLECT"}, "a padding is -2"
-    yield "Split", [np.int32(1), MATRIX], {"num_split": 3}, "axis 1 of 'x1' is 4, expected 3"
+    yield "Split", [np.int32(1), MATRIX], {"num_split": 3}, "a size of 4 does not split into 3 equal parts"
     yield "SplitV", [MATRIX, ints(-2, 5), ZERO], {"num_split": 2}, "size -2"
     yield "ArgMax", [MATRIX, np.int32(9)], {}, "axis 9 is out of range"
     yield "ConcatV2", [MATRIX, MATRIX, np.int32(9)], {}, "axis 9 is out of range"

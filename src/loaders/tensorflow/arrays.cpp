@@ -83,7 +83,10 @@ ValueIds split_evenly(Builder& b, TensorFlowNode& n) {
   const int count = part_count(n, "num_split");
   const int64_t axis = constant_int(b, n, 0);
   const ValueIds sizes = compute_sizes(b, "sizes", {b("Shape", {n.input(1)})}, 1, [=](const SizeLists& in) {
-    return SizeLists{Dims(count, floor_div(in[0][normalize_axis(axis, std::ssize(in[0]))], count))};
+    const Dim& whole = in[0][normalize_axis(axis, std::ssize(in[0]))];
+    require((whole % count).constant().value_or(0) == 0, "a size of {} does not split into {} equal parts", whole,
+            count);
+    return SizeLists{Dims(count, floor_div(whole, count))};
   });
   // Analysis follows only short lists of sizes, and a long one leaves the remainder unchecked.
   return b.add("Split", {n.input(1), count <= kMaxSymbolicElements ? sizes[0] : kNoValue}, {{"axis", axis}}, count);
