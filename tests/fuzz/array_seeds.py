@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 from numpy.typing import NDArray
 
-from wire import pack_files
+from fuzz.wire import pack_files
 
 DTYPES = ("?", "u1", "i2", ">i4", "i8", "f2", "f4", ">f8", "c8", ">c16", "U3", ">U2", "S3")
 IMAGES = np.arange(40, dtype=np.uint8).reshape(5, 2, 4)

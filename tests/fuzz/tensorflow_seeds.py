@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wire import contents, field, pack_files, rewrite
+from fuzz.wire import contents, field, pack_files, rewrite
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/fixtures/tensorflow"

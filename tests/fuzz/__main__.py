@@ -1,13 +1,13 @@
-"""Writes the first inputs of a fuzz target: `seeds.py TARGET FOLDER`."""
+"""Writes the first inputs of a fuzz target: `python -m fuzz TARGET FOLDER`."""
 
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from array_seeds import idx_pairs, npy_files, npz_files
-from onnx_seeds import onnx_models
-from tensorflow_seeds import bundles, graph_defs, tflite_models
+from fuzz.array_seeds import idx_pairs, npy_files, npz_files
+from fuzz.onnx_seeds import onnx_models
+from fuzz.tensorflow_seeds import bundles, graph_defs, tflite_models
 
 LARGEST_SEED = 16384
 
