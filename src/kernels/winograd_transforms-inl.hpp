@@ -41,8 +41,8 @@ class CancellationCheck {
 
  private:
   // How many times the products of a tile may exceed its smallest output pixel. Ordinary data gives about 13, and the
-  // limit stands for an error of about 3e-5.
-  static constexpr float kMaxCancellation = 256;
+  // limit stands for an error of about 2e-5.
+  static constexpr float kMaxCancellation = 128;
   // Sums of squares below this may have lost terms to underflow. Beside a bias, such outputs do not count.
   static constexpr float kLeastEnergy = 1e-30F;
 

@@ -159,6 +159,7 @@ _FORBIDDEN: Excuses = [
 _REFUSALS = {
     "integer division by zero": "an integer is divided by zero",
     "a scan output changes": "a scan output of a Loop must keep its shape, even if it is empty",
+    "the body's condition is": "the condition of a Loop must be one element",
     "name one twice": "a list of axes repeats one",
     r"Pool\).* requires \w+ >=|Pool\).*window": "a window is larger than the padded input",
 }

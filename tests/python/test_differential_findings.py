@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from conftest import check, error, make_model, node, optimized_ops, random, reference_outputs
+from conftest import check, error, make_model, node, optimized_ops, random, reference_outputs, run, subgraph
 from tensorflow_files import graph_def, node_def, placeholder
 
 
@@ -191,3 +191,20 @@ def test_large_biases_do_not_hide_cancellation_in_a_winograd_tile():
     x, weights = random(2, 32, 13, 8), {"w": random(32, 32, 3, 3) / 10, "b": np.float32([1e4, 1e4, 1e4, 0] * 8)}
     x[0, 7, 6, 2] = 1e5
     check(make_model(node("Conv", "x w b", pads=[1] * 4), {"x": x}, weights=weights), {"x": x}, atol=1e-4)
+
+
+def test_a_value_hundreds_of_times_its_neighbours_leaves_their_digits_in_a_winograd_tile():
+    x, w = random(64, 96, 130), random(96, 96, 3) / 16
+    x[range(64), range(64), range(64)] = 875
+    expected = sum(
+        w[..., k].astype(np.float64) @ np.pad(x, [(0, 0), (0, 0), (1, 1)])[..., k : k + 130] for k in range(3)
+    )
+    model = make_model(node("Conv", "x w", pads=[1, 1]), {"x": x}, weights={"w": w})
+    ordinary = np.broadcast_to(abs(expected).max(axis=1, keepdims=True) < 10, expected.shape)
+    assert abs(run(model, {"x": x})["y"] - expected)[ordinary].max() < 1e-4
+
+
+def test_a_loop_whose_condition_has_many_elements():
+    body = subgraph([node("Less", "v v", "goes_on"), node("Neg", "v", "next")], "i go v", "goes_on next")
+    model = make_model(node("Loop", "n true x", body=body), {"x": random(3)}, weights={"n": np.int64(2), "true": True})
+    assert "the body's condition is bool[3], expected one element" in error(model, {"x": random(3)})

@@ -57,6 +57,7 @@ class Loop final : public SubgraphOp {
     std::vector<Value> outputs;
     for (bool go = !c.has_input(1) || c.input(1).item<bool>(); go && trip < limit; ++trip) {
       c.run_subgraph(0, inputs, outputs);
+      require(outputs[0].tensor().size() == 1, "the body's condition is {}, expected one element", outputs[0]);
       go = outputs[0].tensor().item<bool>();
       for (int index = 0; index < carried; ++index) inputs[index + 2] = std::move(outputs[index + 1]);
       for (size_t index = 0; index < stacks.size(); ++index)
