@@ -139,7 +139,8 @@ HWY_INLINE Vector whole_steps(Vector steps, const Grid& grid) {
 }
 
 HWY_INLINE Vector snap(Vector x, const Grid& grid) {
-  return whole_steps(x * broadcast(1 / grid.step), grid) * broadcast(grid.step);
+  // Codes have no minus zero, and adding zero removes the one that rounding gives.
+  return hn::MulAdd(whole_steps(x * broadcast(1 / grid.step), grid), broadcast(grid.step), broadcast(0));
 }
 
 /// The products of bytes and 16-bit numbers, each in a lane of its own.

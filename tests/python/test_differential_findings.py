@@ -208,3 +208,15 @@ def test_a_loop_whose_condition_has_many_elements():
     body = subgraph([node("Less", "v v", "goes_on"), node("Neg", "v", "next")], "i go v", "goes_on next")
     model = make_model(node("Loop", "n true x", body=body), {"x": random(3)}, weights={"n": np.int64(2), "true": True})
     assert "the body's condition is bool[3], expected one element" in error(model, {"x": random(3)})
+
+
+def test_a_product_rounded_to_the_code_of_zero_has_no_sign():
+    nodes = [node("MatMulInteger", "x w", "sums"), node("Cast", "sums", "floats", to=TensorProto.FLOAT)]
+    nodes += [node("Mul", "floats small", "real"), node("Add", "real bias", "biased")]
+    nodes += [node("QuantizeLinear", "biased step zero", "codes")]
+    nodes += [node("DequantizeLinear", "codes step zero", "rounded"), node("Reciprocal", "rounded")]
+    inputs = {"x": random(4, 32, dtype=np.uint8)}
+    weights = {"w": random(32, 65, dtype=np.int8), "small": np.float32(1e-4), "step": np.float32(1), "zero": np.int8(0)}
+    model = make_model(nodes, inputs, weights=weights | {"bias": random(65) / 100})
+    assert "DequantizeLinear" not in optimized_ops(model)
+    check(model, inputs, np.full((4, 65), np.inf, np.float32))
