@@ -5,8 +5,9 @@ find_package(hwy REQUIRED GLOBAL)
 # Highway's headers without its library (see kernels/target.hpp), for AVX-512, AVX2 and the compiler's baseline.
 add_library(tinfer_highway INTERFACE)
 target_include_directories(tinfer_highway SYSTEM INTERFACE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
-# Highway's assertions, which a debug build has, call into the library.
-target_link_libraries(tinfer_highway INTERFACE $<$<CONFIG:Debug>:$<LINK_ONLY:hwy::hwy>>)
+# Highway's assertions, which any build that is not optimised has, call into the library.
+target_link_libraries(tinfer_highway INTERFACE
+  $<$<NOT:$<CONFIG:Release,RelWithDebInfo,MinSizeRel>>:$<LINK_ONLY:hwy::hwy>>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(tinfer_highway INTERFACE
     "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|(HWY_AVX3-1))")
