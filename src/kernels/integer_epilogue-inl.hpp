@@ -28,9 +28,11 @@ class IntegerResults {
     is_plain_ = e.only_scales_and_shifts();
     // Sums that go to a grid are scaled straight to its steps.
     const float scale = e.product_grid.step == 0 ? e.scale : e.scale / e.product_grid.step;
+    // Adding minus zero keeps the sign of a product that is zero. One that was rounded to a code has none.
+    const float no_bias = e.product_grid.step == 0 ? -0.0F : 0.0F;
     for_each_vector(columns, [&](int64_t i, auto lanes) TINFER_INLINE_LAMBDA {
       store(load(e.column_scales + column + i, lanes) * broadcast(scale), scales_ + i);
-      store(e.real_bias ? load(e.real_bias + column + i, lanes) : zeros(), biases_ + i);
+      store(e.real_bias ? load(e.real_bias + column + i, lanes) : broadcast(no_bias), biases_ + i);
     });
   }
 

@@ -220,3 +220,18 @@ def test_a_product_rounded_to_the_code_of_zero_has_no_sign():
     model = make_model(nodes, inputs, weights=weights | {"bias": random(65) / 100})
     assert "DequantizeLinear" not in optimized_ops(model)
     check(model, inputs, np.full((4, 65), np.inf, np.float32))
+
+
+def test_an_integer_product_scaled_by_zero_keeps_its_sign():
+    nodes = [node("MatMulInteger", "x w", "sums"), node("Cast", "sums", "floats", to=TensorProto.FLOAT)]
+    nodes += [node("Mul", "floats scales", "real"), node("Reciprocal", "real")]
+    inputs = {"x": random(7, 3, dtype=np.uint8)}
+    weights = {"w": random(3, 16, dtype=np.int8), "scales": np.float32([0, 0.5] * 8)}
+    check(make_model(nodes, inputs, weights=weights), inputs)
+
+
+def test_an_empty_scale_that_widens_a_normalisation():
+    nodes = [node("RMSNormalization", "x ones", "normalised"), node("Mul", "normalised scale")]
+    inputs = {"x": random(5, 1, 0)}
+    model = make_model(nodes, inputs, weights={"ones": random(0), "scale": random(2, 0)}, opset=23)
+    check(model, inputs, random(5, 2, 0))

@@ -53,7 +53,8 @@ bool is_row_for(const Graph& graph, const Node& norm, ValueId row) {
   const auto other = graph.fact(row).static_shape();
   return norm.as<LayerNorm>() && own && other && graph.is_fixed(row) &&
          other->rank() <= graph.fact(norm.output()).rank() && other->rank() >= own->rank() &&
-         other->product() == own->product() && other->slice(other->rank() - own->rank(), other->rank()) == *own;
+         other->product(0, other->rank() - own->rank()) == 1 &&
+         other->slice(other->rank() - own->rank(), other->rank()) == *own;
 }
 
 /// The normalisation with no bias that gives `value`, if nothing else uses it and `row` is a weight for each column.
